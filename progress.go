@@ -1,0 +1,92 @@
+package mpat
+
+import (
+	"context"
+	"sync"
+	"time"
+)
+
+// Progress is the state of a run at one moment.
+type Progress struct {
+	Stats
+	Total int64     // items that the run expects to read; 0 if unknown
+	Rate  float64   // items read a second, smoothed
+	End   time.Time // when the run is expected to end; zero if unknown
+	Note  string    // from [Announce]; each note is in one report
+	Done  bool      // this is the run's last report
+}
+
+// ProgressOptions says how a run reports its progress.
+type ProgressOptions struct {
+	Report    func(Progress) // called by one goroutine at a time; must not call [Announce]
+	Interval  time.Duration  // between reports, default 500 ms; notes and the end come at once
+	Smoothing float64        // weight of the newest rate, above 0 and up to 1; default 0.2
+}
+
+type progressKey struct{}
+
+// WithProgress returns a context whose runs report their progress.
+func WithProgress(ctx context.Context, options ProgressOptions) context.Context {
+	if options.Report == nil {
+		return ctx
+	}
+	if options.Interval <= 0 {
+		options.Interval = 500 * time.Millisecond
+	}
+	if !(options.Smoothing > 0 && options.Smoothing <= 1) {
+		options.Smoothing = 0.2
+	}
+	return context.WithValue(ctx, progressKey{}, options)
+}
+
+type reporter struct {
+	ProgressOptions
+	meter  *meter
+	ticker group
+	done   chan struct{}
+
+	mu      sync.Mutex
+	rate    float64
+	sampled Stats // the figures when the rate was last updated
+}
+
+func startReporter(m *meter, options ProgressOptions) *reporter {
+	r := &reporter{ProgressOptions: options, meter: m, done: make(chan struct{})}
+	r.ticker.spawn(func() {
+		for ticks := time.Tick(r.Interval); ; {
+			select {
+			case <-ticks:
+				r.report("", false)
+			case <-r.done:
+				return
+			}
+		}
+	})
+	return r
+}
+
+func (r *reporter) finish() {
+	close(r.done)
+	r.ticker.wait()
+	r.report("", true)
+}
+
+func (r *reporter) report(note string, done bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	p := r.meter.snapshot()
+	// Work arrives in chunks, so an interval without any is no sample of the rate.
+	if span := p.Elapsed - r.sampled.Elapsed; note == "" && p.Read > r.sampled.Read && span > 0 {
+		newest := float64(p.Read-r.sampled.Read) / span.Seconds()
+		if r.rate == 0 {
+			r.rate = newest
+		}
+		r.rate += r.Smoothing * (newest - r.rate)
+		r.sampled = p.Stats
+	}
+	p.Rate, p.Note, p.Done = r.rate, note, done
+	if r.rate > 0 && p.Total >= p.Read {
+		p.End = time.Now().Add(time.Duration(float64(p.Total-p.Read) / r.rate * float64(time.Second)))
+	}
+	r.Report(p)
+}
