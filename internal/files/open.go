@@ -1,0 +1,114 @@
+// Package files opens inputs, compressed or not, and writes outputs that appear
+// whole or not at all.
+package files
+
+import (
+	"bufio"
+	"bytes"
+	"compress/bzip2"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+	"github.com/ulikunitz/xz"
+)
+
+// A file may expand to freeBytes plus maxRatio times the bytes read from it so
+// far. Measurement data expands less than 50 times.
+const (
+	freeBytes = 64 << 20
+	maxRatio  = 500
+)
+
+// ErrTooLarge is the cause of a read error once a file has expanded past the limit.
+var ErrTooLarge = fmt.Errorf("the file expands to more than %d MiB plus %d times its size", freeBytes>>20, maxRatio)
+
+// Open reads a gzip, bzip2, xz, zstd or plain file, known by its first bytes.
+// Every error but io.EOF is an [fs.PathError], so it names the file.
+func Open(path string) (io.ReadCloser, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	r := &reader{stored: counter{file: file}}
+	if r.content, err = decompress(bufio.NewReaderSize(&r.stored, 64<<10)); err != nil {
+		return nil, errors.Join(r.named(err), file.Close())
+	}
+	return r, nil
+}
+
+func decompress(stored *bufio.Reader) (io.ReadCloser, error) {
+	head, err := stored.Peek(6)
+	switch {
+	case err != nil && err != io.EOF:
+		return nil, err
+	case bytes.HasPrefix(head, []byte("\x1f\x8b")):
+		return gzip.NewReader(stored)
+	case bytes.HasPrefix(head, []byte("BZh")):
+		return io.NopCloser(bzip2.NewReader(stored)), nil
+	case bytes.HasPrefix(head, []byte("\xfd7zXZ\x00")):
+		content, err := xz.NewReader(stored)
+		return io.NopCloser(content), err
+	case bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")):
+		content, err := zstd.NewReader(stored, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
+		if err != nil {
+			return nil, err
+		}
+		return content.IOReadCloser(), nil
+	}
+	return io.NopCloser(stored), nil
+}
+
+type counter struct {
+	file *os.File
+	n    int64
+}
+
+func (c *counter) Read(p []byte) (int, error) {
+	n, err := c.file.Read(p)
+	c.n += int64(n)
+	return n, err
+}
+
+type reader struct {
+	stored   counter
+	content  io.ReadCloser
+	expanded int64
+}
+
+func (r *reader) Read(p []byte) (int, error) {
+	if r.expanded > freeBytes+maxRatio*r.stored.n {
+		return 0, r.named(ErrTooLarge)
+	}
+	n, err := r.content.Read(p)
+	r.expanded += int64(n)
+	if err != nil && err != io.EOF {
+		err = r.named(err)
+	}
+	return n, err
+}
+
+func (r *reader) Close() error {
+	_ = r.content.Close() // only repeats the error of a Read
+	return r.stored.file.Close()
+}
+
+func (r *reader) named(err error) error {
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	return Named(r.stored.file.Name(), err)
+}
+
+// Named makes an error about the content of a file name that file, unless it
+// names one already, as the errors of [Open] do. It returns nil for nil.
+func Named(path string, err error) error {
+	if _, named := errors.AsType[*fs.PathError](err); named || err == nil {
+		return err
+	}
+	return &fs.PathError{Op: "read", Path: path, Err: err}
+}
