@@ -1,0 +1,105 @@
+package ark
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/mpat-go/mpat/internal/files"
+	"github.com/mpat-go/mpat/internal/text"
+)
+
+// A FakeIP holds the addresses that stand in for a monitor's private one, so
+// that its traces map to its AS. The zero Addr means that it has none.
+type FakeIP struct {
+	Monitor, ASN string
+	IPv4, IPv6   netip.Addr
+}
+
+// FakeIPs is the content of a fake_ips.csv, in file order.
+type FakeIPs []FakeIP
+
+// Lookup returns the row of a monitor, whatever the letter case of its name.
+func (f FakeIPs) Lookup(monitor string) (FakeIP, bool) {
+	for _, fake := range f {
+		if strings.EqualFold(fake.Monitor, monitor) {
+			return fake, true
+		}
+	}
+	return FakeIP{}, false
+}
+
+// ReadFakeIPs reads a CSV file with the columns name, asn, ip and, optionally,
+// ipv6. An address of "0" or nothing means none, and the AS number stays text.
+// A monitor that is listed twice is an error.
+func ReadFakeIPs(path string) (FakeIPs, error) {
+	content, err := text.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	fakes, err := parseFakeIPs(content)
+	return fakes, files.Named(path, err)
+}
+
+var (
+	nameColumn = column{"name", "monitor"}
+	asnColumn  = column{"asn", "asnumber", "as"}
+)
+
+func parseFakeIPs(content []byte) (FakeIPs, error) {
+	rows, err := parseTable(content, []column{nameColumn, asnColumn, {"ip", "ipv4"}}, []column{{"ipv6"}})
+	if err != nil {
+		return nil, err
+	}
+	fakes := make(FakeIPs, len(rows))
+	for i, r := range rows {
+		fakes[i] = FakeIP{Monitor: r.cells[0], ASN: r.cells[1]}
+		for _, cell := range r.cells[2:] {
+			if err := fakes[i].set(cell); err != nil {
+				return nil, fmt.Errorf("line %d: %w", r.line, err)
+			}
+		}
+	}
+	return fakes, nil
+}
+
+// set stores an address under its family.
+func (f *FakeIP) set(cell string) error {
+	if cell == "" || cell == "0" {
+		return nil
+	}
+	addr, err := netip.ParseAddr(cell)
+	if err != nil || addr.Zone() != "" {
+		return fmt.Errorf("%q is not an IP address; write 0 for none", cell)
+	}
+	field := &f.IPv6
+	if addr = addr.Unmap(); addr.Is4() {
+		field = &f.IPv4
+	}
+	if field.IsValid() {
+		return fmt.Errorf("%v and %v are of one family", *field, addr)
+	}
+	*field = addr
+	return nil
+}
+
+// WriteFakeIPs replaces a file with the columns name, asn and ip. A fourth
+// column, ipv6, is there only if some monitor has such an address.
+func WriteFakeIPs(path string, fakes FakeIPs) error {
+	spell := func(addr netip.Addr) string {
+		if !addr.IsValid() {
+			return "0"
+		}
+		return addr.String()
+	}
+	width := 3
+	if slices.ContainsFunc(fakes, func(f FakeIP) bool { return f.IPv6.IsValid() }) {
+		width = 4
+	}
+	records := [][]string{[]string{"name", "asn", "ip", "ipv6"}[:width]}
+	for _, f := range fakes {
+		records = append(records, []string{f.Monitor, f.ASN, spell(f.IPv4), spell(f.IPv6)}[:width])
+	}
+	return writeTable(path, records)
+}

@@ -1,0 +1,135 @@
+package ark
+
+import (
+	"bytes"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/mpat-go/mpat/internal/files"
+	"github.com/mpat-go/mpat/internal/text"
+)
+
+// headerLines is how far down a table its header may stand.
+const headerLines = 100
+
+// A column lists the headings that it may have, the usual one first.
+type column []string
+
+// A row holds the trimmed cells of the wanted columns, and its line for messages.
+type row struct {
+	line  int
+	cells []string
+}
+
+var errNoHeader = errors.New("no header")
+
+// parseTable finds the header of separated values by the required columns, and
+// returns the rows below it. Cells come in the order of the columns, required
+// ones first. The first column names a monitor, and no name may come twice.
+func parseTable(content []byte, required, optional []column) ([]row, error) {
+	line := 0
+	for header := range bytes.Lines(content) {
+		if line++; line > headerLines {
+			break
+		}
+		for _, separator := range ",;\t|" {
+			headings, _ := newCSVReader(header, separator).Read() // a line that is no CSV is no header
+			places := locate(headings, slices.Concat(required, optional))
+			if !slices.Contains(places[:len(required)], -1) {
+				return parseRows(newCSVReader(content, separator), line-1, places, slices.Max(places[:len(required)])+1)
+			}
+		}
+		content = content[len(header):]
+	}
+	var names []string
+	for _, c := range required {
+		names = append(names, c[0])
+	}
+	return nil, fmt.Errorf("%w with the columns %s", errNoHeader, strings.Join(names, ", "))
+}
+
+func newCSVReader(content []byte, separator rune) *csv.Reader {
+	r := csv.NewReader(bytes.NewReader(content))
+	r.Comma, r.FieldsPerRecord = separator, -1
+	r.TrimLeadingSpace = separator != '\t'
+	r.LazyQuotes = separator == '|' // CAIDA's list does not quote
+	return r
+}
+
+// locate returns the place of each column among the headings, or -1.
+func locate(headings []string, columns []column) []int {
+	squeeze := strings.NewReplacer("#", "", "_", "", "-", "", " ", "")
+	places := make([]int, len(columns))
+	for i, c := range columns {
+		places[i] = slices.IndexFunc(headings, func(heading string) bool {
+			return slices.Contains(c, squeeze.Replace(strings.ToLower(strings.TrimSpace(heading))))
+		})
+	}
+	return places
+}
+
+// parseRows reads a table that starts with its header, after linesAbove others.
+func parseRows(r *csv.Reader, linesAbove int, places []int, fewestCells int) ([]row, error) {
+	header, _ := r.Read() // it was read before
+	var rows []row
+	for {
+		record, err := r.Read()
+		if err == io.EOF {
+			return rows, checkNames(rows)
+		}
+		if bad, ok := errors.AsType[*csv.ParseError](err); ok {
+			return nil, fmt.Errorf("line %d: %w", linesAbove+bad.StartLine, bad.Err)
+		}
+		line, _ := r.FieldPos(0)
+		line += linesAbove
+		switch {
+		case isBlank(record), strings.HasPrefix(record[0], "#"), slices.Equal(record, header):
+			continue
+		case len(record) < fewestCells, len(record) > len(header) && !isBlank(record[len(header):]):
+			return nil, fmt.Errorf("line %d has %d cells, but the header has %d", line, len(record), len(header))
+		}
+		cells := make([]string, len(places))
+		for i, place := range places {
+			if place >= 0 && place < len(record) {
+				cells[i] = strings.TrimSpace(record[place])
+			}
+		}
+		rows = append(rows, row{line, cells})
+	}
+}
+
+func isBlank(cells []string) bool { return strings.TrimSpace(strings.Join(cells, "")) == "" }
+
+func checkNames(rows []row) error {
+	lines := make(map[string]int, len(rows))
+	for _, r := range rows {
+		name := strings.ToLower(r.cells[0])
+		switch first, seen := lines[name]; {
+		case name == "":
+			return fmt.Errorf("line %d has no monitor name", r.line)
+		case seen:
+			return fmt.Errorf("monitor %s is listed twice, on lines %d and %d", r.cells[0], first, r.line)
+		case strings.ContainsRune(strings.Join(r.cells, ""), utf8.RuneError):
+			return fmt.Errorf("line %d: %w", r.line, text.ErrEncoding)
+		}
+		lines[name] = r.line
+	}
+	return nil
+}
+
+// writeTable replaces a file with CSV, whole or not at all.
+func writeTable(path string, records [][]string) error {
+	file, err := files.Create(path)
+	if err != nil {
+		return err
+	}
+	if err := csv.NewWriter(file).WriteAll(records); err != nil {
+		return errors.Join(err, file.Abort())
+	}
+	return file.Commit()
+}
