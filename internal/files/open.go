@@ -14,7 +14,6 @@ import (
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
-	"github.com/ulikunitz/xz"
 )
 
 // A file may expand to freeBytes plus maxRatio times the bytes read from it so
@@ -51,8 +50,7 @@ func decompress(stored *bufio.Reader) (io.ReadCloser, error) {
 	case bytes.HasPrefix(head, []byte("BZh")):
 		return io.NopCloser(bzip2.NewReader(stored)), nil
 	case bytes.HasPrefix(head, []byte("\xfd7zXZ\x00")):
-		content, err := xz.NewReader(stored)
-		return io.NopCloser(content), err
+		return openXZ(stored)
 	case bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")):
 		content, err := zstd.NewReader(stored, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
 		if err != nil {

@@ -1,0 +1,41 @@
+package files
+
+import (
+	"bytes"
+	"io"
+
+	"github.com/ulikunitz/xz"
+)
+
+// openXZ adds a check of the stream's footer, without which the library takes a
+// file that was cut between two blocks for a whole one.
+func openXZ(stored io.Reader) (io.ReadCloser, error) {
+	r := new(xzReader)
+	var err error
+	r.content, err = xz.NewReader(io.TeeReader(stored, &r.tail))
+	return io.NopCloser(r), err
+}
+
+type xzReader struct {
+	content *xz.Reader
+	tail    tail
+}
+
+func (r *xzReader) Read(p []byte) (int, error) {
+	n, err := r.content.Read(p)
+	if err == io.EOF && r.tail != (tail{'Y', 'Z'}) {
+		err = io.ErrUnexpectedEOF
+	}
+	return n, err
+}
+
+// A tail keeps the last two bytes written to it, apart from padding with zeros.
+type tail [2]byte
+
+func (t *tail) Write(p []byte) (int, error) {
+	content := bytes.TrimRight(p, "\x00")
+	for _, b := range content[max(0, len(content)-2):] {
+		*t = tail{t[1], b}
+	}
+	return len(p), nil
+}
