@@ -29,6 +29,14 @@ var ErrTooLarge = fmt.Errorf("the file expands to more than %d MiB plus %d times
 // Open reads a gzip, bzip2, xz, zstd or plain file, known by its first bytes.
 // Every error but io.EOF is an [fs.PathError], so it names the file.
 func Open(path string) (io.ReadCloser, error) {
+	r, err := open(path)
+	if err != nil {
+		return nil, err
+	}
+	return r, nil
+}
+
+func open(path string) (*reader, error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
