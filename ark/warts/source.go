@@ -1,0 +1,33 @@
+package warts
+
+import (
+	"context"
+	"io"
+
+	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/files"
+)
+
+// Files is a source of the traces in files, in order. Each may be plain, gzip,
+// bzip2, xz or zstd. Other measurements are counted, as in "skipped ping records".
+// A bad file ends the source, after the traces before the fault, with an error
+// that names the file and the offset.
+func Files(paths ...string) mpat.Source[Trace] {
+	return files.Source(paths, func(ctx context.Context, _ string, content io.Reader, add func(Trace, int) error) error {
+		decoder := NewDecoder(content)
+		defer func() {
+			for name, n := range decoder.Skipped() {
+				mpat.Count(ctx, "skipped "+name+" records", n)
+			}
+		}()
+		for {
+			var trace Trace
+			if err := decoder.Decode(&trace); err != nil {
+				return err
+			}
+			if err := add(trace, len(trace.Hops)); err != nil {
+				return err
+			}
+		}
+	})
+}
