@@ -57,7 +57,7 @@ func parseFakeIPs(content []byte) (FakeIPs, error) {
 		fakes[i] = FakeIP{Monitor: r.cells[0], ASN: r.cells[1]}
 		for _, cell := range r.cells[2:] {
 			if err := fakes[i].set(cell); err != nil {
-				return nil, fmt.Errorf("line %d: %w", r.line, err)
+				return nil, fmt.Errorf("%s: %w", r.place, err)
 			}
 		}
 	}

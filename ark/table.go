@@ -20,9 +20,9 @@ const headerLines = 100
 // A column lists the headings that it may have, the usual one first.
 type column []string
 
-// A row holds the trimmed cells of the wanted columns, and its line for messages.
+// A row holds the trimmed cells of the wanted columns.
 type row struct {
-	line  int
+	place string // for messages, such as "line 3"
 	cells []string
 }
 
@@ -97,33 +97,47 @@ func parseRows(r *csv.Reader, linesAbove int, places []int, fewestCells int) ([]
 		for i, place := range places {
 			if place >= 0 && place < len(record) {
 				cells[i] = strings.TrimSpace(record[place])
+				if rest, ok := strings.CutPrefix(cells[i], "'"); ok && isFormula(rest) {
+					cells[i] = rest
+				}
 			}
 		}
-		rows = append(rows, row{line, cells})
+		rows = append(rows, row{fmt.Sprint("line ", line), cells})
 	}
 }
 
 func isBlank(cells []string) bool { return strings.TrimSpace(strings.Join(cells, "")) == "" }
 
 func checkNames(rows []row) error {
-	lines := make(map[string]int, len(rows))
+	places := make(map[string]string, len(rows))
 	for _, r := range rows {
 		name := strings.ToLower(r.cells[0])
-		switch first, seen := lines[name]; {
+		switch first, seen := places[name]; {
 		case name == "":
-			return fmt.Errorf("line %d has no monitor name", r.line)
+			return fmt.Errorf("%s has no monitor name", r.place)
 		case seen:
-			return fmt.Errorf("monitor %s is listed twice, on lines %d and %d", r.cells[0], first, r.line)
+			return fmt.Errorf("monitor %s is listed twice, in %s and %s", r.cells[0], first, r.place)
 		case strings.ContainsRune(strings.Join(r.cells, ""), utf8.RuneError):
-			return fmt.Errorf("line %d: %w", r.line, text.ErrEncoding)
+			return fmt.Errorf("%s: %w", r.place, text.ErrEncoding)
 		}
-		lines[name] = r.line
+		places[name] = r.place
 	}
 	return nil
 }
 
-// writeTable replaces a file with CSV, whole or not at all.
+// isFormula reports whether a spreadsheet would evaluate a cell.
+func isFormula(cell string) bool { return len(cell) > 1 && strings.ContainsAny(cell[:1], "=+-@") }
+
+// writeTable replaces a file with CSV, whole or not at all. An apostrophe keeps
+// a formula text, and parseTable removes it.
 func writeTable(path string, records [][]string) error {
+	for _, record := range records {
+		for i, cell := range record {
+			if isFormula(cell) {
+				record[i] = "'" + cell
+			}
+		}
+	}
 	file, err := files.Create(path)
 	if err != nil {
 		return err

@@ -1,0 +1,89 @@
+package ark
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/ripe/rib"
+)
+
+// AllocateFakeIPs gives each monitor an address of each family that is public,
+// that no other monitor has, and whose longest match among the routes is a prefix
+// of the monitor's AS. It reads the routes once, in any order, and the same input
+// always gives the same addresses.
+//
+// An AS's prefixes are used from the longest to the shortest, each from its
+// second address to its last but one. Prefixes with several origins come last,
+// and serve only the first of them. Of several ASes, as in "20130_54728", the
+// first with an address to spare is used. Every monitor gets a row; those left
+// without any address are counted and announced.
+func AllocateFakeIPs(ctx context.Context, monitors []Monitor, routes mpat.Source[rib.Route]) (FakeIPs, mpat.Stats, error) {
+	var fakes FakeIPs
+	stats, err := mpat.Measure(ctx, func(ctx context.Context) error {
+		var wanted []uint32
+		for _, m := range monitors {
+			wanted = append(wanted, m.ASNs()...)
+		}
+		space, err := loadAddressSpace(ctx, routes, wanted)
+		if err != nil {
+			return err
+		}
+		var unserved []string
+		for _, m := range monitors {
+			fake := FakeIP{Monitor: m.Name, ASN: m.ASN}
+			if fake.IPv4, err = space.take(m.ASNs(), true); err != nil {
+				return err
+			}
+			if fake.IPv6, err = space.take(m.ASNs(), false); err != nil {
+				return err
+			}
+			switch {
+			case fake.IPv4.IsValid():
+			case m.ASNs() == nil:
+				mpat.Count(ctx, "monitors without an AS number", 1)
+			default:
+				mpat.Count(ctx, "monitors whose AS has no usable IPv4 prefix", 1)
+			}
+			if !fake.IPv4.IsValid() && !fake.IPv6.IsValid() {
+				unserved = append(unserved, fmt.Sprintf("%s (AS %q)", m.Name, m.ASN))
+			}
+			fakes = append(fakes, fake)
+		}
+		if len(unserved) > 0 {
+			mpat.Announce(ctx, "no address for "+strings.Join(unserved, ", "))
+		}
+		mpat.Advance(ctx, 0, int64(len(fakes)))
+		return nil
+	})
+	if err != nil {
+		return nil, stats, err
+	}
+	return fakes, stats, nil
+}
+
+// ASNs returns the numbers in m.ASN, which may be spelled "1103", "AS1103" or
+// "20130_54728". It returns nil for any other text.
+func (m Monitor) ASNs() []uint32 { return parseASNs(m.ASN) }
+
+// asnPattern allows the ".0" that pandas adds to a column with an empty cell.
+var asnPattern = regexp.MustCompile(`(?i)^\s*(?:AS\s*)?(\d+)(?:\.00?)?\s*$`)
+
+func parseASNs(text string) []uint32 {
+	var asns []uint32
+	for part := range strings.SplitSeq(text, "_") {
+		match := asnPattern.FindStringSubmatch(part)
+		if match == nil {
+			return nil
+		}
+		asn, err := strconv.ParseUint(match[1], 10, 32)
+		if err != nil {
+			return nil
+		}
+		asns = append(asns, uint32(asn))
+	}
+	return asns
+}
