@@ -2,10 +2,13 @@ package files
 
 import (
 	"bytes"
+	"context"
 	"io"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -115,4 +118,40 @@ func TestCreateErrorsNameTheDestination(t *testing.T) {
 	_, err = Create(path)
 	require.ErrorIs(t, err, fs.ErrNotExist)
 	require.ErrorContains(t, err, path+":")
+}
+
+func TestGzipWriterKeepsOrderAcrossMembers(t *testing.T) {
+	for _, size := range []int{0, 1, memberSize, 7*memberSize + 3} {
+		plain := make([]byte, size)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(plain)
+		var stored, content bytes.Buffer
+		w := NewGzipWriter(&stored)
+		for piece := range slices.Chunk(plain, 1000) {
+			_, err := w.Write(piece)
+			require.NoError(t, err)
+		}
+		require.NoError(t, w.Close())
+		require.True(t, bytes.HasPrefix(stored.Bytes(), []byte("\x1f\x8b")))
+		require.NoError(t, readBack(t, stored.Bytes(), &content))
+		require.True(t, bytes.Equal(plain, content.Bytes()), "%d bytes", size)
+	}
+}
+
+func TestGzipWriterReportsAFailedWrite(t *testing.T) {
+	from, to := io.Pipe()
+	require.NoError(t, from.Close())
+	require.ErrorIs(t, NewGzipWriter(to).Close(), io.ErrClosedPipe)
+}
+
+func TestReadEndsWithItsContext(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "input")
+	require.NoError(t, os.WriteFile(path, bytes.Repeat(zstd.EncodeTo(nil, make([]byte, 1<<20)), 1000), 0o600))
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	err := Read(ctx, path, func(content io.Reader) error {
+		cancel()
+		_, err := io.Copy(io.Discard, content)
+		return err
+	})
+	require.ErrorIs(t, err, context.Canceled)
 }
