@@ -1,12 +1,11 @@
 package atlas
 
 import (
+	"encoding/json"
 	"net/netip"
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/go-faster/jx"
 )
 
 // MarshalJSON implements [encoding/json.Marshaler] with [Result.AppendJSON].
@@ -164,9 +163,12 @@ func appendInt(b []byte, key string, n int) []byte {
 }
 
 func appendText(b []byte, key, text string) []byte {
-	w := jx.Writer{Buf: append(b, key...)}
-	w.Str(strings.ToValidUTF8(text, "\uFFFD"))
-	return w.Buf
+	b = append(b, key...)
+	if strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' || r == '"' || r == '\\' }) {
+		quoted, _ := json.Marshal(strings.ToValidUTF8(text, "\uFFFD")) // a string cannot fail
+		return append(b, quoted...)
+	}
+	return append(append(append(b, '"'), text...), '"')
 }
 
 func appendAddr(b []byte, key string, addr netip.Addr) []byte {
