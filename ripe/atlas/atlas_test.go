@@ -78,7 +78,7 @@ func TestEveryKey(t *testing.T) {
 
 	assert.Equal(t, time.Date(2023, 11, 14, 22, 13, 20, 0, time.UTC), r.Start)
 	assert.Equal(t, atlas.Reply{}, r.Hops[3].Replies[0])
-	assert.Equal(t, atlas.Reply{From: netip.MustParseAddr("2a00::2"), Late: 2, TTL: 60, Size: 96}, r.Hops[3].Replies[2])
+	assert.Equal(t, atlas.Reply{From: netip.MustParseAddr("2a00::2"), Late: 2, Untimed: true, TTL: 60, Size: 96}, r.Hops[3].Replies[2])
 	last := r.Hops[4].Replies
 	assert.Equal(t, atlas.Unreachable("6"), last[0].Err)
 	assert.Equal(t, 12*time.Millisecond, last[0].RTT)
@@ -130,6 +130,20 @@ func TestOtherMeasurementsAreCounted(t *testing.T) {
 	assert.Equal(t, map[string]int64{"skipped ping results": 1, "skipped dns results": 1}, stats.Counts)
 }
 
+func TestAnEmptyFileIsCounted(t *testing.T) {
+	_, stats, err := read(t, "")
+	require.NoError(t, err)
+	assert.Equal(t, map[string]int64{"files without results": 1}, stats.Counts)
+}
+
+func TestValuesAreNotInvented(t *testing.T) {
+	var r atlas.Result
+	require.NoError(t, r.UnmarshalJSON([]byte(`{"prb_id":"82","timestamp":1,"result":[{"hop":1,"result":[
+		{"rtt":0,"from":"1.1.1.1"},{"from":"1.1.1.1","rtt":null}]}]}`)))
+	assert.Equal(t, 82, r.ProbeID)
+	assert.Contains(t, string(r.AppendJSON(nil)), `[{"from":"1.1.1.1","rtt":0.0},{"from":"1.1.1.1"}]`)
+}
+
 func TestErrorsNameThePlace(t *testing.T) {
 	reply := func(keys string) string { return `{"timestamp":1,"result":[{"hop":1,"result":[{` + keys + `}]}]}` }
 	for want, bad := range map[string]string{
@@ -141,11 +155,13 @@ func TestErrorsNameThePlace(t *testing.T) {
 		`key "result.result": over the limit of 65536 entries`:   reply(strings.Repeat("},{", 1<<16)),
 		`key "result": found string instead of a list`:           `{"fw":1,"result":"1 10.0.0.1 0.5"}`,
 		`key "timestamp": 1700000000000 is not a time`:           `{"timestamp":1700000000000}`,
-		`key "deep"`:                          `{"deep":` + strings.Repeat("[", 20_000) + strings.Repeat("]", 20_000) + "}",
-		`not an Atlas result`:                 `{"error":{"status":404}}`,
-		`found '<' where`:                     `<html>`,
-		`the result is never closed`:          `{"fw":1,"result":[` + "\n" + everyKey,
-		`the result is not closed within the`: `{"dst_name":"` + strings.Repeat("x", 16<<20) + `"}`,
+		`key "result.result.rtt": found no JSON value; NaN`:      reply(`"rtt":NaN`),
+		`key "proto": "SCTP" is not`:                             `{"timestamp":1,"proto":"SCTP"}`,
+		`key "deep"`:                                             `{"deep":` + strings.Repeat("[", 20_000) + strings.Repeat("]", 20_000) + "}",
+		`not an Atlas result`:                                    `{"error":{"status":404}}`,
+		`found '<' where`:                                        `<html>`,
+		`the result is never closed`:                             `{"fw":1,"result":[` + "\n" + everyKey,
+		`the result is not closed within the`:                    `{"dst_name":"` + strings.Repeat("x", 16<<20) + `"}`,
 	} {
 		_, _, err := read(t, everyKey+"\n\n"+bad)
 		assert.ErrorContains(t, err, "line 3, result 2: "+want)

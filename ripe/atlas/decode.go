@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-faster/jx"
@@ -27,6 +28,7 @@ type decoder struct {
 
 	hops    []Hop
 	replies []Reply
+	timed   int // len(replies) at the last rtt, which may come before or after its from
 }
 
 func (d *decoder) decode(data []byte, r *Result) error {
@@ -80,10 +82,7 @@ func (d *decoder) resultKey(key []byte, r *Result) error {
 	case "group_id":
 		return integer(d, &r.GroupID)
 	case "prb_id":
-		if d.Next() == jx.String {
-			return text(d, &r.ProbeName)
-		}
-		return integer(d, &r.ProbeID)
+		return d.probe(r)
 	case "ark_metadata":
 		r.Ark = new(ArkMetadata)
 		return d.object(func(key []byte) error { return d.arkKey(key, r.Ark) })
@@ -104,9 +103,7 @@ func (d *decoder) resultKey(key []byte, r *Result) error {
 	case "dst_name":
 		return text(d, &r.DestinationName)
 	case "proto":
-		err := text(d, &r.Protocol)
-		r.Protocol = Protocol(strings.ToUpper(string(r.Protocol)))
-		return err
+		return d.protocol(&r.Protocol)
 	case "size":
 		return integer(d, &r.Size)
 	case "paris_id":
@@ -119,6 +116,28 @@ func (d *decoder) resultKey(key []byte, r *Result) error {
 		return d.path(&r.Hops)
 	}
 	return d.Skip()
+}
+
+func (d *decoder) probe(r *Result) error {
+	if d.Next() != jx.String {
+		return integer(d, &r.ProbeID)
+	}
+	err := text(d, &r.ProbeName)
+	if r.ProbeName != "" && strings.Trim(r.ProbeName, "0123456789") == "" {
+		r.ProbeID, err = strconv.Atoi(r.ProbeName)
+		r.ProbeName = ""
+	}
+	return err
+}
+
+func (d *decoder) protocol(into *Protocol) error {
+	var name string
+	err := text(d, &name)
+	*into = Protocol(strings.ToUpper(strings.TrimSpace(name)))
+	if err == nil && !slices.Contains([]Protocol{ICMP, UDP, TCP, ""}, *into) {
+		return fmt.Errorf("%.40q is not ICMP, UDP or TCP", name)
+	}
+	return err
 }
 
 func (d *decoder) arkKey(key []byte, m *ArkMetadata) error {
@@ -140,7 +159,7 @@ func (d *decoder) arkKey(key []byte, m *ArkMetadata) error {
 }
 
 func (d *decoder) path(hops *[]Hop) error {
-	d.hops, d.replies = d.hops[:0], d.replies[:0]
+	d.hops, d.replies, d.timed = d.hops[:0], d.replies[:0], 0
 	err := list(d, &d.hops, func(key []byte, h *Hop) error {
 		switch string(key) {
 		case "hop":
@@ -183,8 +202,11 @@ func (d *decoder) replyKey(key []byte, r *Reply) (err error) {
 	}
 	switch string(key) {
 	case "from":
-		return d.addr(&r.From)
+		err := d.addr(&r.From)
+		r.Untimed = r.From.IsValid() && d.timed != len(d.replies)
+		return err
 	case "rtt":
+		r.Untimed, d.timed = false, len(d.replies)
 		return d.milliseconds(&r.RTT)
 	case "ttl":
 		return integer(d, &r.TTL)

@@ -77,6 +77,8 @@ func (d *decoder) scalar() ([]byte, error) {
 	case jx.Number:
 		raw, err := d.Raw()
 		return bytes.TrimSpace(raw), err
+	case jx.Invalid:
+		return nil, errors.New("found no JSON value; NaN and Infinity are none")
 	default:
 		return nil, fmt.Errorf("found %v instead of a string or a number", kind)
 	}

@@ -80,7 +80,7 @@ func (r *Reply) appendJSON(b []byte) []byte {
 		return append(b, `{"x":"*"}`...)
 	}
 	b = appendAddr(b, `{"from":`, r.From)
-	if r.Late == 0 {
+	if !r.Untimed {
 		b = appendMilliseconds(b, `,"rtt":`, r.RTT)
 	}
 	b = optional(b, `,"err":`, r.Err, appendUnreachable)

@@ -33,17 +33,18 @@ func (e entry) locate(err error) error {
 // A bad result ends the source with an error that names the file, line and key.
 // So does one of more than 16 MiB, or with more than 65,536 hops or replies.
 func Files(paths ...string) mpat.Source[Result] {
-	results := mpat.Transform(mpat.From(files.Source(paths, split)), decodeEntries, mpat.Workers(runtime.GOMAXPROCS(0)))
-	// Hidden from mpat.From, which would count entries of any type as read.
-	return struct{ mpat.Source[Result] }{results}
+	return mpat.Transform(mpat.From(files.Source(paths, split)), decodeEntries, mpat.Workers(runtime.GOMAXPROCS(0)))
 }
 
-func split(_ context.Context, path string, content io.Reader, add func(entry, int) error) error {
+func split(ctx context.Context, path string, content io.Reader, add func(entry, int) error) error {
 	const bytesPerReply = 64
 	s := splitter{in: bufio.NewReaderSize(transform.NewReader(content, unicode.BOMOverride(transform.Nop)), 64<<10), line: 1}
 	for e := (entry{path: path, number: 1}); ; e.number++ {
 		var err error
 		if e.json, e.line, err = s.next(); errors.Is(err, io.EOF) {
+			if e.number == 1 {
+				mpat.Count(ctx, "files without results", 1)
+			}
 			return nil
 		} else if err != nil {
 			return e.locate(err)

@@ -16,7 +16,7 @@ type Result struct {
 	GroupID         int    // group_id
 
 	ProbeID   int          // prb_id, when it is a number
-	ProbeName string       // prb_id, when it is text, as for Ark monitors; written in place of ProbeID
+	ProbeName string       // prb_id, when it is other text, as for Ark monitors; written in place of ProbeID
 	Ark       *ArkMetadata // ark_metadata; nil in Atlas's own results, and may be shared between results
 
 	Start  time.Time // timestamp, in whole seconds like the next two
@@ -68,11 +68,12 @@ type Hop struct {
 // A Reply is the outcome of one probe. The zero Reply is a timeout, {"x": "*"}.
 type Reply struct {
 	From      netip.Addr    // from; zero after a timeout or a [Details.Error]
-	RTT       time.Duration // rtt; late replies have none
+	RTT       time.Duration // rtt, unless Untimed
 	TTL       int           // ttl of the reply
 	Size      int           // size of the reply
 	MTU       int           // mtu, from a "packet too big"
 	Late      int           // late: how many probes earlier the answered one was sent
+	Untimed   bool          // the reply came but has no rtt, as late ones do not
 	Duplicate bool          // dup
 	Err       Unreachable   // err
 	Details   *Details      // the rarer keys; nil without any
