@@ -158,9 +158,9 @@ func (c *Converter) each(ctx context.Context, content io.Reader, onTraces func(i
 	}()
 	for trace := new(warts.Trace); ; {
 		switch err := decoder.Decode(trace); {
-		case err == io.EOF && read == 0:
+		case errors.Is(err, io.EOF) && read == 0:
 			return noTraces(decoder.Skipped())
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:
 			return err

@@ -3,6 +3,7 @@ package ark_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net/netip"
 	"os"
@@ -133,12 +134,12 @@ func TestBadFilesLeaveNothingAndStopNoOther(t *testing.T) {
 		place("cut-zz", good[:len(good)-1]):      "warts record at offset",
 		place("empty-zz", nil):                   "it holds no traces",
 		place("cycle-zz", wartsOfCycle(t, 2, 1)): "the name says cycle 1, but the file holds cycle 2",
-		place("ping-zz", []byte{0x12, 0x05, 0, 7, 0, 0, 0, 1, 0}):        "no traces, only ping records",
-		placeWarts(t, in, "traces.warts", good):                          "the monitor comes from the name",
-		placeWarts(t, in, "mode-zz.20231114.1700000000.warts", good):     "the mode is probe_data, but the name is that of a prefix_probing file",
-		placeWarts(t, in, "zzz/zzz-zz"+teamFile+".warts", good):          "",
-		placeWarts(t, in, "zzz/zzz-zz"+teamFile+".warts.gz", good[:0:0]): "has the same name",
-		filepath.Join(in, "absent"):                                      "no such file",
+		place("ping-zz", []byte{0x12, 0x05, 0, 7, 0, 0, 0, 1, 0}):    "no traces, only ping records",
+		placeWarts(t, in, "traces.warts", good):                      "the monitor comes from the name",
+		placeWarts(t, in, "mode-zz.20231114.1700000000.warts", good): "the mode is probe_data, but the name is that of a prefix_probing file",
+		placeWarts(t, in, "zzz/zzz-zz"+teamFile+".warts", good):      "",
+		placeWarts(t, in, "zzz/zzz-zz"+teamFile+".warts.gz", nil):    "has the same name",
+		filepath.Join(in, "absent"):                                  "no such file",
 	}
 	nothing := t.TempDir()
 	faults[nothing] = "the folder holds no warts files"
@@ -182,7 +183,7 @@ func TestExistingOutputNeedsForce(t *testing.T) {
 
 func TestAnotherCycle(t *testing.T) {
 	stray := wartsOfCycle(t, 2, 1)
-	cycleAlone := stray[:bytes.Index(stray, []byte{0x12, 0x05, 0, 6})]
+	cycleAlone, _, _ := bytes.Cut(stray, []byte{0x12, 0x05, 0, 6})
 	inputs := []string{placeWarts(t, t.TempDir(), "tst-zz"+teamFile+".warts", slices.Concat(cycleAlone, wartsOfCycle(t, 1, 2)))}
 	_, err := ark.Convert(t.Context(), inputs, t.TempDir(), ark.ConvertOptions{})
 	require.ErrorContains(t, err, "the name says cycle 1, but the file holds cycle 2")
@@ -254,6 +255,25 @@ func TestResultsHoldsNoWholeFile(t *testing.T) {
 		}
 	}
 	assert.Greater(t, read, traces*9/10)
+}
+
+func TestAKilledRunIsNotTakenForDone(t *testing.T) {
+	program, out, content := testenv.Build(t, "ark-to-atlas"), t.TempDir(), wartsOfCycle(t, 1, 20_000)
+	fakes, input := filepath.Join(t.TempDir(), "fake_ips.csv"), filepath.Join(t.TempDir(), "tst-zz"+teamFile+".warts")
+	require.NoError(t, ark.WriteFakeIPs(fakes, testFakes))
+	require.NoError(t, os.Symlink("/dev/stdin", input))
+	command := exec.Command(program, input, fakes, "probe_data", out)
+	pipe, err := command.StdinPipe()
+	require.NoError(t, err)
+	require.NoError(t, command.Start())
+	_, err = pipe.Write(content) // more than the buffers hold, so the conversion is under way
+	require.NoError(t, errors.Join(err, command.Process.Kill()))
+	require.Error(t, command.Wait())
+
+	input = placeWarts(t, t.TempDir(), filepath.Base(input), content)
+	stats, err := ark.Convert(t.Context(), []string{input}, out, ark.ConvertOptions{})
+	require.NoError(t, err)
+	assert.EqualValues(t, 20_000, stats.Written)
 }
 
 func TestArkToAtlasProgram(t *testing.T) {

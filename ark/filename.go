@@ -49,7 +49,7 @@ var namePatterns = []struct {
 	{ProbeData, namePattern(`daily.l\d+.t\d+.CYCLE.DATE.MONITOR`)},
 	{ProbeData, namePattern(`\d+.hourly.l\d+.t\d+.DATE-\d\d.MONITOR`)},
 	{"", namePattern(`topo-v6.l\d+.DATE.\d+.MONITOR`)},
-	{PrefixProbing, namePattern(`MONITOR.DATE.\d+`)},
+	{PrefixProbing, namePattern(`MONITOR.DATE`)},
 }
 
 // namePattern allows further parts at the end, as in "NAME.part2.warts".

@@ -54,7 +54,7 @@ func (d *Decoder) Decode(t *Trace) error {
 	for d.err == nil {
 		start := d.offset
 		switch kind, err := d.next(t); {
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			d.err = err
 		case err != nil:
 			d.err = &Error{Offset: start, Err: err}
@@ -81,7 +81,7 @@ func (d *Decoder) next(t *Trace) (kind uint16, err error) {
 	} else if err = d.readBody(size); err == nil {
 		err = d.decodeBody(kind, t)
 	}
-	if err == io.EOF {
+	if errors.Is(err, io.EOF) {
 		err = io.ErrUnexpectedEOF
 	}
 	if err != nil {

@@ -2,6 +2,7 @@ package warts_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -28,7 +29,7 @@ func Example() {
 	decoder := warts.NewDecoder(&file)
 	var trace warts.Trace
 	for {
-		if err := decoder.Decode(&trace); err == io.EOF {
+		if err := decoder.Decode(&trace); errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
 			log.Fatal(err)

@@ -3,6 +3,7 @@ package warts_test
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"io"
 	"net/netip"
 	"slices"
@@ -27,7 +28,7 @@ func encode(t require.TestingT, traces ...warts.Trace) []byte {
 func decode(data []byte) (traces []warts.Trace, err error) {
 	for decoder := warts.NewDecoder(bytes.NewReader(data)); ; {
 		var trace warts.Trace
-		if err := decoder.Decode(&trace); err == io.EOF {
+		if err := decoder.Decode(&trace); errors.Is(err, io.EOF) {
 			return traces, nil
 		} else if err != nil {
 			return traces, err

@@ -92,7 +92,7 @@ func (r *reader) Read(p []byte) (int, error) {
 	}
 	n, err := r.content.Read(p)
 	r.expanded += int64(n)
-	if err != nil && err != io.EOF {
+	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a cut file
 		err = r.named(err)
 	}
 	return n, err

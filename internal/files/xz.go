@@ -2,6 +2,7 @@ package files
 
 import (
 	"bytes"
+	"errors"
 	"io"
 
 	"github.com/ulikunitz/xz"
@@ -23,7 +24,7 @@ type xzReader struct {
 
 func (r *xzReader) Read(p []byte) (int, error) {
 	n, err := r.content.Read(p)
-	if err == io.EOF && r.tail != (tail{'Y', 'Z'}) {
+	if errors.Is(err, io.EOF) && r.tail != (tail{'Y', 'Z'}) {
 		err = io.ErrUnexpectedEOF
 	}
 	return n, err
