@@ -1,0 +1,94 @@
+package ark
+
+import (
+	"context"
+	"errors"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// binCommits is how many bins may wait for the disk while the next is written.
+const binCommits = 3
+
+// A binMerge writes bins from the sorted stream of their old and new lines.
+type binMerge struct {
+	binSink
+	oldLines map[int64]int64
+
+	bin     *pendingBin
+	start   int64
+	repeats repeatFilter
+	commits *errgroup.Group
+
+	added, binsWritten int64
+}
+
+func (m *binMerge) run(ctx context.Context, lines *sorter) error {
+	m.commits, ctx = errgroup.WithContext(ctx)
+	m.commits.SetLimit(binCommits)
+	err := lines.drain(ctx, m.write)
+	switch {
+	case err == nil:
+		m.finishBin()
+	case m.bin != nil:
+		err = errors.Join(err, m.bin.abort())
+	}
+	if commitErr := m.commits.Wait(); commitErr != nil {
+		return commitErr // it cancelled the rest
+	}
+	return err
+}
+
+func (m *binMerge) write(batch []Line) (err error) {
+	for _, line := range batch {
+		if !m.repeats.keep(line) {
+			continue
+		}
+		if start := m.startOf(line.millis); m.bin == nil || start != m.start {
+			m.finishBin()
+			m.start = start
+			if m.bin, err = createBin(binPath(m.dir, start), m.Size); err != nil {
+				return err
+			}
+		}
+		if err := m.bin.write(line); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// finishBin leaves a bin that gained nothing as it was.
+func (m *binMerge) finishBin() {
+	if m.bin == nil {
+		return
+	}
+	if added := m.bin.lines - m.oldLines[m.start]; added == 0 {
+		m.commits.Go(m.bin.abort)
+	} else {
+		m.added, m.binsWritten = m.added+added, m.binsWritten+1
+		m.commits.Go(m.bin.commit)
+	}
+	m.bin = nil
+}
+
+// A repeatFilter keeps as many copies of a line as any one input has, the old bin
+// being an input too. Copies must arrive together, input by input.
+type repeatFilter struct {
+	previous      Line
+	inInput, kept int
+}
+
+func (f *repeatFilter) keep(line Line) bool {
+	if byTimeAndText(line, f.previous) != 0 {
+		f.inInput, f.kept = 0, 0
+	} else if line.input != f.previous.input {
+		f.inInput = 0
+	}
+	f.previous = line
+	if f.inInput++; f.inInput <= f.kept {
+		return false
+	}
+	f.kept++
+	return true
+}

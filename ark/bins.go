@@ -1,0 +1,206 @@
+package ark
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/mpat-go/mpat"
+)
+
+// BinOptions says how lines are binned. The zero value makes hourly bins.
+type BinOptions struct {
+	// Size is the time that a bin covers: whole seconds up to 24 hours, by default
+	// one hour. Bins start at multiples of it, counted from the Unix epoch.
+	Size time.Duration
+	// Workers is how many cores check lines that are read; by default all.
+	Workers int
+}
+
+// Bin adds the lines of every *.json.gz file directly in inDir to the bins in
+// outDir. It joins [LineFiles] to [NewBins]; see those for the rules.
+func Bin(ctx context.Context, inDir, outDir string, options BinOptions) (mpat.Stats, error) {
+	entries, err := os.ReadDir(inDir)
+	if err != nil {
+		return mpat.Stats{}, err
+	}
+	if isSameFolder(inDir, outDir) {
+		return mpat.Stats{}, fmt.Errorf("%s is both the input and the folder for the bins", inDir)
+	}
+	input := mpat.SourceFunc[Line](func(ctx context.Context, emit func([]Line) error) error {
+		var paths []string
+		for _, entry := range entries {
+			switch {
+			case isHidden(entry):
+			case strings.HasSuffix(strings.ToLower(entry.Name()), linesSuffix) && !entry.IsDir():
+				paths = append(paths, filepath.Join(inDir, entry.Name()))
+			default:
+				mpat.Count(ctx, "other files and folders ignored", 1)
+			}
+		}
+		if len(paths) == 0 {
+			mpat.Announce(ctx, fmt.Sprintf("%s holds no *%s files", inDir, linesSuffix))
+		}
+		return eachBatch(ctx, lineReader{workers: options.Workers}.source(paths...), emit)
+	})
+	return mpat.From(input).Run(ctx, NewBins(outDir, options))
+}
+
+func isSameFolder(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+// NewBins is a sink that adds lines to the bins in dir, which it creates. A bin is
+// named <start in Unix seconds>.json.gz and sorted by time, then by text. Memory
+// is bounded: lines beyond 32 MiB are sorted in temporary files in dir.
+//
+// A line that its bin holds already is counted and not added again, and neither is
+// one that another input file has too. Identical lines within one file all stay.
+// A folder with bins of another size is refused.
+//
+// No bin changes before the commit, and then each is replaced whole. So an abort
+// or a crash leaves every bin either old or new, and running again completes the
+// work. Writers to one folder take turns to commit, and readers never wait.
+func NewBins(dir string, options BinOptions) mpat.Sink[Line] {
+	options.Size = cmp.Or(options.Size, time.Hour)
+	return binSink{dir, options}
+}
+
+type binSink struct {
+	dir string
+	BinOptions
+}
+
+func (s binSink) Open(context.Context) (mpat.Writer[Line], error) {
+	if s.Size < time.Second || s.Size > maxBinSize || s.Size%time.Second != 0 {
+		return nil, fmt.Errorf("the bin size is %v; it must be whole seconds, up to %v", s.Size, maxBinSize)
+	}
+	if err := os.MkdirAll(s.dir, 0o777); err != nil {
+		return nil, err
+	}
+	if err := s.checkSize(); err != nil {
+		return nil, err
+	}
+	return &binWriter{binSink: s, lines: sorter{compare: byTimeAndText, dir: s.dir}, oldLines: map[int64]int64{}}, nil
+}
+
+// checkSize refuses bins that would overlap ours, and so hide lines from the
+// check for repeats. All seals in a folder agree, so the first speaks for the rest.
+func (s binSink) checkSize() error {
+	bins, _, err := listBins(s.dir)
+	var sealed time.Duration
+	for _, bin := range bins {
+		if sealed == 0 {
+			sealed = bin.sealedSize()
+		}
+		if sealed != 0 && sealed != s.Size {
+			return fmt.Errorf("%s holds bins of %v, not %v; use that size or another folder", s.dir, sealed, s.Size)
+		}
+		if s.startOf(bin.start.UnixMilli()) != bin.start.Unix() {
+			return s.misfit(bin.path)
+		}
+	}
+	return err
+}
+
+func (s binSink) misfit(path string) error {
+	return fmt.Errorf("%s is not a bin of %v; use the size it was made with, or bin its folder into a new one", path, s.Size)
+}
+
+// startOf returns the start, in Unix seconds, of the bin for a time.
+func (s binSink) startOf(millis int64) int64 {
+	return (millis - millis%s.Size.Milliseconds()) / 1000
+}
+
+type binWriter struct {
+	binSink
+
+	lines    sorter
+	given    int64
+	oldLines map[int64]int64 // in each bin that is written to, by its start
+}
+
+func (w *binWriter) Write(ctx context.Context, batch []Line) error {
+	for _, line := range batch {
+		if line.json == nil {
+			return errors.New("cannot bin the zero Line")
+		}
+		w.oldLines[w.startOf(line.millis)] = 0
+	}
+	w.given += int64(len(batch))
+	return w.lines.add(ctx, batch)
+}
+
+func (w *binWriter) Abort(context.Context) error {
+	w.lines.reset()
+	return nil
+}
+
+func (w *binWriter) Commit(ctx context.Context) (err error) {
+	if w.given == 0 {
+		return nil
+	}
+	lock := flock.New(filepath.Join(w.dir, ".lock"), flock.SetPermissions(0o666))
+	locked, err := lock.TryLock()
+	if err == nil && !locked {
+		mpat.Announce(ctx, "waiting for another run that is writing to "+w.dir)
+		_, err = lock.TryLockContext(ctx, 20*time.Millisecond)
+	}
+	if err != nil {
+		return fmt.Errorf("locking %s: %w", w.dir, err)
+	}
+	defer func() { err = errors.Join(err, lock.Unlock()) }()
+
+	if err := w.checkSize(); err != nil { // again, as another run may have come first
+		return err
+	}
+	w.removeLeftovers()
+	for start := range w.oldLines {
+		if err := w.addOldLines(ctx, start); err != nil {
+			return err
+		}
+	}
+	merge := binMerge{binSink: w.binSink, oldLines: w.oldLines}
+	if err := merge.run(ctx, &w.lines); err != nil {
+		return err
+	}
+	mpat.Count(ctx, "bins written", merge.binsWritten)
+	mpat.Count(ctx, "repeated lines skipped", w.given-merge.added)
+	mpat.Advance(ctx, 0, merge.added-w.given)
+	return nil
+}
+
+// removeLeftovers clears the half-written bins of a killed run. Under the lock,
+// none can be a live run's.
+func (w *binWriter) removeLeftovers() {
+	names, _ := fs.Glob(os.DirFS(w.dir), ".[0-9]*"+linesSuffix+".*.tmp") // the pattern is valid
+	for _, name := range names {
+		_ = os.Remove(filepath.Join(w.dir, name)) // it only takes up room
+	}
+}
+
+func (w *binWriter) addOldLines(ctx context.Context, start int64) error {
+	path := binPath(w.dir, start)
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return eachBatch(ctx, lineReader{workers: w.Workers, strict: true}.source(path), func(batch []Line) error {
+		for _, line := range batch {
+			if w.startOf(line.millis) != start {
+				return w.misfit(path)
+			}
+		}
+		w.oldLines[start] += int64(len(batch))
+		return w.lines.add(ctx, batch)
+	})
+}

@@ -1,0 +1,85 @@
+package ark
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"io"
+	"math"
+	"os"
+
+	"github.com/klauspost/compress/s2"
+)
+
+const (
+	runBlockSize  = 128 << 10
+	runHeaderSize = 16 // of each line: time, input and length
+)
+
+// A sortedRun is a temporary file of sorted lines.
+type sortedRun struct {
+	file  *os.File
+	level int // how many merges its lines have been through
+}
+
+func writeRun(ctx context.Context, dir string, next cursor) (*sortedRun, error) {
+	file, err := os.CreateTemp(dir, ".mpat-sort.*.tmp")
+	if err != nil {
+		return nil, err
+	}
+	// Where an open file can lose its name, not even a kill leaves it behind.
+	_ = os.Remove(file.Name())
+	run := &sortedRun{file: file}
+	out := s2.NewWriter(file, s2.WriterBlockSize(runBlockSize))
+	if err := errors.Join(writeLines(ctx, out, next), out.Close()); err != nil {
+		run.remove()
+		return nil, err
+	}
+	return run, nil
+}
+
+func writeLines(ctx context.Context, out io.Writer, next cursor) error {
+	var record []byte
+	for ctx.Err() == nil {
+		line, err := next()
+		if err == io.EOF {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		record = binary.LittleEndian.AppendUint64(record[:0], uint64(line.millis))
+		record = binary.LittleEndian.AppendUint32(record, line.input)
+		record = binary.LittleEndian.AppendUint32(record, uint32(len(line.json)))
+		record = append(record, line.json...)
+		if _, err := out.Write(record); err != nil {
+			return err
+		}
+	}
+	return context.Cause(ctx)
+}
+
+func (r *sortedRun) cursor() cursor {
+	in := s2.NewReader(io.NewSectionReader(r.file, 0, math.MaxInt64), s2.ReaderMaxBlockSize(runBlockSize))
+	var header [runHeaderSize]byte
+	var texts arena
+	return func() (Line, error) {
+		if _, err := io.ReadFull(in, header[:]); err != nil {
+			return Line{}, err
+		}
+		line := Line{
+			millis: int64(binary.LittleEndian.Uint64(header[:])),
+			input:  binary.LittleEndian.Uint32(header[8:]),
+			json:   texts.take(int(binary.LittleEndian.Uint32(header[12:]))),
+		}
+		_, err := io.ReadFull(in, line.json)
+		if err == io.EOF {
+			err = io.ErrUnexpectedEOF
+		}
+		return line, err
+	}
+}
+
+func (r *sortedRun) remove() {
+	_, _ = r.file.Close(), os.Remove(r.file.Name()) // nothing in it is needed any more
+}

@@ -1,0 +1,39 @@
+// Ark-to-kafka sends binned results to a Kafka topic, in time order.
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/ark"
+	"github.com/mpat-go/mpat/ark/kafka"
+	"github.com/mpat-go/mpat/examples/cli"
+)
+
+func main() {
+	program := cli.New("ark-to-kafka", "BIN_DIR CONFIG.ini",
+		"Sends the results in BIN_DIR to the topic in CONFIG.ini, which is created if need be.\n"+
+			"A time is YYYY-MM-DDThh:mm in UTC, or Unix seconds or milliseconds.")
+	var start, stop time.Time
+	program.FuncP("start", "s", "send results from this `time` on", setTime(&start))
+	program.FuncP("stop", "e", "send results from before this `time`", setTime(&stop))
+	program.Main(func(ctx context.Context, args []string) error {
+		if !stop.IsZero() && !start.Before(stop) {
+			return cli.Usagef("--start must be before --stop")
+		}
+		options, err := kafka.ReadConfig(args[1])
+		if err != nil {
+			return err
+		}
+		_, err = mpat.From(ark.ReadBins(args[0], start, stop)).Run(ctx, kafka.NewSink(options))
+		return err
+	})
+}
+
+func setTime(t *time.Time) func(string) error {
+	return func(text string) (err error) {
+		*t, err = ark.ParseTime(text)
+		return err
+	}
+}
