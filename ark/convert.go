@@ -39,7 +39,7 @@ func Convert(ctx context.Context, inputs []string, outDir string, options Conver
 		}
 		var workers errgroup.Group
 		if options.Workers <= 0 {
-			options.Workers = runtime.GOMAXPROCS(0)
+			options.Workers = runtime.GOMAXPROCS(0) + 2 // the cores stay busy while a file is synced
 		}
 		workers.SetLimit(options.Workers)
 		failures := make([]error, len(paths))

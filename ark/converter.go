@@ -29,7 +29,7 @@ type ConvertOptions struct {
 	AnyCycle bool
 
 	Force   bool // in [Convert], replace the outputs that exist; by default their inputs are skipped
-	Workers int  // in [Convert], files at once; default GOMAXPROCS
+	Workers int  // in [Convert], files at once; default GOMAXPROCS + 2
 }
 
 // A Converter turns the traces of one Ark file into Atlas results. It is safe for

@@ -17,7 +17,7 @@ func main() {
 	var options ark.ConvertOptions
 	program.BoolVarP(&options.Force, "force", "f", false, "replace outputs that exist")
 	program.BoolVar(&options.AnyCycle, "any-cycle", false, "accept a file that holds another cycle than its name says")
-	program.IntVarP(&options.Workers, "workers", "n", 0, "files to convert at once (default: one for each core)")
+	program.IntVarP(&options.Workers, "workers", "n", 0, "files to convert at once (default: two more than the cores)")
 
 	program.Main(func(ctx context.Context, args []string) (err error) {
 		n := len(args) - 3
