@@ -1,0 +1,51 @@
+// Package engine runs ClickHouse from the chDB library in a child process that
+// all users of a directory share.
+//
+// Three file locks keep order. Each user holds "users" shared, and the engine
+// stops once it can take that exclusively. The engine holds "engine" for as long
+// as it lives. Whoever joins or leaves holds "door" meanwhile. The kernel drops
+// a lock with its process, so a killed program needs no clean-up.
+package engine
+
+import (
+	"fmt"
+	"net/url"
+)
+
+// User is the ClickHouse account through which the engine is used.
+const User = "mpat"
+
+// Config describes an engine. Only the first user of a directory starts one, so
+// the rest of a later user's Config has no effect.
+type Config struct {
+	Dir     string // holds everything
+	Library string // path of libchdb
+
+	// For tests:
+	Native   bool   // listen for the native protocol too, on which a reset or a failed login crashes chDB
+	Password string // default random, and kept in Dir
+	XML      string // more of the server's configuration
+}
+
+// An Address says where a running engine is and how to get in.
+type Address struct {
+	TCPPort, HTTPPort int
+	Password          string
+	PID               int
+}
+
+// Host is the host and port of HTTP.
+func (a Address) Host() string { return fmt.Sprintf("127.0.0.1:%d", a.HTTPPort) }
+
+// NativeHost is the host and port of the native protocol.
+func (a Address) NativeHost() string { return fmt.Sprintf("127.0.0.1:%d", a.TCPPort) }
+
+// DSN reaches the engine through the native protocol.
+func (a Address) DSN() string { return a.url("clickhouse", a.NativeHost()) }
+
+// URL reaches the engine through HTTP.
+func (a Address) URL() string { return a.url("http", a.Host()) }
+
+func (a Address) url(scheme, host string) string {
+	return (&url.URL{Scheme: scheme, User: url.UserPassword(User, a.Password), Host: host}).String()
+}

@@ -1,0 +1,181 @@
+//go:build linux || darwin
+
+package engine
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+const pollInterval = 4 * time.Millisecond
+
+// A Handle keeps an engine running. It is safe for concurrent use.
+type Handle struct {
+	config Config
+	users  *os.File
+}
+
+// Join starts the directory's engine, or shares the one that is running.
+func Join(ctx context.Context, config Config) (_ *Handle, err error) {
+	if config.Dir, err = filepath.Abs(config.Dir); err != nil {
+		return nil, err
+	}
+	for _, private := range []string{config.path(""), config.dataPath()} {
+		if err := errors.Join(os.MkdirAll(private, 0o700), os.Chmod(private, 0o700)); err != nil {
+			return nil, err
+		}
+	}
+	door, err := awaitLock(ctx, config.path("door"), unix.LOCK_EX)
+	if err != nil {
+		return nil, err
+	}
+	users, err := awaitLock(ctx, config.path("users"), unix.LOCK_SH)
+	if err = errors.Join(err, door.Close()); err != nil {
+		return nil, err
+	}
+	h := &Handle{config: config, users: users}
+	if _, err := h.Address(ctx); err != nil {
+		return nil, errors.Join(err, h.Close())
+	}
+	return h, nil
+}
+
+// Address says where the engine is, and starts it if it is not running.
+func (h *Handle) Address(ctx context.Context) (Address, error) {
+	door, err := awaitLock(ctx, h.config.path("door"), unix.LOCK_EX)
+	if err != nil {
+		return Address{}, err
+	}
+	defer door.Close()
+	for started := false; ; {
+		vacant, err := tryLock(h.config.path("engine"), unix.LOCK_EX)
+		switch {
+		case err != nil:
+			return Address{}, err
+		case vacant != nil && started:
+			log, _ := os.ReadFile(h.config.path("log")) // the only account of why, if there is one
+			return Address{}, errors.Join(fmt.Errorf("the engine in %s did not start: %s", h.config.Dir, bytes.TrimSpace(log)), vacant.Close())
+		case vacant != nil:
+			if err := errors.Join(h.start(vacant), vacant.Close()); err != nil {
+				return Address{}, err
+			}
+			started = true
+		default:
+			if address, ok := h.config.readAddress(); ok {
+				return address, nil
+			}
+		}
+		if err := pause(ctx); err != nil {
+			return Address{}, err
+		}
+	}
+}
+
+// Running reports whether the engine is alive.
+func (h *Handle) Running() bool {
+	vacant, err := tryLock(h.config.path("engine"), unix.LOCK_EX)
+	if vacant != nil {
+		defer vacant.Close()
+	}
+	return vacant == nil && err == nil
+}
+
+// start runs this executable again as the engine, which inherits its lock.
+func (h *Handle) start(lock *os.File) error {
+	if err := os.Remove(h.config.path("address")); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := h.config.writeFiles(); err != nil {
+		return err
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	log, err := os.Create(h.config.path("log"))
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	child := &exec.Cmd{
+		Path:        self,
+		Args:        []string{processName, h.config.Dir, h.config.Library, fmt.Sprint(h.config.Native)},
+		Env:         append(os.Environ(), "TZ=UTC"),
+		Dir:         h.config.path(""),
+		Stdout:      log,
+		Stderr:      log,
+		ExtraFiles:  []*os.File{lock},
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true}, // Ctrl-C is for the program, which may still have rows to flush
+	}
+	if err := child.Start(); err != nil {
+		return err
+	}
+	go child.Wait() //nolint:errcheck // reaps the child; its lock tells whether it lives
+	return nil
+}
+
+// Close lets go of the engine. If this was its last user, Close returns when it has stopped.
+func (h *Handle) Close() error {
+	ctx := context.Background()
+	door, err := awaitLock(ctx, h.config.path("door"), unix.LOCK_EX)
+	if err != nil {
+		return errors.Join(err, h.users.Close())
+	}
+	defer door.Close()
+	// Either this handle gets the exclusive lock, or the engine was quicker, or others remain.
+	fd := int(h.users.Fd())
+	last := unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB) == nil || unix.Flock(fd, unix.LOCK_SH|unix.LOCK_NB) != nil
+	if err := h.users.Close(); err != nil || !last {
+		return err
+	}
+	stopped, err := awaitLock(ctx, h.config.path("engine"), unix.LOCK_EX)
+	if err != nil {
+		return err
+	}
+	return stopped.Close()
+}
+
+// tryLock returns the locked file, or nil if someone else holds it.
+func tryLock(path string, how int) (*os.File, error) {
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err = unix.Flock(int(file.Fd()), how|unix.LOCK_NB); err == nil {
+		return file, nil
+	}
+	if errors.Is(err, unix.EWOULDBLOCK) {
+		return nil, file.Close()
+	}
+	return nil, errors.Join(fmt.Errorf("locking %s: %w", path, err), file.Close())
+}
+
+func awaitLock(ctx context.Context, path string, how int) (*os.File, error) {
+	for {
+		if file, err := tryLock(path, how); file != nil || err != nil {
+			return file, err
+		}
+		if err := pause(ctx); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func pause(ctx context.Context) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(pollInterval):
+		return nil
+	}
+}
