@@ -1,0 +1,84 @@
+// Package sqltext writes the pieces of ClickHouse SQL that several packages need.
+// Expressions are spelled as the server prints them, so that a table's stored
+// definition compares equal to its description.
+package sqltext
+
+import (
+	"encoding/binary"
+	"fmt"
+	"net/netip"
+	"strings"
+)
+
+var (
+	nameEscaper   = strings.NewReplacer(`\`, `\\`, "`", "\\`")
+	stringEscaper = strings.NewReplacer(`\`, `\\`, `'`, `\'`)
+)
+
+// Name quotes an identifier.
+func Name(name string) string { return "`" + nameEscaper.Replace(name) + "`" }
+
+// Names quotes identifiers and joins them with commas.
+func Names(names []string) string {
+	quoted := make([]string, len(names))
+	for i, name := range names {
+		quoted[i] = Name(name)
+	}
+	return strings.Join(quoted, ", ")
+}
+
+// String quotes text.
+func String(text string) string { return "'" + stringEscaper.Replace(text) + "'" }
+
+// Addr is an address as an IPv6 value.
+func Addr(addr netip.Addr) string {
+	return "toIPv6('" + netip.AddrFrom16(addr.As16()).String() + "')"
+}
+
+// IsIPv4 is the condition that an IPv6 value is a mapped IPv4 address.
+func IsIPv4(addr string) string {
+	return Within(addr, netip.MustParsePrefix("0.0.0.0/0"))
+}
+
+// IPVersion is 4 or 6.
+func IPVersion(addr string) string { return "if(" + IsIPv4(addr) + ", 4, 6)" }
+
+// Prefix is the first address of the /24 or /64 around an IPv6 value. It equals
+// cutIPv6(addr, 8, 1), without that function's detour through text.
+func Prefix(addr string) string {
+	return fmt.Sprintf("tupleElement(IPv6CIDRToRange(%s, if(%s, 120, 64)), 1)", addr, IsIPv4(addr))
+}
+
+// Within is the condition that an IPv6 value lies in a prefix of either family.
+func Within(addr string, prefix netip.Prefix) string {
+	first, last := bounds(prefix)
+	return fmt.Sprintf("(%s >= %s) AND (%[1]s <= %[3]s)", addr, Addr(first), Addr(last))
+}
+
+// WithinAny is the condition that an IPv6 value lies in one of the prefixes.
+// IPv4 ones are compared as 32-bit numbers, which is several times as fast.
+func WithinAny(addr string, prefixes []netip.Prefix) string {
+	var v4, terms []string
+	for _, prefix := range prefixes {
+		if !prefix.Addr().Is4() {
+			terms = append(terms, "("+Within(addr, prefix)+")")
+			continue
+		}
+		shift := 32 - prefix.Bits()
+		v4 = append(v4, fmt.Sprintf("(bitShiftRight(toUInt32(toUInt128(%s)), %d) = %d)",
+			addr, shift, binary.BigEndian.Uint32(prefix.Addr().AsSlice())>>shift))
+	}
+	if len(v4) > 0 {
+		terms = append(terms, fmt.Sprintf("(%s AND (%s))", IsIPv4(addr), strings.Join(v4, " OR ")))
+	}
+	return strings.Join(terms, " OR ")
+}
+
+func bounds(prefix netip.Prefix) (first, last netip.Addr) {
+	first = prefix.Masked().Addr()
+	bytes := first.As16()
+	for bit := range first.BitLen() - prefix.Bits() {
+		bytes[15-bit/8] |= 1 << (bit % 8)
+	}
+	return first, netip.AddrFrom16(bytes)
+}

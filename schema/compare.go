@@ -1,0 +1,142 @@
+package schema
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// A MismatchError lists every way in which a table differs from a layout.
+type MismatchError struct {
+	Table, Layout string
+	Missing       []Column   // of the layout
+	Extra         []Column   // of the table
+	Mismatched    []Mismatch // in both, but defined differently
+	Other         []string   // differences in engine, sorting key or column order
+	Widen         []string   // statements that make the table hold the layout, if any do
+}
+
+// A Mismatch is a column that the table has otherwise than the layout wants it.
+type Mismatch struct{ Want, Have Column }
+
+// Error gives one line for each difference and each statement.
+func (e *MismatchError) Error() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "table %s does not match the layout %s:", Quote(e.Table), e.Layout)
+	for _, c := range e.Missing {
+		fmt.Fprintf(&b, "\n  missing column %s %s", c.Name, c.Type)
+	}
+	for _, c := range e.Extra {
+		fmt.Fprintf(&b, "\n  extra column %s %s", c.Name, c.Type)
+	}
+	for _, m := range e.Mismatched {
+		fmt.Fprintf(&b, "\n  column %s is %s, not %s", m.Want.Name, m.Have.definition(), m.Want.definition())
+	}
+	for _, other := range e.Other {
+		b.WriteString("\n  " + other)
+	}
+	if len(e.Widen) > 0 {
+		b.WriteString("\nThese statements widen it:\n  " + strings.Join(e.Widen, ";\n  ") + ";")
+	}
+	return b.String()
+}
+
+func compare(layout, table Table, agree func(want, have Column) bool) *MismatchError {
+	e := &MismatchError{Table: table.Name, Layout: layout.Name}
+	for _, want := range layout.Columns {
+		if have, ok := table.Column(want.Name); !ok {
+			e.Missing = append(e.Missing, want)
+		} else if !agree(want, have) {
+			e.Mismatched = append(e.Mismatched, Mismatch{Want: want, Have: have})
+		}
+	}
+	for _, have := range table.Columns {
+		if _, ok := layout.Column(have.Name); !ok {
+			e.Extra = append(e.Extra, have)
+		}
+	}
+	return e
+}
+
+// CheckSubset returns a [*MismatchError] unless the table can hold every value
+// of the layout: it has each column, at least as wide. Extra columns are
+// allowed, and are listed if something else is wrong.
+func CheckSubset(layout, table Table) error {
+	e := compare(layout, table, func(want, have Column) bool {
+		if want.computed() {
+			return Holds(have.Type, want.Type) && (sameExpression(want, have) || want.Optional && (have.computed() || have.Default != ""))
+		}
+		return Holds(have.Type, want.Type) && !have.computed()
+	})
+	if len(e.Missing)+len(e.Mismatched) == 0 {
+		return nil
+	}
+	e.Widen = widen(layout, table, e)
+	return e
+}
+
+// CheckReadable returns a [*MismatchError] unless rows of the layout can be read
+// from the table: it has each inserted column that is not optional, in a wider
+// or a narrower type, and without NULLs.
+func CheckReadable(layout, table Table) error {
+	e := compare(layout, table, func(want, have Column) bool {
+		return want.computed() || Holds(want.Type, have.Type) ||
+			Holds(have.Type, want.Type) && !strings.Contains(have.Type, "Nullable") && !strings.Contains(have.Type, "Float")
+	})
+	e.Missing = slices.DeleteFunc(e.Missing, func(c Column) bool { return c.Optional || c.computed() })
+	if len(e.Missing)+len(e.Mismatched) == 0 {
+		return nil
+	}
+	return e
+}
+
+// CheckEquivalent returns a [*MismatchError] unless the two have the same
+// columns in the same order, the same engine and the same sorting key. Names,
+// codecs and the spacing of expressions may differ.
+func CheckEquivalent(layout, table Table) error {
+	e := compare(layout, table, func(want, have Column) bool {
+		return canonical(want.Type) == canonical(have.Type) && sameExpression(want, have)
+	})
+	sameName := func(a, b Column) bool { return a.Name == b.Name }
+	if len(e.Missing)+len(e.Extra) == 0 && !slices.EqualFunc(layout.Columns, table.Columns, sameName) {
+		e.Other = append(e.Other, "the columns are in another order")
+	}
+	if layout.Engine != table.Engine {
+		e.Other = append(e.Other, fmt.Sprintf("the engine is %s, not %s", table.Engine, layout.Engine))
+	}
+	if !slices.EqualFunc(layout.OrderBy, table.OrderBy, func(a, b string) bool { return canonical(a) == canonical(b) }) {
+		e.Other = append(e.Other, fmt.Sprintf("the sorting key is (%s), not (%s)", strings.Join(table.OrderBy, ", "), strings.Join(layout.OrderBy, ", ")))
+	}
+	if len(e.Missing)+len(e.Extra)+len(e.Mismatched)+len(e.Other) == 0 {
+		return nil
+	}
+	return e
+}
+
+func sameExpression(a, b Column) bool {
+	same := func(a, b string) bool { return a == b || canonical(a) == canonical(b) }
+	return same(a.Default, b.Default) && same(a.Materialized, b.Materialized) && same(a.Alias, b.Alias)
+}
+
+// widen returns nil if a change would lose values or touch the sorting key.
+func widen(layout, table Table, e *MismatchError) []string {
+	alter := "ALTER TABLE " + Quote(table.Name) + " "
+	var statements []string
+	for _, m := range e.Mismatched {
+		if !Holds(m.Want.Type, m.Have.Type) || m.Want.computed() != m.Have.computed() || slices.Contains(table.OrderBy, m.Want.Name) {
+			return nil
+		}
+		statements = append(statements, alter+"MODIFY COLUMN "+Quote(m.Want.Name)+" "+m.Want.definition())
+		if m.Want.Materialized != "" {
+			statements = append(statements, alter+"MATERIALIZE COLUMN "+Quote(m.Want.Name))
+		}
+	}
+	place := "FIRST"
+	for _, c := range layout.Columns {
+		if slices.Contains(e.Missing, c) {
+			statements = append(statements, alter+"ADD COLUMN "+c.String()+" "+place)
+		}
+		place = "AFTER " + Quote(c.Name)
+	}
+	return statements
+}

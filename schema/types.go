@@ -1,0 +1,54 @@
+package schema
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/mpat-go/mpat/internal/sqltext"
+)
+
+// widerTypes lists the types that hold every value of another.
+var widerTypes = map[string][]string{
+	"UInt8":    {"UInt16", "UInt32", "UInt64", "Int16", "Int32", "Int64", "Float32", "Float64"},
+	"UInt16":   {"UInt32", "UInt64", "Int32", "Int64", "Float32", "Float64"},
+	"UInt32":   {"UInt64", "Int64", "Float64"},
+	"Int8":     {"Int16", "Int32", "Int64", "Float32", "Float64"},
+	"Int16":    {"Int32", "Int64", "Float32", "Float64"},
+	"Int32":    {"Int64", "Float64"},
+	"Float32":  {"Float64"},
+	"DateTime": {"DateTime64"},
+	"IPv4":     {"IPv6"},
+}
+
+// Holds reports whether a column of the type wide keeps every value of the type
+// narrow. Time zones, LowCardinality and the names in a tuple make no difference.
+func Holds(wide, narrow string) bool {
+	wide, narrow = unwrap(wide, "LowCardinality"), unwrap(narrow, "LowCardinality")
+	if inner := unwrap(wide, "Nullable"); inner != wide {
+		return Holds(inner, unwrap(narrow, "Nullable"))
+	}
+	for _, container := range []string{"Array", "Tuple"} {
+		if wides, ok := sqltext.Arguments(wide, container); ok {
+			narrows, ok := sqltext.Arguments(narrow, container)
+			return ok && slices.EqualFunc(wides, narrows, func(w, n string) bool { return Holds(unnamed(w), unnamed(n)) })
+		}
+	}
+	wideBase, _, _ := strings.Cut(wide, "(")
+	narrowBase, _, _ := strings.Cut(narrow, "(")
+	return wide == narrow || wideBase == "DateTime" && narrowBase == "DateTime" || slices.Contains(widerTypes[narrowBase], wideBase)
+}
+
+func unwrap(kind, wrapper string) string {
+	if inner, ok := sqltext.Arguments(kind, wrapper); ok && len(inner) == 1 {
+		return inner[0]
+	}
+	return kind
+}
+
+// unnamed drops the name from a tuple's element.
+func unnamed(element string) string {
+	if name, kind, ok := strings.Cut(element, " "); ok && !strings.Contains(name, "(") {
+		return kind
+	}
+	return element
+}
