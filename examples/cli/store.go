@@ -1,0 +1,69 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/mpat-go/mpat/store"
+	"github.com/mpat-go/mpat/store/local"
+)
+
+// A Database is the store that the flags and the environment choose.
+type Database struct {
+	options store.Options
+	policy  store.Policy
+}
+
+// ReadFlags adds --database and --cluster.
+func (p *Program) ReadFlags() *Database {
+	d := &Database{}
+	p.StringVar(&d.options.Database, "database", "", "database; default MPAT_DATABASE, else the DSN's, else "+store.DefaultDatabase)
+	p.StringVar(&d.options.Cluster, "cluster", "", "cluster of the server's over which tables are sharded")
+	return d
+}
+
+// WriteFlags adds --policy, with the given default, to those of [Program.ReadFlags].
+func (p *Program) WriteFlags(policy store.Policy) *Database {
+	d := p.ReadFlags()
+	p.TextVar(&d.policy, "policy", policy, "`policy` for existing rows: fail, append, truncate or replace")
+	return d
+}
+
+// Destination is the table, with the policy from the command line.
+func (d *Database) Destination(table string) store.Destination {
+	return store.Destination{Table: table, Policy: d.policy}
+}
+
+// Use opens the store for the length of a call. The store is on the server that
+// MPAT_CLICKHOUSE names, or else on the embedded engine, which is installed if need be.
+func (d *Database) Use(ctx context.Context, use func(*store.Store) error) (err error) {
+	db, err := d.open(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, db.Close()) }()
+	return use(db)
+}
+
+func (d *Database) open(ctx context.Context) (*store.Store, error) {
+	options := d.options
+	options.Database = cmp.Or(options.Database, os.Getenv("MPAT_DATABASE"))
+	if dsn := os.Getenv("MPAT_CLICKHOUSE"); dsn != "" {
+		return store.Open(ctx, dsn, options)
+	}
+	if options.Cluster != "" {
+		return nil, Usagef("--cluster needs a server's DSN in MPAT_CLICKHOUSE")
+	}
+	dir, err := local.DirFromEnv()
+	if err != nil {
+		return nil, err
+	}
+	if err := local.Install(ctx, os.Stderr); err != nil {
+		return nil, err
+	}
+	fmt.Fprintf(os.Stderr, "using the embedded ClickHouse in %s (MPAT_CLICKHOUSE is not set)\n", dir)
+	return local.Open(ctx, dir, options)
+}

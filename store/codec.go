@@ -1,0 +1,105 @@
+package store
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/ClickHouse/ch-go/proto"
+
+	"github.com/mpat-go/mpat/schema"
+)
+
+// A Codec ties a Go type to a layout, and makes the sinks and sources for it.
+// The packages iris, fie and ripe each have one. It is safe for concurrent use.
+type Codec[T any] struct {
+	layout   schema.Table
+	bindings []binding[T] // one for each inserted column, in order
+}
+
+// A binding ties one column to a part of T.
+type binding[T any] struct {
+	name string
+	// writer returns an empty column and the function that adds rows to it.
+	writer func(kind string) (proto.ColInput, func(rows []T) error, error)
+	// reader returns what to select, given the column, where to scan it, and the
+	// function that then stores it in a row. It is nil for a column that is not read.
+	reader func(column string) (expression string, into any, store func(*T))
+	// sequence is set for a uint64 field, which may be the layout's sequence.
+	sequence func(*T) *uint64
+}
+
+// NewCodec needs a field for each of the layout's inserted columns. It panics if
+// they do not match, since it is meant for a package-level variable.
+func NewCodec[T any](layout schema.Table, fields ...Field[T]) Codec[T] {
+	c := Codec[T]{layout: layout}
+	all := slices.Concat(fields...)
+	for _, name := range layout.Inserted() {
+		i := slices.IndexFunc(all, func(b binding[T]) bool { return b.name == name })
+		if i < 0 || name == layout.Sequence && all[i].sequence == nil {
+			panic(fmt.Sprintf("store: no field for column %s of the layout %s", name, layout.Name))
+		}
+		c.bindings = append(c.bindings, all[i])
+	}
+	if len(all) != len(c.bindings) {
+		panic(fmt.Sprintf("store: %d fields for the %d inserted columns of the layout %s", len(all), len(c.bindings), layout.Name))
+	}
+	if _, err := c.newBlock(); err != nil {
+		panic("store: " + err.Error())
+	}
+	return c
+}
+
+// Layout is the layout of the tables that the codec creates.
+func (c Codec[T]) Layout() schema.Table {
+	layout := c.layout
+	layout.Columns, layout.OrderBy = slices.Clone(layout.Columns), slices.Clone(layout.OrderBy)
+	return layout
+}
+
+// sequence is the field of the layout's sequence, or nil.
+func (c Codec[T]) sequence() func(*T) *uint64 {
+	for _, b := range c.bindings {
+		if b.name == c.layout.Sequence {
+			return b.sequence
+		}
+	}
+	return nil
+}
+
+// A block is rows turned into columns.
+type block[T any] struct {
+	input   proto.Input
+	writers []func([]T) error
+	rows    int
+}
+
+func (c Codec[T]) newBlock() (*block[T], error) {
+	b := &block[T]{}
+	for _, binding := range c.bindings {
+		definition, _ := c.layout.Column(binding.name)
+		column, writer, err := binding.writer(definition.Type)
+		if err != nil {
+			return nil, fmt.Errorf("column %s of the layout %s: %w", binding.name, c.layout.Name, err)
+		}
+		b.input, b.writers = append(b.input, proto.InputColumn{Name: binding.name, Data: column}), append(b.writers, writer)
+	}
+	return b, nil
+}
+
+func (b *block[T]) add(rows []T) error {
+	// A few rows at a time stay in the cache while each column takes its turn.
+	for few := range slices.Chunk(rows, 512) {
+		for i, write := range b.writers {
+			if err := write(few); err != nil {
+				return fmt.Errorf("column %s: %w", b.input[i].Name, err)
+			}
+		}
+	}
+	b.rows += len(rows)
+	return nil
+}
+
+func (b *block[T]) reset() {
+	b.input.Reset()
+	b.rows = 0
+}

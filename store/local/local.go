@@ -1,0 +1,125 @@
+// Package local runs a real ClickHouse with no server to install:
+//
+//	if err := local.Install(ctx, os.Stderr); err != nil { ... } // downloads once
+//	db, err := local.Open(ctx, "measurements", store.Options{})
+//	defer db.Close()
+//
+// The engine is chDB, ClickHouse as a library. It runs in a child process, which
+// is your own executable again, so the init functions of your program's packages
+// may run twice. It listens for HTTP on loopback only, behind a random password that only
+// your account can read.
+//
+// Any number of programs can use one directory at once. They share its engine,
+// which stops when the last has closed or died, and is started again if it dies.
+//
+// It is tested on Linux on x86-64. On Windows, every call returns an error.
+package local
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime"
+	"sync"
+
+	"github.com/mpat-go/mpat/internal/engine"
+	"github.com/mpat-go/mpat/store"
+)
+
+// Temporary, in place of a directory, asks for a new one that Close removes.
+const Temporary = ":temporary:"
+
+// ErrNotInstalled means that [Install] has not been called, and CHDB_LIB_PATH is not set.
+var ErrNotInstalled = engine.ErrNotInstalled
+
+// Install makes sure that the engine's library is there. Unless CHDB_LIB_PATH
+// names it or it is in the user's cache, Install says so on notices, fetches the
+// pinned version with npm and verifies its checksum. Several processes may call it at once.
+func Install(ctx context.Context, notices io.Writer) error {
+	_, err := engine.Install(ctx, notices)
+	return err
+}
+
+// DirFromEnv returns MPAT_DATA_DIR, or else "mpat" in the user's data directory:
+// XDG_DATA_HOME, ~/.local/share, or on macOS ~/Library/Application Support.
+func DirFromEnv() (string, error) {
+	if dir := os.Getenv("MPAT_DATA_DIR"); dir != "" {
+		return dir, nil
+	}
+	if data := os.Getenv("XDG_DATA_HOME"); data != "" {
+		return filepath.Join(data, "mpat"), nil
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return "", errors.Join(err, errors.New("set MPAT_DATA_DIR"))
+	}
+	if runtime.GOOS == "darwin" {
+		return filepath.Join(home, "Library", "Application Support", "mpat"), nil
+	}
+	return filepath.Join(home, ".local", "share", "mpat"), nil
+}
+
+// Open returns a store on the engine of a directory, which is created if it is
+// missing. The engine runs at least until the store is closed.
+func Open(ctx context.Context, dir string, options store.Options) (*store.Store, error) {
+	e, err := Start(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	options.Tunnel = tunnel{e}
+	return store.Open(ctx, e.DSN(), options)
+}
+
+// An Engine is a running ClickHouse, for when more than a store needs it.
+type Engine struct {
+	handle  *engine.Handle
+	address engine.Address
+	close   func() error
+}
+
+// Start starts the engine of a directory, or joins it if it is running.
+func Start(ctx context.Context, dir string) (*Engine, error) {
+	if dir == "" {
+		return nil, errors.New("the embedded ClickHouse needs a directory")
+	}
+	library, err := engine.Find()
+	if err != nil {
+		return nil, err
+	}
+	remove := func() error { return nil }
+	if dir == Temporary {
+		if dir, err = os.MkdirTemp("", "mpat-"); err != nil {
+			return nil, err
+		}
+		remove = func() error { return os.RemoveAll(dir) }
+	}
+	handle, err := engine.Join(ctx, engine.Config{Dir: dir, Library: library})
+	if err != nil {
+		return nil, errors.Join(err, remove())
+	}
+	e := &Engine{handle: handle, close: sync.OnceValue(func() error { return errors.Join(handle.Close(), remove()) })}
+	if e.address, err = handle.Address(ctx); err != nil {
+		return nil, errors.Join(err, e.Close())
+	}
+	return e, nil
+}
+
+// DSN is the address of the engine's HTTP interface, with the password.
+func (e *Engine) DSN() string { return e.address.URL() }
+
+// Close lets go of the engine. If nobody else uses it, Close waits until it has stopped.
+func (e *Engine) Close() error { return e.close() }
+
+// A tunnel asks where the engine is for every connection, which restarts a dead one.
+type tunnel struct{ *Engine }
+
+func (t tunnel) Dial(ctx context.Context, _ string) (net.Conn, error) {
+	address, err := t.handle.Address(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return new(net.Dialer).DialContext(ctx, "tcp", address.Host())
+}

@@ -1,0 +1,101 @@
+package store
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+)
+
+// ClickHouse has no locks, but it refuses a query whose id is in use. So a lock
+// is an endless query: the server ends it when it next sends a row to a client
+// that has gone, even one that was killed.
+const lockQuery = "SELECT sleep(0.05) FROM system.numbers"
+
+// lockWait is time enough for the server to notice that a holder has gone.
+const lockWait = 1500 * time.Millisecond
+
+// A lock tells other runs that this one lives. It lapses while the server is out
+// of reach, so safety rests on the journal, which a successor takes away.
+type lock struct {
+	cancel context.CancelFunc
+	holder sync.WaitGroup
+}
+
+func openLockPool(config clickhouse.Options) (node, error) {
+	config.Compression = nil // would hold the first row back
+	config.ReadTimeout = 10 * 365 * 24 * time.Hour
+	config.MaxOpenConns = 1024
+	return openNode(config)
+}
+
+// lock returns ErrBusy if the name is still held after the wait.
+func (s *Store) lock(ctx context.Context, name string, wait time.Duration) (*lock, error) {
+	// The query must outlast ctx, for an abort needs the lock too.
+	holding, cancel := context.WithCancel(context.Background())
+	var held *heldQuery
+	err := s.retry(ctx, func(ctx context.Context) (err error) {
+		for busyUntil := time.Now().Add(wait); ; {
+			if held, err = s.startLockQuery(ctx, holding, name); !hasCode(err, codeQueryIDInUse) {
+				return err
+			}
+			if time.Now().After(busyUntil) {
+				return ErrBusy
+			}
+			time.Sleep(10 * time.Millisecond)
+		}
+	})
+	if err != nil {
+		cancel()
+		return nil, err
+	}
+	l := &lock{cancel: cancel}
+	l.holder.Go(func() {
+		for {
+			held.drain()
+			if sleep(holding, 100*time.Millisecond) != nil {
+				return
+			}
+			held, _ = s.startLockQuery(holding, holding, name) // on failure, the next round tries again
+		}
+	})
+	return l, nil
+}
+
+func (l *lock) release() {
+	l.cancel()
+	l.holder.Wait()
+}
+
+type heldQuery struct {
+	rows   driver.Rows
+	cancel context.CancelFunc
+}
+
+// startLockQuery gives up when ctx ends; a query that has started runs until holding does.
+func (s *Store) startLockQuery(ctx, holding context.Context, name string) (*heldQuery, error) {
+	queryCtx, cancel := context.WithCancel(holding)
+	defer context.AfterFunc(ctx, cancel)()
+	rows, err := s.locks.conn.Query(clickhouse.Context(queryCtx, clickhouse.WithQueryID(name), clickhouse.WithSettings(clickhouse.Settings{
+		"max_block_size": 1, "max_execution_time": 0, "max_rows_to_read": 0, "max_result_rows": 0, "replace_running_query": 0,
+		"http_wait_end_of_query": 0, "http_response_buffer_size": 0,
+	})), lockQuery)
+	if err != nil {
+		cancel()
+		return nil, failed(err)
+	}
+	return &heldQuery{rows: rows, cancel: cancel}, nil
+}
+
+func (q *heldQuery) drain() {
+	if q == nil {
+		return
+	}
+	defer q.rows.Close()
+	defer q.cancel()
+	for q.rows.Next() {
+		continue
+	}
+}

@@ -1,0 +1,142 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"strings"
+
+	"github.com/ClickHouse/ch-go/proto"
+	"github.com/ClickHouse/clickhouse-go/v2"
+	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/mpat-go/mpat/internal/sqltext"
+	"github.com/mpat-go/mpat/schema"
+)
+
+// A node is one server. Its methods run one statement, once, and return a
+// serverError if that fails.
+type node struct {
+	conn driver.Conn
+	http bool
+}
+
+func openNode(config clickhouse.Options) (node, error) {
+	conn, err := clickhouse.Open(&config)
+	return node{conn: conn, http: config.Protocol == clickhouse.HTTP}, err
+}
+
+// writeSettings overrule whatever the server's profile or the DSN says, because
+// the guarantees of a write rest on them.
+var writeSettings = clickhouse.Settings{
+	"async_insert":                  0,
+	"insert_deduplicate":            0,
+	"distributed_foreground_insert": 1,
+	"skip_unavailable_shards":       0,
+	"mutations_sync":                1,
+	"check_table_dependencies":      0, // a dictionary on a destination must not pin its old rows
+	"max_table_size_to_drop":        0,
+}
+
+func (n node) writing(ctx context.Context, options ...clickhouse.QueryOption) context.Context {
+	settings := maps.Clone(writeSettings)
+	if n.http {
+		settings["wait_end_of_query"] = 1 // the driver overlooks an error that follows the status line
+	}
+	return clickhouse.Context(ctx, append(options, clickhouse.WithSettings(settings))...)
+}
+
+func (n node) exec(ctx context.Context, sql string) error {
+	return failed(n.conn.Exec(ctx, sql))
+}
+
+// change runs a statement that is part of a write.
+func (n node) change(ctx context.Context, format string, args ...any) error {
+	return n.exec(n.writing(ctx), fmt.Sprintf(format, args...))
+}
+
+func (n node) drop(ctx context.Context, table string) error {
+	return n.change(ctx, "DROP TABLE IF EXISTS %s", schema.Quote(table))
+}
+
+// insert sends one block. The name must be a plain word, as the driver parses it.
+func (n node) insert(ctx context.Context, table string, block proto.Input) error {
+	inserter, ok := n.conn.(driver.InputInserter)
+	if !ok {
+		return fmt.Errorf("%T cannot insert column blocks", n.conn)
+	}
+	return failed(inserter.InsertInput(n.writing(ctx), "INSERT INTO "+table+" "+block.Columns(), block))
+}
+
+func (n node) row(ctx context.Context, sql string, into ...any) error {
+	return failed(n.conn.QueryRow(ctx, sql).Scan(into...))
+}
+
+// each scans every row into the same variables, and calls use after each.
+func (n node) each(ctx context.Context, sql string, use func() error, into ...any) error {
+	ctx, cancel := context.WithCancel(ctx)
+	rows, err := n.conn.Query(ctx, sql)
+	if err != nil {
+		cancel()
+		return failed(err)
+	}
+	defer rows.Close()
+	defer cancel() // first, or Close would read the result to its end
+	for rows.Next() {
+		if err := rows.Scan(into...); err != nil {
+			return err
+		}
+		if err := use(); err != nil {
+			return err
+		}
+	}
+	return failed(rows.Err())
+}
+
+// list returns a result of one column.
+func list[T any](ctx context.Context, n node, sql string) ([]T, error) {
+	var (
+		values []T
+		value  T
+	)
+	err := n.each(ctx, sql, func() error {
+		values = append(values, value)
+		return nil
+	}, &value)
+	return values, err
+}
+
+func (n node) count(ctx context.Context, table string) (rows uint64, err error) {
+	err = n.row(ctx, "SELECT count() FROM "+schema.Quote(table), &rows)
+	return rows, err
+}
+
+// alterPartitions alters a table, with one command for every
+// partition of the table from, in one statement.
+func (n node) alterPartitions(ctx context.Context, table, from string, command func(id string) string, options ...clickhouse.QueryOption) error {
+	ids, err := list[string](ctx, n, "SELECT DISTINCT _partition_id FROM "+schema.Quote(from))
+	if err != nil || len(ids) == 0 {
+		return err
+	}
+	for i, id := range ids {
+		ids[i] = command(sqltext.String(id))
+	}
+	return n.exec(n.writing(ctx, options...), "ALTER TABLE "+schema.Quote(table)+" "+strings.Join(ids, ", "))
+}
+
+// attach adds the rows of one table to another, by hard links.
+func (n node) attach(ctx context.Context, from, to string) error {
+	return n.alterPartitions(ctx, to, from, func(id string) string {
+		return "ATTACH PARTITION ID " + id + " FROM " + schema.Quote(from)
+	})
+}
+
+// onEach runs work on all nodes at once.
+func onEach(nodes []node, work func(i int, n node) error) error {
+	var group errgroup.Group
+	for i, n := range nodes {
+		group.Go(func() error { return work(i, n) })
+	}
+	return group.Wait()
+}

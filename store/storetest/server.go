@@ -1,0 +1,112 @@
+package storetest
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/mpat-go/mpat/internal/engine"
+	"github.com/mpat-go/mpat/internal/relay"
+)
+
+// Cluster is the name under which the servers of [StartCluster] know each other.
+const Cluster = "test"
+
+// A Server is an engine that a test can kill, restart and cut off. It keeps its
+// addresses and its data. Its methods may be called from any goroutine.
+//
+// A failed login through the native protocol crashes the engine; try those on [Server.URL].
+type Server struct {
+	tb           testing.TB
+	native, http *relay.Relay
+	public       engine.Address // of the relays
+	handle       *engine.Handle
+
+	mu  sync.Mutex
+	pid int // 0 while it is down
+}
+
+// Start starts an engine that stops when the test ends.
+func Start(tb testing.TB) *Server {
+	tb.Helper()
+	return StartCluster(tb, 1)[0]
+}
+
+// StartCluster starts engines that are the shards of the cluster named [Cluster].
+func StartCluster(tb testing.TB, shards int) []*Server {
+	tb.Helper()
+	library, err := engine.Install(tb.Context(), os.Stderr)
+	check(tb, err)
+	servers, password := make([]*Server, shards), rand.Text()
+	var members strings.Builder
+	for i := range servers {
+		s := &Server{tb: tb}
+		s.native, err = relay.Listen()
+		check(tb, err)
+		s.http, err = relay.Listen()
+		check(tb, err)
+		s.public = engine.Address{TCPPort: s.native.Port(), HTTPPort: s.http.Port(), Password: password}
+		fmt.Fprintf(&members, "<shard><replica><host>127.0.0.1</host><port>%d</port><user>%s</user><password>%s</password></replica></shard>",
+			s.public.TCPPort, engine.User, password)
+		servers[i] = s
+	}
+	for _, s := range servers {
+		s.handle, err = engine.Join(tb.Context(), engine.Config{
+			Dir: tb.TempDir(), Library: library, Native: true, Password: password,
+			XML: fmt.Sprintf("<remote_servers><%s>%s</%[1]s></remote_servers>", Cluster, &members),
+		})
+		check(tb, err)
+		tb.Cleanup(func() { check(tb, errors.Join(s.native.Close(), s.http.Close(), s.handle.Close())) })
+		s.Restart()
+	}
+	return servers
+}
+
+// DSN reaches the server through the native protocol.
+func (s *Server) DSN() string { return s.public.DSN() }
+
+// URL reaches the server through HTTP, and is a DSN too.
+func (s *Server) URL() string { return s.public.URL() }
+
+// Intercept shows a function the data of all connections before it is passed on.
+// The function may block, which stalls it, or return false, which cuts the
+// connection. It is called from many goroutines. A nil one ends the interception.
+func (s *Server) Intercept(pass func(toServer bool, data []byte) bool) {
+	s.native.SetHook(pass)
+	s.http.SetHook(pass)
+}
+
+// Kill ends the server as a crash would, and returns when it is gone.
+func (s *Server) Kill() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.native.SetTarget("")
+	s.http.SetTarget("")
+	for s.pid != 0 && s.handle.Running() {
+		if process, err := os.FindProcess(s.pid); err == nil {
+			_ = process.Kill() // fails only if it has died already
+		}
+		time.Sleep(time.Millisecond)
+	}
+	s.pid = 0
+}
+
+// Restart starts the server again, unless it is running.
+func (s *Server) Restart() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	address, err := s.handle.Address(context.Background())
+	if err != nil {
+		s.tb.Errorf("starting the server: %v", err)
+		return
+	}
+	s.pid = address.PID
+	s.native.SetTarget(address.NativeHost())
+	s.http.SetTarget(address.Host())
+}
