@@ -1,0 +1,64 @@
+// Compute-fies derives forwarding info elements from a table of replies.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"time"
+
+	"github.com/mpat-go/mpat/examples/cli"
+	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/schema"
+	"github.com/mpat-go/mpat/store"
+)
+
+func main() {
+	var options fie.Options
+	program := cli.New("compute-fies", "INPUT OUTPUT", "Derive FIEs from the replies in the table INPUT into the table OUTPUT.")
+	program.TextVar(&options.Cardinality, "cardinality", fie.OneToOne, "`policy` for addresses a hop: one_to_one, many_to_one, one_to_many or all")
+	program.TextVar(&options.Nullity, "nullity", fie.BothSome, "`policy` for the far hop: both_some, far_none or any")
+	program.IntVar(&options.ChunkSize, "chunk-size", fie.DefaultChunkSize, "most destination prefixes in a chunk")
+	program.IntVar(&options.Workers, "workers", 0, "chunks at once; default the server's cores, up to 6")
+	resolution := program.Float64("rtt-resolution", 0.1, "milliseconds in a unit of the column rtt")
+	printSQL := program.Bool("print-sql", false, "print the query and write nothing")
+	database := program.WriteFlags(store.Append)
+
+	program.Main(func(ctx context.Context, args []string) error {
+		options.RTTResolution = time.Duration(math.Round(*resolution * float64(time.Millisecond)))
+		if options.ChunkSize <= 0 || options.RTTResolution <= 0 {
+			return cli.Usagef("--chunk-size and --rtt-resolution must be positive")
+		}
+		if err := options.Validate(); err != nil {
+			return cli.Usagef("%w", err)
+		}
+		return database.Use(ctx, func(db *store.Store) error {
+			if *printSQL {
+				return printQuery(ctx, db, args[0], options)
+			}
+			stats, err := fie.Compute(ctx, db, args[0], database.Destination(args[1]), options)
+			if err == nil {
+				fmt.Printf("%d FIEs written to %s\n", stats.Written, args[1])
+			}
+			return err
+		})
+	})
+}
+
+func printQuery(ctx context.Context, db *store.Store, name string, options fie.Options) error {
+	input, err := db.Describe(ctx, name)
+	if errors.Is(err, store.ErrNoTable) {
+		fmt.Fprintf(os.Stderr, "%v; this is the query for Iris results\n", err)
+		input = schema.ResultsLite()
+		input.Name = name
+	} else if err != nil {
+		return err
+	}
+	query, err := fie.SQL(input, options)
+	if err == nil {
+		fmt.Println(query)
+	}
+	return err
+}

@@ -1,0 +1,87 @@
+package fie
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/schema"
+	"github.com/mpat-go/mpat/store"
+)
+
+// The defaults of [Options].
+const (
+	DefaultChunkSize     = 1_000_000
+	DefaultRTTResolution = 100 * time.Microsecond
+)
+
+// Options says how FIEs are computed. The zero value works.
+type Options struct {
+	Cardinality   Cardinality   // default OneToOne
+	Nullity       Nullity       // default BothSome
+	RTTResolution time.Duration // a unit of the input's rtt, up to a second; default DefaultRTTResolution
+	ChunkSize     int           // most destination prefixes in a chunk, which also ends at 500,000 rows; default DefaultChunkSize
+	Workers       int           // chunks under way at once; default the server's cores, up to 6
+}
+
+// Validate reports options that [Compute] would refuse.
+func (o Options) Validate() error {
+	switch {
+	case o.Nullity == FarNone && (o.Cardinality == OneToOne || o.Cardinality == ManyToOne):
+		return fmt.Errorf("the nullity %v contradicts the cardinality %v; use %v or %v", o.Nullity, o.Cardinality, OneToMany, All)
+	case o.RTTResolution < 0 || o.RTTResolution > time.Second:
+		return fmt.Errorf("the RTT resolution %v is not between 0 and 1s", o.RTTResolution)
+	case o.ChunkSize < 0:
+		return fmt.Errorf("the chunk size %d is negative", o.ChunkSize)
+	case o.Workers < 0:
+		return fmt.Errorf("the number of workers, %d, is negative", o.Workers)
+	}
+	return errors.Join(cardinalityNames.Check(o.Cardinality), nullityNames.Check(o.Nullity))
+}
+
+// Compute derives FIEs in the server, from any table or view with the columns of
+// [schema.ResultsLite], whatever its order. It is all or nothing, and resumes
+// after an interruption. The statistics count replies read and FIEs written.
+//
+// Replies to probes that are not ICMP, ICMPv6 or UDP are left out and counted. In
+// a table of the layout [schema.Traces], each trace is a flow of its own, TCP
+// counts too, and the agent's name is kept.
+//
+// Sequence numbers are unique, but not consecutive.
+func Compute(ctx context.Context, db *store.Store, input string, dest store.Destination, options Options) (mpat.Stats, error) {
+	table, err := db.Describe(ctx, input)
+	if err != nil {
+		return mpat.Stats{}, err
+	}
+	q, err := newPairing(table, options)
+	if err != nil {
+		return mpat.Stats{}, err
+	}
+	return db.Derive(ctx, dest, store.Derivation{
+		Layout: schema.FIEs(),
+		Origin: store.Origin{
+			Source: "table " + schema.Quote(input),
+			Method: fmt.Sprintf("FIEs with cardinality %v, nullity %v, RTT resolution %v", options.Cardinality, options.Nullity, q.unit),
+		},
+		Inputs:    []string{input},
+		Key:       pagingKey(table),
+		Query:     q.sql,
+		PerShard:  true,
+		Counts:    map[string]string{"replies left out for their protocol": "NOT " + q.protocols()},
+		ChunkKeys: cmp.Or(options.ChunkSize, DefaultChunkSize),
+		Workers:   options.Workers,
+	})
+}
+
+// pagingKey trusts the prefix column only if the server derives it from the
+// destination. Any other could differ within a flow, and split it.
+func pagingKey(table schema.Table) string {
+	if prefix, _ := table.Column("probe_dst_prefix"); prefix.Type == "IPv6" && strings.Contains(prefix.Materialized, "probe_dst_addr") {
+		return prefix.Name
+	}
+	return "probe_dst_addr"
+}

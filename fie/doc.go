@@ -1,0 +1,16 @@
+// Package fie derives forwarding info elements from traceroute replies:
+//
+//	stats, err := fie.Compute(ctx, db, "results", store.Destination{Table: "fies"}, fie.Options{})
+//
+// An [FIE] says that a router (near) forwarded a packet for a destination to a
+// next hop (far).
+//
+// # Terms
+//
+// A flow is the probes with one protocol, source, destination and pair of ports.
+// A hop is a flow's replies at one TTL: their distinct addresses, their earliest
+// capture time and their least round-trip time. Every hop is a near side, and the
+// hop at the next TTL, which may be absent, is its far side. A pair that both the
+// [Cardinality] and the [Nullity] allow gives one FIE for each combination of a
+// near and a far address.
+package fie
