@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/files"
 )
 
@@ -21,8 +22,8 @@ const (
 	maxBinSize  = 24 * time.Hour
 
 	// A bin's first gzip member is empty, and its comment is a seal: it gives the
-	// bin's size and vouches that the lines are sorted. It also gives the length of
-	// the file, so it breaks when another tool appends.
+	// bin's size and vouches that the lines are valid and sorted. It also gives the
+	// length of the file, so it breaks when another tool appends.
 	sealFormat = "mpat bin of %d seconds, sorted, %020d bytes"
 )
 
@@ -71,6 +72,10 @@ func (b binFile) sealedSize() time.Duration {
 		return 0
 	}
 	return time.Duration(seconds) * time.Second
+}
+
+func (b binFile) lines(workers int) mpat.Source[Line] {
+	return lineReader{workers: workers, strict: true, checked: b.sealedSize() != 0}.source(b.path)
 }
 
 func seal(size time.Duration, length int64) []byte {

@@ -194,7 +194,7 @@ func (w *binWriter) addOldLines(ctx context.Context, start int64) error {
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	return eachBatch(ctx, lineReader{workers: w.Workers, strict: true}.source(path), func(batch []Line) error {
+	return eachBatch(ctx, binFile{path: path}.lines(w.Workers), func(batch []Line) error {
 		for _, line := range batch {
 			if w.startOf(line.millis) != start {
 				return w.misfit(path)

@@ -4,8 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"runtime"
+	"slices"
 	"time"
 	"unicode/utf8"
 
@@ -19,8 +19,6 @@ const (
 	maxLine      = 4 << 20
 	maxTimestamp = 1 << 33 // in the year 2242, which refuses milliseconds
 )
-
-var errTimestamp = errors.New(`"timestamp" is not a number of seconds since 1970`)
 
 // A Line is one result as a line of JSON, which is what bins and Kafka take: they
 // pass on every key, known to [atlas.Result] or not. Lines come from [Lines],
@@ -62,33 +60,30 @@ func encodeLines(_ context.Context, results []atlas.Result) ([]Line, error) {
 
 // parseLine checks that text is one JSON object with a timestamp.
 func parseLine(d *jx.Decoder, text []byte) (Line, error) {
-	line := Line{json: text[:len(text):len(text)], millis: -1}
 	d.ResetBytes(text)
-	err := d.ObjBytes(func(d *jx.Decoder, key []byte) error {
-		if string(key) != "timestamp" {
-			return d.Skip()
-		}
-		seconds, err := d.Float64()
-		if err != nil || seconds < 0 || seconds >= maxTimestamp {
-			return errTimestamp
-		}
-		line.millis = int64(seconds * 1000)
-		return nil
-	})
 	switch {
-	case errors.Is(err, errTimestamp):
-		return Line{}, errTimestamp
-	case err != nil || !atEnd(d):
+	case d.Next() != jx.Object || d.Validate() != nil:
 		return Line{}, errors.New("not one JSON object")
-	case line.millis < 0:
-		return Line{}, errors.New(`no "timestamp"`)
 	case !utf8.Valid(text):
 		return Line{}, errors.New("not UTF-8")
 	}
-	return line, nil
+	return parseCheckedLine(d, text)
 }
 
-func atEnd(d *jx.Decoder) bool { return errors.Is(d.Skip(), io.EOF) }
+// parseCheckedLine reads only as far as the timestamp.
+func parseCheckedLine(d *jx.Decoder, text []byte) (Line, error) {
+	d.ResetBytes(text)
+	for object, err := d.ObjIter(); err == nil && object.Next(); err = d.Skip() {
+		if string(object.Key()) == "timestamp" {
+			seconds, err := d.Float64()
+			if err != nil || seconds < 0 || seconds >= maxTimestamp {
+				return Line{}, errors.New(`"timestamp" is not a number of seconds since 1970`)
+			}
+			return Line{json: slices.Clip(text), millis: int64(seconds * 1000)}, nil
+		}
+	}
+	return Line{}, errors.New(`no "timestamp"`)
+}
 
 // An arena makes many small byte slices out of few allocations.
 type arena struct{ free []byte }

@@ -32,6 +32,7 @@ func LineFiles(paths ...string) mpat.Source[Line] {
 type lineReader struct {
 	workers int
 	strict  bool // no line may be malformed
+	checked bool // the lines were checked when they were written
 }
 
 // A block holds whole lines of one file, first as text and then parsed.
@@ -52,7 +53,7 @@ func (r lineReader) source(paths ...string) mpat.Source[Line] {
 	if r.workers <= 0 {
 		r.workers = runtime.GOMAXPROCS(0)
 	}
-	blocks := mpat.Map(mpat.From(fileBlocks(paths)), parseBlock, mpat.Workers(r.workers+1))
+	blocks := mpat.Map(mpat.From(fileBlocks(paths)), r.parseBlock, mpat.Workers(r.workers+1))
 	return mpat.SourceFunc[Line](func(ctx context.Context, emit func([]Line) error) error {
 		var file fileTally
 		for batch, err := range blocks.Batches(ctx) {
@@ -144,7 +145,11 @@ func splitBlocks(content io.Reader, buffer []byte, use func(text []byte) error) 
 	return scanner.Err()
 }
 
-func parseBlock(b *block) *block {
+func (r lineReader) parseBlock(b *block) *block {
+	parse := parseLine
+	if r.checked {
+		parse = parseCheckedLine
+	}
 	var decoder jx.Decoder
 	b.lines = make([]Line, 0, bytes.Count(b.text, []byte("\n"))+1)
 	for text := range bytes.Lines(b.text) {
@@ -152,7 +157,7 @@ func parseBlock(b *block) *block {
 		if text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF"))); len(text) == 0 {
 			continue
 		}
-		line, err := parseLine(&decoder, text)
+		line, err := parse(&decoder, text)
 		if err == nil {
 			line.input = b.input
 			b.lines = append(b.lines, line)

@@ -32,7 +32,7 @@ func ReadBins(dir string, start, stop time.Time) mpat.Source[Line] {
 		if len(bins) == 0 {
 			mpat.Announce(ctx, dir+" holds no bins in the time range")
 		}
-		outside := func(l Line) bool { return l.Time().Before(start) || !stop.IsZero() && !l.Time().Before(stop) }
+		inRange := func(l Line) bool { return !l.Time().Before(start) && (stop.IsZero() || l.Time().Before(stop)) }
 
 		pending := &sorter{compare: byTime}
 		defer func() { pending.reset() }()
@@ -41,7 +41,7 @@ func ReadBins(dir string, start, stop time.Time) mpat.Source[Line] {
 			if i+1 < len(bins) {
 				next = bins[i+1].start
 			}
-			lines := mpat.From(lineReader{strict: true}.source(bin.path)).Filter(func(l Line) bool { return !outside(l) })
+			lines := mpat.From(bin.lines(0)).Filter(inRange)
 			if size := bin.sealedSize(); size != 0 && !bin.start.Add(size).After(next) && pending.isEmpty() {
 				err = eachBatch(ctx, lines, emit)
 			} else if err = pending.addAll(ctx, lines); err == nil {

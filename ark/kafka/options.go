@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -86,11 +87,15 @@ func ReadConfig(path string) (Options, error) {
 }
 
 func parseConfig(content []byte) (Options, error) {
-	file, err := ini.LoadSources(ini.LoadOptions{Insensitive: true, AllowShadows: true, AllowPythonMultilineValues: true}, content)
+	lines := dedent(strings.Split(string(content), "\n"))
+	file, err := ini.LoadSources(ini.LoadOptions{Insensitive: true, AllowShadows: true, AllowPythonMultilineValues: true}, []byte(strings.Join(lines, "\n")))
 	if err != nil {
-		// The library quotes the line, which may hold another program's password.
-		cause, _, _ := strings.Cut(err.Error(), ":")
-		return Options{}, fmt.Errorf("not an INI file of [sections] and key = value lines: %s", cause)
+		// The library quotes the line, which may hold a password, but does not number it.
+		cause, quoted, _ := strings.Cut(err.Error(), ": ")
+		if i := slices.IndexFunc(lines, func(line string) bool { return strings.TrimSpace(line) == strings.TrimSpace(quoted) }); i >= 0 {
+			cause = fmt.Sprintf("line %d: %s", i+1, cause)
+		}
+		return Options{}, fmt.Errorf("%s; the file must hold [sections] and key = value lines", cause)
 	}
 	c := config{file: file}
 	options := Options{
@@ -110,6 +115,24 @@ func parseConfig(content []byte) (Options, error) {
 	}
 	_, err = options.withDefaults()
 	return options, err
+}
+
+// dedent leaves indented only the lines that continue a value, which for Python's
+// configparser are those that stand deeper than their key.
+func dedent(lines []string) []string {
+	keyIndent := math.MaxInt
+	for i, line := range lines {
+		rest := strings.TrimSpace(line)
+		switch indent := strings.Index(line, rest); {
+		case rest == "" || rest[0] == '#' || rest[0] == ';':
+			lines[i] = ""
+		case rest[0] == '[' && strings.HasSuffix(rest, "]"):
+			lines[i], keyIndent = rest, math.MaxInt
+		case indent <= keyIndent:
+			lines[i], keyIndent = rest, indent
+		}
+	}
+	return lines
 }
 
 // A config keeps the first error of its look-ups.

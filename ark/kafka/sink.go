@@ -173,7 +173,7 @@ func (w *writer) failure() error {
 	}
 	w.close()
 	delivered := w.delivered.Load()
-	mpat.Count(w.ctx, "messages not delivered", w.sent-delivered)
+	mpat.Count(w.ctx, "messages sent but not acknowledged", w.sent-delivered)
 	return fmt.Errorf("sending to the topic %s stopped after %d messages were delivered: %w", w.options.Topic, delivered, context.Cause(w.ctx))
 }
 
