@@ -1,0 +1,162 @@
+package export
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"strconv"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/go-faster/jx"
+
+	"github.com/mpat-go/mpat"
+)
+
+type jsonLines struct {
+	out     *bufio.Writer
+	columns []field
+	line    jx.Writer
+}
+
+func (j *jsonLines) row(values []reflect.Value) error {
+	j.line.Reset()
+	if err := writeObject(&j.line, j.columns, func(i int) reflect.Value { return values[i] }); err != nil {
+		return err
+	}
+	j.line.RawStr("\n")
+	_, err := j.out.Write(j.line.Buf)
+	return err
+}
+
+func (*jsonLines) finish() error { return nil }
+
+// csv is written here because encoding/csv cannot tell NULL from an empty string.
+type csv struct {
+	out        *bufio.Writer
+	columns    []field
+	line, cell []byte
+	onFormula  func()
+}
+
+func newCSV(ctx context.Context, out *bufio.Writer, columns []field) (*csv, error) {
+	c := &csv{out: out, onFormula: func() { mpat.Count(ctx, "cells given an apostrophe, so that spreadsheets do not run them", 1) }}
+	var names []reflect.Value
+	for _, column := range columns {
+		c.columns, names = append(c.columns, field{column.name, kind{class: text}}), append(names, reflect.ValueOf(column.name))
+	}
+	err := c.row(names)
+	c.columns = columns
+	return c, err
+}
+
+func (c *csv) row(values []reflect.Value) (err error) {
+	c.line = c.line[:0]
+	for i, v := range values {
+		column := &c.columns[i]
+		if c.cell, err = column.appendText(c.cell[:0], v); err != nil {
+			return column.blame(err)
+		}
+		if column.class == text && isFormula(c.cell) {
+			c.cell = append([]byte{'\''}, c.cell...)
+			c.onFormula()
+		}
+		// Readers skip an empty line, so a lone NULL is quoted too.
+		empty := len(c.cell) == 0 && (content(v).IsValid() || len(values) == 1)
+		if empty || (column.class == other || column.class == text || column.class >= list) && bytes.ContainsAny(c.cell, "\",\r\n") {
+			c.line = append(append(append(c.line, '"'), bytes.ReplaceAll(c.cell, []byte(`"`), []byte(`""`))...), '"')
+		} else {
+			c.line = append(c.line, c.cell...)
+		}
+		c.line = append(c.line, ',')
+	}
+	c.line[len(c.line)-1] = '\n'
+	_, err = c.out.Write(c.line)
+	return err
+}
+
+func isFormula(cell []byte) bool {
+	if len(cell) < 2 || strings.IndexByte("=+-@\t\r", cell[0]) < 0 {
+		return false
+	}
+	_, err := strconv.ParseFloat(string(cell), 64)
+	return err != nil
+}
+
+func (*csv) finish() error { return nil }
+
+// pageRows is how many rows a table holds back to find its columns' widths.
+const pageRows = 1000
+
+type table struct {
+	out     *bufio.Writer
+	columns []field
+	page    [][]string
+	widths  []int
+}
+
+func newTable(out *bufio.Writer, columns []field) *table {
+	t := &table{out: out, columns: columns, widths: make([]int, len(columns)), page: make([][]string, 1)}
+	for _, c := range columns {
+		t.page[0] = append(t.page[0], printable(c.name))
+	}
+	return t
+}
+
+func (t *table) row(values []reflect.Value) error {
+	cells := make([]string, len(values))
+	for i, v := range values {
+		cell, err := t.columns[i].appendText(nil, v)
+		if err != nil && !errors.Is(err, errBinary) {
+			return t.columns[i].blame(err)
+		}
+		if cells[i] = printable(string(cell)); !content(v).IsValid() {
+			cells[i] = "NULL"
+		} else if len(values) == 1 { // such as the DDL of SHOW CREATE TABLE
+			lines := strings.Split(string(cell), "\n")
+			for n := range lines {
+				lines[n] = printable(lines[n])
+			}
+			cells[i] = strings.Join(lines, "\n")
+		}
+	}
+	if t.page = append(t.page, cells); len(t.page) < pageRows {
+		return nil
+	}
+	return t.finish()
+}
+
+func (t *table) finish() error {
+	for _, cells := range t.page {
+		for i, cell := range cells {
+			t.widths[i] = max(t.widths[i], utf8.RuneCountInString(cell))
+		}
+	}
+	for _, cells := range t.page {
+		for i, cell := range cells {
+			padding := strings.Repeat(" ", t.widths[i]-utf8.RuneCountInString(cell))
+			if t.columns[i].isNumber() {
+				cells[i] = padding + cell
+			} else if i < len(cells)-1 {
+				cells[i] = cell + padding
+			}
+		}
+		if _, err := fmt.Fprintln(t.out, strings.Join(cells, "  ")); err != nil {
+			return err
+		}
+	}
+	t.page = t.page[:0]
+	return nil
+}
+
+// printable keeps stored text from steering the terminal.
+func printable(cell string) string {
+	if utf8.ValidString(cell) && !strings.ContainsFunc(cell, unicode.IsControl) {
+		return cell
+	}
+	return strconv.Quote(cell)
+}
