@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/ripe/rib"
@@ -20,12 +21,16 @@ import (
 // second address to its last but one. Prefixes with several origins come last,
 // and serve only the first of them. Of several ASes, as in "20130_54728", the
 // first with an address to spare is used. Every monitor gets a row; those left
-// without any address are counted and announced.
+// without an address are counted and announced. A garbled AS number, such as
+// "1,103", is an error.
 func AllocateFakeIPs(ctx context.Context, monitors []Monitor, routes mpat.Source[rib.Route]) (FakeIPs, mpat.Stats, error) {
 	var fakes FakeIPs
 	stats, err := mpat.Measure(ctx, func(ctx context.Context) error {
 		var wanted []uint32
 		for _, m := range monitors {
+			if m.ASNs() == nil && strings.ContainsFunc(m.ASN, unicode.IsDigit) {
+				return fmt.Errorf("the AS number of %s is %q; write plain digits, and join several numbers with _", m.Name, m.ASN)
+			}
 			wanted = append(wanted, m.ASNs()...)
 		}
 		space, err := loadAddressSpace(ctx, routes, wanted)

@@ -41,7 +41,7 @@ func TestAllocateFakeIPs(t *testing.T) {
 		"several origins":         {"8.0.0.0/24 1_2; 9.0.0.0/8 1; 7.0.0.0/24 3_2", "1 2 3", "9.0.0.1 - 7.0.0.1"},
 		"a route for each origin": {"8.0.0.0/24 1; 8.0.0.0/24 2; 9.0.0.0/8 1; 8.0.0.0/24 3", "1 2 3", "9.0.0.1 8.0.0.1 8.0.0.2"},
 		"default route":           {"0.0.0.0/0 1", "1", "-"},
-		"spellings":               {"8.0.0.0/24 1103", "AS1103 as1103 1103.0 1.103", "8.0.0.1 8.0.0.2 8.0.0.3 -"},
+		"spellings":               {"8.0.0.0/24 1103", "AS1103 as1103 1103.0", "8.0.0.1 8.0.0.2 8.0.0.3"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			routes := rib.Files(textFile(t, strings.NewReplacer("/", " ", ";", "\n").Replace(c.routes)))
@@ -59,6 +59,13 @@ func TestAllocateFakeIPs(t *testing.T) {
 			assert.Equal(t, c.want, strings.Join(got, " "))
 			assert.Equal(t, withoutIPv4, stats.Counts["monitors without an AS number"]+stats.Counts["monitors whose AS has no usable IPv4 prefix"])
 		})
+	}
+}
+
+func TestGarbledASNumbersAreRefused(t *testing.T) {
+	for _, asn := range []string{"1,103", "1.103", "1.97288E+05", "4294967296"} {
+		_, _, err := ark.AllocateFakeIPs(t.Context(), monitorsIn(asn), mpat.Items[rib.Route]())
+		assert.ErrorContains(t, err, fmt.Sprintf("the AS number of m0-zz is %q", asn))
 	}
 }
 

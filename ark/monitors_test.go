@@ -51,6 +51,7 @@ func TestMonitorListsInEveryForm(t *testing.T) {
 		"trap 27: th header": `<table id="list-monitors">` + strings.ReplaceAll(headings, "td", "th") + monitorRows,
 		"trap 27: td header": `<table id="list-monitors">` + headings + monitorRows,
 		"CSV":                monitorCSV,
+		"CSV with CR":        strings.ReplaceAll(monitorCSV, "\n", "\r"),
 		"CSV in UTF-16":      utf16,
 		"CSV from a spreadsheet": "\uFEFFArk monitors;;;;;\r\n\r\nASN;Name;Activation;City;CC;Org\r\n" +
 			`1103; ams-nl ;2008-01-01;Amsterdam;NL;"SURF & ""Co"", Inc."` + "\r\n;;;;;\r\n20130_54728;zrh2-ch;;Zürich;CH;Two lines",

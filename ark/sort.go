@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"container/heap"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -110,7 +111,7 @@ func (s *sorter) drain(ctx context.Context, emit func([]Line) error) error {
 		var batch []Line
 		for size := 0; size < blockSize; {
 			line, err := next()
-			if err == io.EOF {
+			if errors.Is(err, io.EOF) {
 				return emit(batch)
 			}
 			if err != nil {
@@ -159,7 +160,7 @@ func (s *sorter) merge(runs []*sortedRun, newest cursor) cursor {
 		for age, next := range unread {
 			if line, err := next(); err == nil {
 				heap.Push(heads, mergeHead{line, age, next})
-			} else if err != io.EOF {
+			} else if !errors.Is(err, io.EOF) {
 				return Line{}, err
 			}
 		}
@@ -186,10 +187,10 @@ func (h *mergeHeap) take() (Line, error) {
 	first := &h.heads[0]
 	line := first.line
 	var err error
-	switch first.line, err = first.next(); err {
-	case nil:
+	switch first.line, err = first.next(); {
+	case err == nil:
 		heap.Fix(h, 0)
-	case io.EOF:
+	case errors.Is(err, io.EOF):
 		heap.Pop(h)
 	default:
 		return Line{}, err

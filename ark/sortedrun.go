@@ -42,7 +42,7 @@ func writeLines(ctx context.Context, out io.Writer, next cursor) error {
 	var record []byte
 	for ctx.Err() == nil {
 		line, err := next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err != nil {

@@ -88,7 +88,7 @@ func ReadConfig(path string) (Options, error) {
 
 func parseConfig(content []byte) (Options, error) {
 	lines := dedent(strings.Split(string(content), "\n"))
-	file, err := ini.LoadSources(ini.LoadOptions{Insensitive: true, AllowShadows: true, AllowPythonMultilineValues: true}, []byte(strings.Join(lines, "\n")))
+	file, err := ini.LoadSources(ini.LoadOptions{InsensitiveKeys: true, AllowShadows: true, AllowPythonMultilineValues: true}, []byte(strings.Join(lines, "\n")))
 	if err != nil {
 		// The library quotes the line, which may hold a password, but does not number it.
 		cause, quoted, _ := strings.Cut(err.Error(), ": ")
@@ -141,9 +141,13 @@ type config struct {
 	err  error
 }
 
-// value also finds a key in Kafka's own spelling, such as retention.ms.
+// value ignores letter case, and also knows Kafka's own spelling, such as retention.ms.
 func (c *config) value(section, name string) string {
+	names := c.file.SectionStrings()
 	for _, from := range []string{section, ini.DefaultSection} {
+		if i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, from) }); i >= 0 {
+			from = names[i]
+		}
 		for _, key := range c.file.Section(from).Keys() {
 			if strings.NewReplacer(".", "_", "-", "_").Replace(key.Name()) != name {
 				continue

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -18,8 +19,10 @@ const MaxSize = 16 << 20
 // ErrEncoding is for callers that find U+FFFD in text that they need.
 var ErrEncoding = errors.New("the text is not UTF-8; save the file as UTF-8")
 
-// ReadFile returns the content of a file as UTF-8. A byte order mark is obeyed
-// and removed, and bytes that are no text become U+FFFD.
+var lineEnd = regexp.MustCompile(`\r\n?`)
+
+// ReadFile returns the content of a file as UTF-8 with LF line ends. A byte order
+// mark is obeyed and removed, and bytes that are no text become U+FFFD.
 func ReadFile(path string) ([]byte, error) {
 	file, err := files.Open(path)
 	if err != nil {
@@ -29,5 +32,6 @@ func ReadFile(path string) ([]byte, error) {
 	if len(content) > MaxSize {
 		err = fmt.Errorf("the file is over the limit of %d MiB", MaxSize>>20)
 	}
+	content = lineEnd.ReplaceAll(content, []byte("\n"))
 	return content, files.Named(path, errors.Join(err, file.Close()))
 }

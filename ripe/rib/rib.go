@@ -15,10 +15,8 @@ import (
 	"github.com/mpat-go/mpat/internal/files"
 )
 
-const (
-	batchSize = 4096
-	maxText   = 64 << 10 // in a line of pfx2as or a string of a pickle
-)
+// maxText limits a line of pfx2as and a string of a pickle.
+const maxText = 64 << 10
 
 // A Route is a prefix and the ASes that announce it.
 type Route struct {
@@ -34,58 +32,34 @@ type Route struct {
 // Files is a source of the routes in pfx2as files and py-radix pickles, in file
 // order. A file that is malformed, cut short or without routes is an error.
 func Files(paths ...string) mpat.Source[Route] {
-	return mpat.SourceFunc[Route](func(ctx context.Context, emit func([]Route) error) error {
-		for _, path := range paths {
-			if err := readFile(ctx, path, emit); err != nil {
-				return files.Named(path, err)
-			}
-		}
-		return nil
+	return files.Source(paths, func(ctx context.Context, _ string, content io.Reader, add func(Route, int) error) error {
+		return read(ctx, content, func(route Route) error { return add(route, 0) })
 	})
 }
 
-func readFile(ctx context.Context, path string, emit func([]Route) error) error {
-	file, err := files.Open(path)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = file.Close() }() // it was only read
-	return read(ctx, file, emit)
-}
-
-func read(ctx context.Context, content io.Reader, emit func([]Route) error) error {
+func read(ctx context.Context, content io.Reader, add func(Route) error) error {
 	r := bufio.NewReaderSize(content, maxText)
 	head, err := r.Peek(1)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
 	parse := parsePfx2as
 	if len(head) == 1 && head[0] == opProto {
 		parse = parsePickle
 	}
-	var batch []Route
+	found := false
 	err = parse(r, func(route Route) error {
 		if len(route.Origins)+len(route.Set) == 0 {
 			mpat.Count(ctx, "prefixes without an origin", 1)
 			return nil
 		}
-		if len(batch) == batchSize {
-			full := batch
-			batch = make([]Route, 0, batchSize)
-			if err := emit(full); err != nil {
-				return err
-			}
-		}
-		batch = append(batch, route)
-		return nil
+		found = true
+		return add(route)
 	})
-	switch {
-	case err != nil:
-		return err
-	case len(batch) == 0:
+	if err == nil && !found {
 		return errors.New("the file holds no routes")
 	}
-	return emit(batch)
+	return err
 }
 
 // parseRoute reads origins in either format's spelling: "13335", "1_2", "1,2",

@@ -17,8 +17,8 @@ import (
 )
 
 func parse(content string) (routes []Route, err error) {
-	err = read(context.Background(), strings.NewReader(content), func(batch []Route) error {
-		routes = append(routes, batch...)
+	err = read(context.Background(), strings.NewReader(content), func(r Route) error {
+		routes = append(routes, r)
 		return nil
 	})
 	return routes, err
@@ -151,11 +151,9 @@ func FuzzRead(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, content []byte) {
-		_ = read(t.Context(), bytes.NewReader(content), func(routes []Route) error {
-			for _, r := range routes {
-				require.True(t, r.Prefix.IsValid() && r.Prefix == r.Prefix.Masked())
-				require.NotZero(t, len(r.Origins)+len(r.Set))
-			}
+		_ = read(t.Context(), bytes.NewReader(content), func(r Route) error {
+			require.True(t, r.Prefix.IsValid() && r.Prefix == r.Prefix.Masked())
+			require.NotZero(t, len(r.Origins)+len(r.Set))
 			return nil
 		})
 	})
