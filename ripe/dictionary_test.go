@@ -1,0 +1,193 @@
+package ripe_test
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/ripe"
+	"github.com/mpat-go/mpat/store"
+	"github.com/mpat-go/mpat/store/storetest"
+)
+
+var dawn = time.Date(2026, 6, 1, 8, 0, 0, 0, time.UTC)
+
+func prefix(asn uint32, network string, snapshot time.Time) ripe.Prefix {
+	return ripe.Prefix{ASN: asn, Network: netip.MustParsePrefix(network), Snapshot: snapshot, Fetched: dawn}
+}
+
+func write(t *testing.T, db *store.Store, table string, policy store.Policy, prefixes ...ripe.Prefix) {
+	t.Helper()
+	_, err := mpat.From(mpat.Items(prefixes...)).Run(t.Context(), ripe.Codec.Sink(db, store.Destination{Table: table, Policy: policy}))
+	require.NoError(t, err)
+}
+
+func dictionary(t *testing.T, db *store.Store, table string, options ripe.DictionaryOptions) *ripe.Dictionary {
+	t.Helper()
+	d, err := ripe.NewDictionary(t.Context(), db, table, options)
+	require.NoError(t, err)
+	return d
+}
+
+// lookUp gives the origins of each address, which it passes as an IPv6 column does.
+func lookUp(t *testing.T, db *store.Store, d *ripe.Dictionary, addrs ...string) []string {
+	t.Helper()
+	return storetest.Rows(t, db, "SELECT "+d.Origins("addr")+" FROM (SELECT toIPv6(arrayJoin(['"+strings.Join(addrs, "','")+"'])) AS addr)")
+}
+
+func TestDictionaryMatchesBothFamilies(t *testing.T) {
+	server := storetest.Start(t)
+	for name, dsn := range map[string]string{"native": server.DSN(), "http": server.URL()} {
+		t.Run(name, func(t *testing.T) {
+			db := storetest.Connect(t, dsn, store.Options{Database: "odd-" + name})
+			const table = "it's a.`table`?"
+			write(t, db, table, store.Fail,
+				prefix(9, "192.0.2.0/24", dawn), prefix(4200000000, "192.0.2.0/24", dawn), prefix(9, "192.0.2.0/24", dawn), prefix(2, "192.0.2.0/24", dawn),
+				prefix(3, "192.0.2.128/25", dawn), prefix(4, "2001:db8::/32", dawn), prefix(5, "::/0", dawn))
+			d := dictionary(t, db, table, ripe.DictionaryOptions{})
+			assert.Equal(t, []string{"[2,9,4200000000]", "[3]", "[]", "[4]", "[5]", "[]"},
+				lookUp(t, db, d, "192.0.2.1", "192.0.2.128", "198.51.100.1", "2001:db8::1", "2a00::1", "::"))
+			assert.Equal(t, []string{"[3] Array(UInt32)"},
+				storetest.Rows(t, db, "SELECT "+d.Origins("toIPv4('192.0.2.200')")+" AS origins, toTypeName(origins)"))
+
+			require.NoError(t, d.Drop(t.Context()))
+			_, err := db.Describe(t.Context(), d.Name())
+			assert.ErrorIs(t, err, store.ErrNoTable)
+		})
+	}
+}
+
+func TestDictionaryAgreesWithALinearScan(t *testing.T) {
+	db := storetest.Open(t)
+	random := rand.New(rand.NewPCG(1, 2))
+	addr := func(ipv4 bool) netip.Addr {
+		var raw [16]byte
+		for i := range raw {
+			raw[i] = []byte{0, 1, 128, 255}[random.IntN(4)] // few values, so that prefixes nest
+		}
+		if ipv4 {
+			return netip.AddrFrom4([4]byte(raw[:4]))
+		}
+		raw[0] |= 0x20
+		return netip.AddrFrom16(raw)
+	}
+	for _, ipv4Share := range []float64{0, 0.5, 1} {
+		var prefixes []ripe.Prefix
+		for range 300 {
+			a := addr(random.Float64() < ipv4Share)
+			prefixes = append(prefixes, ripe.Prefix{ASN: random.Uint32N(50), Network: netip.PrefixFrom(a, random.IntN(a.BitLen()+1)).Masked(), Snapshot: dawn})
+		}
+		var addrs, want []string
+		for i := range 1000 {
+			a, longest, origins := addr(i%2 == 0), -1, []uint32{}
+			for _, p := range prefixes {
+				if p.Network.Contains(a) && p.Network.Bits() > longest {
+					longest, origins = p.Network.Bits(), nil
+				}
+				if p.Network.Contains(a) && p.Network.Bits() == longest {
+					origins = append(origins, p.ASN)
+				}
+			}
+			slices.Sort(origins)
+			addrs, want = append(addrs, a.String()), append(want, strings.ReplaceAll(fmt.Sprint(slices.Compact(origins)), " ", ","))
+		}
+		write(t, db, "prefixes", store.Replace, prefixes...)
+		assert.Equal(t, want, lookUp(t, db, dictionary(t, db, "prefixes", ripe.DictionaryOptions{}), addrs...))
+	}
+}
+
+func TestDictionaryNeverMixesSnapshots(t *testing.T) {
+	db := storetest.Open(t)
+	day := dawn.Add(8 * time.Hour)
+	write(t, db, "prefixes", store.Fail, prefix(1, "192.0.2.0/24", dawn), prefix(1, "2001:db8::/32", dawn), prefix(2, "192.0.2.0/24", day))
+
+	_, err := ripe.NewDictionary(t.Context(), db, "prefixes", ripe.DictionaryOptions{})
+	require.ErrorContains(t, err, "choose one of 2026-06-01T16:00:00Z (IPv4), 2026-06-01T08:00:00Z")
+	_, err = ripe.NewDictionary(t.Context(), db, "prefixes", ripe.DictionaryOptions{Snapshot: dawn.Add(time.Hour)})
+	require.ErrorContains(t, err, "no snapshot of 2026-06-01T09:00:00Z")
+
+	first := dictionary(t, db, "prefixes", ripe.DictionaryOptions{Snapshot: dawn})
+	assert.Equal(t, []string{"[1]", "[1]"}, lookUp(t, db, first, "192.0.2.1", "2001:db8::1"))
+	second := dictionary(t, db, "prefixes", ripe.DictionaryOptions{Snapshot: day})
+	assert.Equal(t, []string{"[2]", "[]"}, lookUp(t, db, second, "192.0.2.1", "2001:db8::1"))
+	assert.ErrorContains(t, db.Conn().Exec(t.Context(), "SELECT "+first.Origins("'192.0.2.1'")), "make it again", "the second took its name")
+}
+
+func TestDictionaryPairsFilesOfEachFamily(t *testing.T) {
+	db := storetest.Open(t)
+	earlier := dawn.Add(-10 * time.Hour)
+	write(t, db, "prefixes", store.Fail, prefix(4, "192.0.2.0/24", dawn), prefix(6, "2001:db8::/32", earlier))
+	d := dictionary(t, db, "prefixes", ripe.DictionaryOptions{})
+	assert.Equal(t, []string{"[4]", "[6]"}, lookUp(t, db, d, "192.0.2.1", "2001:db8::1"))
+	ipv4, ipv6 := d.Snapshots()
+	assert.Equal(t, []time.Time{dawn, earlier}, []time.Time{ipv4, ipv6})
+
+	write(t, db, "prefixes", store.Append, prefix(40, "192.0.2.0/24", dawn.AddDate(0, 0, 1)), prefix(60, "2001:db8::/32", earlier.AddDate(0, 0, 1)))
+	assert.Equal(t, []string{"[4]", "[6]"}, lookUp(t, db, d, "192.0.2.1", "2001:db8::1"), "other snapshots do not disturb it")
+	d = dictionary(t, db, "prefixes", ripe.DictionaryOptions{Snapshot: dawn.AddDate(0, 0, 1)})
+	assert.Equal(t, []string{"[40]", "[60]"}, lookUp(t, db, d, "192.0.2.1", "2001:db8::1"))
+
+	write(t, db, "apart", store.Fail, prefix(4, "192.0.2.0/24", dawn), prefix(6, "2001:db8::/32", dawn.AddDate(0, 1, 0)))
+	_, err := ripe.NewDictionary(t.Context(), db, "apart", ripe.DictionaryOptions{})
+	assert.ErrorContains(t, err, "several snapshots")
+}
+
+func TestDictionaryIsNeverStale(t *testing.T) {
+	server := storetest.Start(t)
+	db := storetest.Connect(t, server.URL(), store.Options{})
+	write(t, db, "prefixes", store.Fail, prefix(1, "192.0.2.0/24", dawn))
+	d := dictionary(t, db, "prefixes", ripe.DictionaryOptions{})
+	for i, policy := range []store.Policy{store.Replace, store.Truncate, store.Append} {
+		asn := uint32(10 + i)
+		write(t, db, "prefixes", policy, prefix(asn, fmt.Sprint("192.0.2.0/", 24+i), dawn))
+		require.ErrorContains(t, db.Conn().Exec(t.Context(), "SELECT "+d.Origins("toIPv4(number)")+" FROM numbers(3)"), "make it again")
+		d = dictionary(t, db, "prefixes", ripe.DictionaryOptions{})
+		assert.Equal(t, []string{fmt.Sprintf("[%d]", asn)}, lookUp(t, db, d, "192.0.2.1"))
+	}
+	server.Kill()
+	server.Restart()
+	db = storetest.Connect(t, server.URL(), store.Options{})
+	assert.Equal(t, []string{"[12]"}, lookUp(t, db, d, "192.0.2.1"))
+	require.NoError(t, d.Drop(t.Context()))
+	assert.NoError(t, db.Drop(t.Context(), "prefixes"))
+}
+
+func TestDictionaryOfATableByMP(t *testing.T) {
+	db := storetest.Open(t)
+	storetest.Exec(t, db, `CREATE TABLE old (asn UInt32, network IPv6, prefix_len UInt8,
+		ip_version UInt8 MATERIALIZED if(isIPv4String(toString(network)), 4, 6), query_time DateTime, fetched_at DateTime)
+		ENGINE = MergeTree ORDER BY (asn, network, prefix_len)`,
+		`INSERT INTO old VALUES (1, '::ffff:192.0.2.0', 24, 1780300800, now()), (2, '2001:db8::', 32, 1780300800, now())`)
+	d := dictionary(t, db, "old", ripe.DictionaryOptions{})
+	assert.Equal(t, []string{"[1]", "[]", "[2]"}, lookUp(t, db, d, "192.0.2.9", "192.0.3.9", "2001:db8::9"))
+}
+
+func TestDictionaryRefuses(t *testing.T) {
+	db := storetest.Open(t)
+	write(t, db, "prefixes", store.Fail, prefix(1, "192.0.2.0/24", dawn))
+	write(t, db, "empty", store.Fail)
+	storetest.Exec(t, db, "CREATE TABLE other (asn UInt32) ENGINE = Memory")
+	for _, c := range []struct {
+		table   string
+		options ripe.DictionaryOptions
+		want    string
+	}{
+		{"missing", ripe.DictionaryOptions{}, "no such table"},
+		{"empty", ripe.DictionaryOptions{}, "no rows"},
+		{"other", ripe.DictionaryOptions{}, "missing column network"},
+		{"prefixes", ripe.DictionaryOptions{Name: "other"}, "belongs to a table"},
+		{"prefixes", ripe.DictionaryOptions{User: "nobody"}, "must read the table as `nobody`, without a password"},
+	} {
+		_, err := ripe.NewDictionary(t.Context(), db, c.table, c.options)
+		assert.ErrorContains(t, err, c.want)
+	}
+	assert.Empty(t, storetest.Rows(t, db, "SELECT name FROM system.dictionaries WHERE database = currentDatabase()"))
+}

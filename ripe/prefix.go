@@ -1,0 +1,26 @@
+package ripe
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/mpat-go/mpat/schema"
+	"github.com/mpat-go/mpat/store"
+)
+
+// A Prefix says that an AS originated a network in a snapshot. Networks overlap,
+// and one with several origins is a Prefix for each.
+type Prefix struct {
+	ASN      uint32
+	Network  netip.Prefix
+	Snapshot time.Time // of the routing table; the column query_time
+	Fetched  time.Time // when it was fetched or loaded
+}
+
+// Codec writes and reads tables of the layout [schema.RIPEPrefixes].
+var Codec = store.NewCodec(schema.RIPEPrefixes(),
+	store.Column("asn", func(p *Prefix) *uint32 { return &p.ASN }),
+	store.Prefix("network", "prefix_len", func(p *Prefix) *netip.Prefix { return &p.Network }),
+	store.Column("query_time", func(p *Prefix) *time.Time { return &p.Snapshot }),
+	store.Column("fetched_at", func(p *Prefix) *time.Time { return &p.Fetched }),
+)
