@@ -66,7 +66,7 @@ func parseOne[T parser.Expr](sql string) (statement T, err error) {
 			depth = max(0, depth-1)
 		}
 	}
-	statements, err := parser.NewParser(sql).ParseStmts()
+	statements, err := parser.NewParser(respell(sql)).ParseStmts()
 	if err != nil {
 		return statement, err
 	}
@@ -106,7 +106,11 @@ func format(expr parser.Expr) string {
 	return parser.Format(expr)
 }
 
-var unescape = strings.NewReplacer(`\\`, `\`, "\\`", "`").Replace
+// The parser takes an escaped backquote for the end of a name, so it is given another spelling.
+var (
+	respell  = strings.NewReplacer(`\\`, `\\`, "\\`", `\x60`).Replace
+	unescape = strings.NewReplacer(`\\`, `\`, `\x60`, "`").Replace
+)
 
 // keyElements splits a sorting key, which is a tuple or a single expression.
 func keyElements(key string) []string {

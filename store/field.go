@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"net"
 	"net/netip"
 	"slices"
 	"time"
@@ -47,6 +48,7 @@ func Column[T any, V Value](name string, at func(*T) *V) Field[T] {
 		b = plain(at, func() proto.ColumnOf[string] { return new(proto.ColStr) })
 	case func(*T) *[]uint32:
 		b = plain(at, func() proto.ColumnOf[[]uint32] { return new(proto.ColUInt32).Array() })
+		b.reader = readerOf("accurateCast(%s, 'Array(UInt32)')", func(row *T, values []uint32) { *at(row) = append([]uint32(nil), values...) })
 	case func(*T) *netip.Addr:
 		b = addrBinding(func(row *T) netip.Addr { return *at(row) }, func(row *T, addr netip.Addr) { *at(row) = fromStored(addr) })
 	case func(*T) *time.Time:
@@ -148,9 +150,10 @@ func addrsBinding[T any](at func(*T) *[]netip.Addr) binding[T] {
 			}
 			return stored
 		}),
-		reader: readerOf("arrayStringConcat(arrayMap(a -> toFixedString(IPv6StringToNum(toString(a)), 16), %s))", func(row *T, packed string) {
-			for addr := range slices.Chunk([]byte(packed), 16) {
-				*at(row) = append(*at(row), fromStored(netip.AddrFrom16([16]byte(addr))))
+		reader: readerOf("CAST(%s, 'Array(IPv6)')", func(row *T, stored []net.IP) {
+			for _, ip := range stored {
+				addr, _ := netip.AddrFromSlice(ip)
+				*at(row) = append(*at(row), fromStored(addr))
 			}
 		}),
 	}
@@ -199,7 +202,7 @@ func labelsBinding[T any](at func(*T) *[]schema.MPLSLabel) binding[T] {
 			}, checkType(column, kind)
 		},
 		// The driver decodes tuples by reflection, and a string at once.
-		reader: readerOf("arrayStringConcat(arrayMap(l -> concat(reinterpretAsFixedString(toUInt32(l.1)), char(l.2, l.3, l.4)), %s))",
+		reader: readerOf("arrayStringConcat(arrayMap(l -> char(l.1, bitShiftRight(l.1, 8), bitShiftRight(l.1, 16), bitShiftRight(l.1, 24), l.2, l.3, l.4), %s))",
 			func(row *T, packed string) {
 				for l := range slices.Chunk([]byte(packed), 7) {
 					*at(row) = append(*at(row), schema.MPLSLabel{Label: binary.LittleEndian.Uint32(l), Exp: l[4], BottomOfStack: l[5], TTL: l[6]})

@@ -12,7 +12,7 @@ import (
 // ClickHouse has no locks, but it refuses a query whose id is in use. So a lock
 // is an endless query: the server ends it when it next sends a row to a client
 // that has gone, even one that was killed.
-const lockQuery = "SELECT sleep(0.05) FROM system.numbers"
+const lockQuery = "SELECT sleep(0.05) FROM numbers(1000000000000000)"
 
 // lockWait is time enough for the server to notice that a holder has gone.
 const lockWait = 1500 * time.Millisecond

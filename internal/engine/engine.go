@@ -25,6 +25,7 @@ type Config struct {
 	Native   bool   // listen for the native protocol too, on which a reset or a failed login crashes chDB
 	Password string // default random, and kept in Dir
 	XML      string // more of the server's configuration
+	UsersXML string // more accounts
 }
 
 // An Address says where a running engine is and how to get in.

@@ -37,8 +37,8 @@ const usersXML = `<clickhouse>
 		<default><password/><profile>startup</profile><networks><ip>127.0.0.1</ip><ip>::1</ip></networks></default>
 		<%[1]s>
 			<password_sha256_hex>%[2]x</password_sha256_hex><profile>default</profile><networks><ip>127.0.0.1</ip></networks>
-			<access_management>1</access_management>
 		</%[1]s>
+		%[3]s
 	</users>
 </clickhouse>`
 
@@ -57,7 +57,7 @@ func (c Config) writeFiles() error {
 	}
 	return errors.Join(
 		os.WriteFile(c.path("password"), password, 0o600),
-		os.WriteFile(c.path("users.xml"), fmt.Appendf(nil, usersXML, User, sha256.Sum256(password)), 0o600),
+		os.WriteFile(c.path("users.xml"), fmt.Appendf(nil, usersXML, User, sha256.Sum256(password), c.UsersXML), 0o600),
 		os.WriteFile(c.path("server.xml"), fmt.Appendf(nil, serverXML, html.EscapeString(c.path("users.xml")), c.XML), 0o600))
 }
 

@@ -24,11 +24,11 @@ const (
 	otherWays   = "set CHDB_LIB_PATH to a libchdb " + version + " from https://github.com/chdb-io/chdb, or MPAT_CLICKHOUSE to a ClickHouse server's DSN"
 )
 
-// A Release is an npm package that holds the library.
-type Release struct{ Package, SHA512 string }
+// A release is an npm package that holds the library.
+type release struct{ Package, SHA512 string }
 
-// Pinned has the releases whose checksum is known, by GOOS/GOARCH.
-var Pinned = map[string]Release{
+// pinned has the releases whose checksum is known, by GOOS/GOARCH.
+var pinned = map[string]release{
 	"linux/amd64": {"@chdb/lib-linux-x64-gnu", "XP97mMqnc5tZpKQywR8N7cLTsHNiTmHr30pC5mzo3jWmukjKn2IBa60c2B/gWUNcuFjOMjWoorQICCqBVj5wpw=="},
 }
 
@@ -66,7 +66,7 @@ func Install(ctx context.Context, notices io.Writer) (string, error) {
 		return path, err
 	}
 	platform := runtime.GOOS + "/" + runtime.GOARCH
-	release, ok := Pinned[platform]
+	pin, ok := pinned[platform]
 	if !ok {
 		return "", fmt.Errorf("the embedded ClickHouse cannot be installed on %s; %s", platform, otherWays)
 	}
@@ -84,14 +84,14 @@ func Install(ctx context.Context, notices io.Writer) (string, error) {
 	if _, err := Find(); err == nil {
 		return path, nil
 	}
-	fmt.Fprintf(notices, "Installing the embedded ClickHouse, once: %s@%s, a 178 MB download, into %s\n", release.Package, version, filepath.Dir(path))
-	if err := release.download(ctx, path); err != nil {
+	fmt.Fprintf(notices, "Installing the embedded ClickHouse, once: %s@%s, a 178 MB download, into %s\n", pin.Package, version, filepath.Dir(path))
+	if err := pin.download(ctx, path); err != nil {
 		return "", fmt.Errorf("installing the embedded ClickHouse: %w\nOtherwise, %s", err, otherWays)
 	}
 	return path, nil
 }
 
-func (r Release) download(ctx context.Context, path string) error {
+func (r release) download(ctx context.Context, path string) error {
 	work := path + ".download" // one name, so that a killed download leaves nothing for good
 	if err := errors.Join(os.RemoveAll(work), os.Mkdir(work, 0o755)); err != nil {
 		return err

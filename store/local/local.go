@@ -29,7 +29,7 @@ import (
 	"github.com/mpat-go/mpat/store"
 )
 
-// Temporary, in place of a directory, asks for a new one that Close removes.
+// Temporary stands for a new directory that Close removes.
 const Temporary = ":temporary:"
 
 // ErrNotInstalled means that [Install] has not been called, and CHDB_LIB_PATH is not set.

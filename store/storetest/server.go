@@ -15,8 +15,11 @@ import (
 	"github.com/mpat-go/mpat/internal/relay"
 )
 
-// Cluster is the name under which the servers of [StartCluster] know each other.
-const Cluster = "test"
+// The names under which the servers of [StartCluster] know each other.
+const (
+	Cluster  = "test"          // each is a shard
+	Replicas = "test_replicas" // all are replicas of one shard
+)
 
 // A Server is an engine that a test can kill, restart and cut off. It keeps its
 // addresses and its data. Its methods may be called from any goroutine.
@@ -44,7 +47,7 @@ func StartCluster(tb testing.TB, shards int) []*Server {
 	library, err := engine.Install(tb.Context(), os.Stderr)
 	check(tb, err)
 	servers, password := make([]*Server, shards), rand.Text()
-	var members strings.Builder
+	members := make([]string, shards)
 	for i := range servers {
 		s := &Server{tb: tb}
 		s.native, err = relay.Listen()
@@ -52,14 +55,15 @@ func StartCluster(tb testing.TB, shards int) []*Server {
 		s.http, err = relay.Listen()
 		check(tb, err)
 		s.public = engine.Address{TCPPort: s.native.Port(), HTTPPort: s.http.Port(), Password: password}
-		fmt.Fprintf(&members, "<shard><replica><host>127.0.0.1</host><port>%d</port><user>%s</user><password>%s</password></replica></shard>",
+		members[i] = fmt.Sprintf("<replica><host>127.0.0.1</host><port>%d</port><user>%s</user><password>%s</password></replica>",
 			s.public.TCPPort, engine.User, password)
 		servers[i] = s
 	}
 	for _, s := range servers {
 		s.handle, err = engine.Join(tb.Context(), engine.Config{
 			Dir: tb.TempDir(), Library: library, Native: true, Password: password,
-			XML: fmt.Sprintf("<remote_servers><%s>%s</%[1]s></remote_servers>", Cluster, &members),
+			XML: fmt.Sprintf("<remote_servers><%[1]s><shard>%[2]s</shard></%[1]s><%[3]s><shard>%[4]s</shard></%[3]s></remote_servers>",
+				Cluster, strings.Join(members, "</shard><shard>"), Replicas, strings.Join(members, "")),
 		})
 		check(tb, err)
 		tb.Cleanup(func() { check(tb, errors.Join(s.native.Close(), s.http.Close(), s.handle.Close())) })

@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/store"
+)
+
+func TestExitCodes(t *testing.T) {
+	for line, want := range map[string]struct {
+		code int
+		says string
+	}{
+		"a b --policy REPLACE": {0, "a b replace"},
+		"--help":               {0, "--policy policy"},
+		"a":                    {2, "missing OUT"},
+		"a b c d":              {2, `unexpected argument "d"`},
+		"a b --policy drop":    {2, `"drop" is not one of fail, append, truncate, replace`},
+		"a b --ewma-alpha 0":   {2, "--ewma-alpha is 0"},
+		"a b --nope":           {2, "unknown flag"},
+		"a b fail":             {1, "tool: it failed"},
+	} {
+		var out strings.Builder
+		program := New("tool", "IN OUT [MORE]", "Does things.")
+		program.SmoothingFlag()
+		database := program.WriteFlags(store.Fail)
+		code := program.execute(t.Context(), strings.Fields(line), &out, &out, func(_ context.Context, args []string) error {
+			if len(args) == 3 {
+				return errors.New("it failed")
+			}
+			out.WriteString(strings.Join(args, " ") + " " + database.Destination("t").Policy.String())
+			return nil
+		})
+		assert.Equal(t, want.code, code, line)
+		assert.Contains(t, out.String(), want.says, line)
+	}
+}
+
+func TestProgressIsLinesOrABar(t *testing.T) {
+	show := func(terminal bool) string {
+		var out strings.Builder
+		d := &display{out: &out, terminal: terminal}
+		end := time.Date(2026, 6, 1, 12, 30, 0, 0, time.UTC)
+		d.show(mpat.Progress{Note: "2 tables"})
+		for second := range int64(8) {
+			d.show(mpat.Progress{Stats: mpat.Stats{Read: 10 * second, Elapsed: time.Duration(second) * time.Second}, Total: 100, Rate: 10, End: end})
+		}
+		d.show(mpat.Progress{Stats: mpat.Stats{Read: 100, Written: 99, Elapsed: 10 * time.Second}, Done: true})
+		return out.String()
+	}
+	assert.Equal(t, "2 tables\n50 of 100, 10/s, ends 12:30:00\n100 read, 99 written in 10s\n", show(false))
+	assert.Regexp(t, `\r +69% \|█+ +\| +70 of 100, 10/s, ends 12:30:00`, show(true))
+}
