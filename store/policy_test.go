@@ -222,7 +222,7 @@ func TestAUserWithRightsOnOneDatabaseCanWrite(t *testing.T) {
 	library, err := engine.Install(t.Context(), os.Stderr)
 	require.NoError(t, err)
 	server, err := engine.Join(t.Context(), engine.Config{Dir: t.TempDir(), Library: library, UsersXML: `<plain><password>x</password>
-		<grants><query>GRANT SELECT, INSERT, ALTER, CREATE TABLE, DROP TABLE ON theirs.*</query><query>GRANT TABLE ENGINE ON MergeTree</query></grants></plain>`})
+		<grants><query>GRANT SELECT, INSERT, ALTER, CREATE TABLE, DROP TABLE ON theirs.*</query><query>GRANT TABLE ENGINE ON *</query></grants></plain>`})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, server.Close()) })
 	address, err := server.Address(t.Context())
