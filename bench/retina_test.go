@@ -1,0 +1,105 @@
+package bench
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/internal/testenv"
+	"github.com/mpat-go/mpat/retina"
+	"github.com/mpat-go/mpat/store"
+	"github.com/mpat-go/mpat/store/local"
+	"github.com/mpat-go/mpat/store/storetest"
+)
+
+// A retinaRig is a generated stream on loopback, an engine and the program.
+type retinaRig struct {
+	lines   int
+	url     string // add /N for the lines N times over
+	dsn     string
+	db      *store.Store
+	program string
+}
+
+func newRetinaRig(b *testing.B) retinaRig {
+	r := retinaRig{lines: scaled(1_000_000), program: testenv.Build(b, "fetch-retina-fies")}
+	stream, err := exec.Command(baseline(b, "make-retina"), strconv.Itoa(r.lines), strconv.Itoa(*seed)).Output()
+	require.NoError(b, err)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		times, _ := strconv.Atoi(filepath.Base(request.URL.Path))
+		w.Header().Set("Content-Type", "application/x-ndjson")
+		for range times {
+			_, _ = w.Write(stream) // the count of rows shows a failure
+		}
+	}))
+	b.Cleanup(server.Close)
+
+	require.NoError(b, local.Install(b.Context(), os.Stderr))
+	engine, err := local.Start(b.Context(), b.TempDir())
+	require.NoError(b, err)
+	b.Cleanup(func() { require.NoError(b, engine.Close()) })
+	r.url, r.dsn = server.URL, engine.DSN()
+	r.db = storetest.Connect(b, r.dsn, store.Options{Database: "bench"})
+	b.Setenv("MPAT_CLICKHOUSE", r.dsn)
+	return r
+}
+
+// check counts the rows and drops the table, so that its merges do not slow the next run.
+func (r retinaRig) check(b *testing.B, times int) {
+	require.Equal(b, []string{strconv.Itoa(times * r.lines)}, storetest.Rows(b, r.db, "SELECT count() FROM fies"))
+	storetest.Exec(b, r.db, "DROP TABLE fies SYNC")
+}
+
+func (r retinaRig) fetch(b *testing.B, times int) outcome {
+	result := run(b, r.program, "fies", "--database", "bench", "--endpoint", fmt.Sprint(r.url, "/", times))
+	r.check(b, times)
+	return result
+}
+
+// BenchmarkRetina loads a million lines with the baseline, the program and the package.
+func BenchmarkRetina(b *testing.B) {
+	plain := filepath.Join(b.TempDir(), "retina-baseline")
+	build := exec.Command("go", "build", "-o", plain, baseline(b, "retina-baseline.go"))
+	build.Dir = testenv.Root()
+	out, err := build.CombinedOutput()
+	require.NoError(b, err, "%s", out)
+	r := newRetinaRig(b)
+	client, err := retina.NewClient(retina.Options{Endpoint: r.url + "/1"})
+	require.NoError(b, err)
+
+	for b.Loop() {
+		base := run(b, plain, r.dsn, r.url+"/1", "bench.fies")
+		r.check(b, 1)
+		program := r.fetch(b, 1)
+		stats, err := client.FIEs().Run(b.Context(), fie.Codec.Stream(r.db, store.Destination{Table: "fies"}))
+		require.NoError(b, err)
+		r.check(b, 1)
+
+		b.ReportMetric(base.elapsed.Seconds(), "baseline-s")
+		b.ReportMetric(program.elapsed.Seconds(), "program-s")
+		b.ReportMetric(base.elapsed.Seconds()/program.elapsed.Seconds(), "program-x")
+		b.ReportMetric(base.elapsed.Seconds()/stats.Elapsed.Seconds(), "package-x")
+		b.ReportMetric(program.peakMB, "program-MB")
+	}
+}
+
+// BenchmarkRetinaGrowth runs the program on one, three and ten million lines,
+// which come faster than the engine takes them.
+func BenchmarkRetinaGrowth(b *testing.B) {
+	r := newRetinaRig(b)
+	for b.Loop() {
+		for _, times := range []int{1, 3, 10} {
+			result := r.fetch(b, times)
+			b.ReportMetric(result.elapsed.Seconds(), fmt.Sprintf("%02dx-s", times))
+			b.ReportMetric(result.peakMB, fmt.Sprintf("%02dx-MB", times))
+		}
+	}
+}

@@ -1,0 +1,51 @@
+// Fetch-retina-fies stores Retina's live stream of forwarding info elements.
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/mpat-go/mpat/examples/cli"
+	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/retina"
+	"github.com/mpat-go/mpat/store"
+)
+
+func main() {
+	var options retina.Options
+	program := cli.New("fetch-retina-fies", "DEST", "Store Retina's live FIEs in the table DEST, which can be queried meanwhile.\n"+
+		"Ctrl-C, SIGTERM and --timeout store all that was received, and exit 0.")
+	timeout := program.Duration("timeout", 0, "stop after this long, such as 90s or 24h; 0 reads to the end of the stream")
+	program.StringVar(&options.Endpoint, "endpoint", retina.DefaultEndpoint, "the stream's `URL`")
+	program.BoolVar(&options.Follow, "follow", false, "reconnect after a clean end of the stream too")
+	program.IntVar(&options.BatchSize, "batch-size", retina.DefaultBatchSize, "FIEs that start an insert without waiting a second")
+	program.IntVar(&options.Buffer, "buffer", retina.DefaultBuffer, "FIEs that may wait for the database")
+	program.DurationVar(&options.IdleTimeout, "idle-timeout", retina.DefaultIdleTimeout, "reconnect after this much silence")
+	database := program.WriteFlags(store.Fail)
+
+	program.Main(func(ctx context.Context, args []string) error {
+		if *timeout < 0 || options.BatchSize <= 0 || options.Buffer <= 0 || options.IdleTimeout <= 0 || options.Endpoint == "" {
+			return cli.Usagef("--batch-size, --buffer and --idle-timeout must be positive, --timeout not negative, and --endpoint not empty")
+		}
+		client, err := retina.NewClient(options)
+		if err != nil {
+			return cli.Usagef("%w", err)
+		}
+		dest := database.Destination(args[0])
+		dest.Origin.Source = client.String()
+		return database.Use(ctx, func(db *store.Store) error {
+			// A signal or the timeout stops the stream, and the run goes on to store what it holds.
+			listening, stop := context.WithCancel(ctx)
+			defer stop()
+			if *timeout > 0 {
+				time.AfterFunc(*timeout, stop)
+			}
+			stats, err := client.FIEs().StopOn(listening.Done()).Run(context.WithoutCancel(ctx), fie.Codec.Stream(db, dest))
+			if err == nil {
+				fmt.Printf("%d FIEs written to %s\n", stats.Written, dest.Table)
+			}
+			return err
+		})
+	})
+}

@@ -1,0 +1,138 @@
+package retina
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"mime"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/internal/web"
+)
+
+// maxRefusals is how often an endpoint that has streamed may refuse or answer with
+// something else, as a proxy does while the server behind it is replaced.
+const maxRefusals = 10
+
+var errEnded = errors.New("the stream ended")
+
+// A capture is one run, over any number of connections.
+type capture struct {
+	*Client
+	emit      func([]fie.FIE) error
+	decoder   decoder
+	next      uint64 // the sequence number after the last FIE's; 0 before the first
+	refusals  int    // since the last FIE
+	announced map[string]time.Time
+}
+
+func (c *capture) run(ctx context.Context) error {
+	retry := web.Retry{Attempts: cmp.Or(c.options.Attempts, -1), Delay: c.options.RetryDelay, Notify: func(err error, wait time.Duration) {
+		mpat.Count(ctx, "reconnects", 1)
+		mpat.Announce(ctx, fmt.Sprintf("Retina: %v; reconnecting in %v", err, wait.Round(time.Millisecond)))
+	}}
+	// A connection that delivered, or was only quiet, ends one series of attempts,
+	// and its error begins the next, so that the delay starts small again.
+	var lost, fatal error
+	attempt := func() error {
+		if err := lost; err != nil {
+			lost = nil
+			return err
+		}
+		before := c.next
+		err := c.connect(ctx)
+		if c.next > before {
+			c.refusals = 0
+		}
+		switch {
+		case errors.Is(err, errEnded) && !c.options.Follow:
+		case c.isFatal(err):
+			fatal = err
+		case c.next > before || errors.Is(err, web.ErrIdle):
+			lost = err
+		case web.IsPermanent(err):
+			return errors.New(err.Error()) // so that it is tried again
+		default:
+			return err
+		}
+		return nil
+	}
+	for {
+		if err := cmp.Or(retry.Do(ctx, attempt), fatal); err != nil || lost == nil {
+			return err
+		}
+	}
+}
+
+// Errors that are told apart by where they came from.
+type (
+	emitError        struct{ error }
+	unreachableError struct{ error }
+)
+
+func (e emitError) Unwrap() error        { return e.error }
+func (e unreachableError) Unwrap() error { return e.error }
+
+func (c *capture) isFatal(err error) bool {
+	switch {
+	case errors.As(err, new(emitError)):
+		return true
+	case errors.As(err, new(unreachableError)):
+		return c.next == 0
+	case errors.Is(err, ErrNotStream) || web.IsPermanent(err):
+		c.refusals++
+		return c.next == 0 || c.refusals == maxRefusals
+	}
+	return false
+}
+
+// connect reads one connection to its end, which is always an error.
+func (c *capture) connect(ctx context.Context) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.endpoint.String(), nil)
+	if err != nil {
+		return unreachableError{err}
+	}
+	response, err := web.Send(c.options.HTTPClient, request, c.options.IdleTimeout)
+	if err != nil {
+		if ctx.Err() == nil && !wasConnected(err) {
+			return unreachableError{err}
+		}
+		return err
+	}
+	defer func() { _ = response.Body.Close() }() // it was only read
+	if err := web.Check(response); err != nil {
+		return err
+	}
+	if kind, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type")); kind == "text/html" || kind == "text/event-stream" {
+		return fmt.Errorf("%s: %w, but %s", c, ErrNotStream, kind)
+	}
+	return (&connection{capture: c, base: c.next}).read(ctx, response)
+}
+
+// wasConnected tells a request that was cut or left waiting from one that found no HTTP server.
+func wasConnected(err error) bool {
+	if op, ok := errors.AsType[*net.OpError](err); ok {
+		return op.Op == "read" || op.Op == "write"
+	}
+	return errors.Is(err, web.ErrIdle) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+}
+
+// incident counts something that may happen thousands of times a second, and
+// announces it once in ten seconds at most.
+func (c *capture) incident(ctx context.Context, what string, note func() string) {
+	mpat.Count(ctx, what, 1)
+	if time.Since(c.announced[what]) < 10*time.Second {
+		return
+	}
+	if c.announced == nil {
+		c.announced = map[string]time.Time{}
+	}
+	c.announced[what] = time.Now()
+	mpat.Announce(ctx, "Retina: "+note())
+}

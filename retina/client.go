@@ -1,0 +1,84 @@
+package retina
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/internal/web"
+)
+
+// The defaults of [Options].
+const (
+	DefaultEndpoint    = "http://iprl.dioptra.io/api/v1/stream"
+	DefaultBatchSize   = 1000
+	DefaultBuffer      = 500_000 // 40 seconds of the stream at its full rate
+	DefaultIdleTimeout = time.Minute
+)
+
+// maxWait is how long an FIE waits for its batch to fill.
+const maxWait = time.Second
+
+// ErrNotStream means that the endpoint answered with something other than FIEs.
+var ErrNotStream = errors.New("the answer is no Retina stream")
+
+// Options configures a [Client]. The zero value works.
+type Options struct {
+	Endpoint    string        // the stream's URL, default DefaultEndpoint
+	HTTPClient  *http.Client  // default http.DefaultClient; it must have no Timeout, which would cut a healthy stream
+	Follow      bool          // reconnect after a clean end of the body too
+	BatchSize   int           // FIEs that make a batch without waiting a second, default DefaultBatchSize
+	Buffer      int           // FIEs that may wait for the sink before reading pauses, default DefaultBuffer; at least BatchSize
+	IdleTimeout time.Duration // silence after which a connection is given up, default DefaultIdleTimeout
+	Attempts    int           // connections that may fail in a row, default no limit; 1 turns reconnecting off
+	RetryDelay  time.Duration // before a reconnect, default 250 ms; it doubles up to 30 s while they fail
+}
+
+// A Client reads one endpoint. It is safe for concurrent use; each run has its own connection.
+type Client struct {
+	options  Options
+	endpoint *url.URL
+}
+
+// NewClient checks the options. It does not connect.
+func NewClient(options Options) (*Client, error) {
+	endpoint, err := web.ParseEndpoint(cmp.Or(options.Endpoint, DefaultEndpoint))
+	switch {
+	case err != nil:
+		return nil, err
+	case min(options.BatchSize, options.Buffer, options.Attempts) < 0 || min(options.IdleTimeout, options.RetryDelay) < 0:
+		return nil, errors.New("the batch size, buffer, attempts, idle timeout and retry delay must not be negative")
+	case options.HTTPClient != nil && options.HTTPClient.Timeout != 0:
+		return nil, errors.New("the HTTP client has a timeout, which would cut the stream; use IdleTimeout or StopOn")
+	}
+	options.BatchSize = cmp.Or(options.BatchSize, DefaultBatchSize)
+	options.Buffer = cmp.Or(options.Buffer, DefaultBuffer)
+	options.IdleTimeout = cmp.Or(options.IdleTimeout, DefaultIdleTimeout)
+	options.RetryDelay = cmp.Or(options.RetryDelay, 250*time.Millisecond)
+	return &Client{options: options, endpoint: endpoint}, nil
+}
+
+// String is the endpoint without any credentials.
+func (c *Client) String() string { return web.Redact(c.endpoint) }
+
+// FIEs is the stream, as a pipeline that is also a source. A batch leaves when it
+// has BatchSize FIEs or is a second old, and holds all that arrived while the
+// later stages were busy.
+//
+// Sequence numbers are the server's, except that each connection continues above
+// the one before, so they rise throughout and keep their gaps.
+//
+// An endpoint that cannot be reached, refuses the request or is no stream
+// ([ErrNotStream]) fails at once. After the first FIE, an unreachable one is tried
+// without end, and the other two faults ten times.
+func (c *Client) FIEs() mpat.Pipeline[fie.FIE] {
+	source := mpat.SourceFunc[fie.FIE](func(ctx context.Context, emit func([]fie.FIE) error) error {
+		return (&capture{Client: c, emit: emit}).run(ctx)
+	})
+	return mpat.From(source).Gather(c.options.BatchSize, maxWait, c.options.Buffer)
+}

@@ -1,0 +1,147 @@
+package retina
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+
+	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/fie"
+)
+
+const (
+	maxLine   = 64 << 10 // bytes; a real line has about 530
+	readSize  = 256 << 10
+	shortLine = 100 // bytes; no FIE is shorter
+
+	// A body that begins with this much of anything but FIEs is no stream.
+	maxForeignLines = 1000
+	maxForeignBytes = 64 << 20
+)
+
+var errLongLine = fmt.Errorf("it is over the limit of %d KiB", maxLine>>10)
+
+// A connection turns one response into FIEs.
+type connection struct {
+	*capture
+	base      uint64 // is added to the server's sequence numbers
+	batch     []fie.FIE
+	lines     int
+	bytes     int
+	delivered bool
+	firstBad  error
+	skipping  bool // the rest of a line that is too long
+}
+
+// read emits what each read of the body brings, so nothing is held back when the next one blocks.
+func (c *connection) read(ctx context.Context, response *http.Response) error {
+	buffer := make([]byte, 0, readSize)
+	for {
+		n, err := response.Body.Read(buffer[len(buffer):cap(buffer)])
+		c.bytes += n
+		rest := c.takeLines(ctx, buffer[:len(buffer)+n])
+		buffer = buffer[:copy(buffer[:len(rest)], rest)]
+		if err != nil {
+			err = c.finish(ctx, response, buffer, err)
+		}
+		if len(c.batch) > 0 {
+			if err := c.emit(c.batch); err != nil {
+				return emitError{err}
+			}
+			c.batch = nil
+		}
+		if !c.delivered && c.firstBad != nil && (c.lines >= maxForeignLines || c.bytes > maxForeignBytes || errors.Is(err, errEnded) || ctx.Err() != nil) {
+			return fmt.Errorf("%s: %w: %w", c, ErrNotStream, c.firstBad)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// takeLines takes every whole line, and returns what follows the last.
+func (c *connection) takeLines(ctx context.Context, data []byte) []byte {
+	c.batch = make([]fie.FIE, 0, min(bytes.Count(data, []byte{'\n'}), len(data)/shortLine))
+	for {
+		line, rest, whole := bytes.Cut(data, []byte{'\n'})
+		switch {
+		case c.skipping:
+		case len(line) > maxLine:
+			c.lines++
+			c.reject(ctx, line, errLongLine)
+		case !whole:
+			return line
+		default:
+			c.take(ctx, line)
+		}
+		if c.skipping = !whole; c.skipping {
+			return nil
+		}
+		data = rest
+	}
+}
+
+// finish deals with a last line that has no line feed, and says how the body ended.
+func (c *connection) finish(ctx context.Context, response *http.Response, last []byte, err error) error {
+	if errors.Is(err, io.EOF) {
+		// Where closing the connection is all that ends the body, only half a line betrays a cut.
+		framed := response.ContentLength >= 0 || len(response.TransferEncoding) > 0 || response.ProtoMajor > 1
+		if framed || !bytes.HasPrefix(last, []byte("{")) || c.decoder.decode(last, new(fie.FIE)) == nil {
+			c.take(ctx, last)
+			return errEnded
+		}
+		err = io.ErrUnexpectedEOF
+	}
+	if len(last) > 0 && ctx.Err() == nil {
+		mpat.Count(ctx, "cut lines", 1)
+	}
+	return fmt.Errorf("reading %s: %w", c, err)
+}
+
+func (c *connection) take(ctx context.Context, line []byte) {
+	if line = bytes.TrimSpace(line); len(line) == 0 {
+		return
+	}
+	c.lines++
+	c.batch = append(c.batch, fie.FIE{})
+	f := &c.batch[len(c.batch)-1]
+	if err := c.decoder.decode(line, f); err != nil {
+		c.batch = c.batch[:len(c.batch)-1]
+		c.reject(ctx, line, err)
+		return
+	}
+	for _, hop := range []*fie.Hop{&f.Near, &f.Far} {
+		if hop.RTT < 0 {
+			*hop = fie.NewHop(hop.TTL, hop.Addr, hop.Received, 0)
+			mpat.Count(ctx, "negative round-trip times stored as 0", 1)
+		}
+	}
+	f.SequenceNumber = c.renumber(ctx, f.SequenceNumber)
+	c.delivered = true
+}
+
+func (c *connection) reject(ctx context.Context, line []byte, cause error) {
+	describe := func() error { return fmt.Errorf("line %d: %w: %.80q", c.lines, cause, line) }
+	if c.firstBad == nil {
+		c.firstBad = describe()
+	}
+	c.incident(ctx, "malformed lines", func() string { return "skipping " + describe().Error() })
+}
+
+// renumber turns the server's number into the run's, and counts what is missing before it.
+func (c *connection) renumber(ctx context.Context, number uint64) uint64 {
+	// The base may have wrapped round; the difference is right all the same.
+	switch step := int64(c.base + number - c.next); {
+	case step > 0:
+		mpat.Count(ctx, "FIEs missing in gaps", step)
+		c.incident(ctx, "gaps in the sequence", func() string { return fmt.Sprintf("%d FIEs are missing before line %d", step, c.lines) })
+	case step < 0:
+		c.base = c.next - number
+		c.incident(ctx, "steps back in the sequence", func() string { return fmt.Sprintf("the sequence steps back at line %d", c.lines) })
+	}
+	c.next = c.base + number + 1
+	return c.next - 1
+}

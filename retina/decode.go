@@ -1,0 +1,113 @@
+package retina
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"net/netip"
+	"time"
+
+	"github.com/mpat-go/mpat/fie"
+)
+
+const (
+	maxAgentName = 255     // bytes
+	maxAgents    = 1024    // whose names are kept for reuse
+	maxSequence  = 1 << 48 // 700 years of the stream; a number beyond would use up a table's
+)
+
+// A message is a line as the server writes it. ip_version is left out, as the destination tells it.
+type message struct {
+	Agent struct {
+		Name string `json:"agent_id"`
+	} `json:"agent"`
+	DirectiveID uint64     `json:"probing_directive_id"`
+	Protocol    uint8      `json:"protocol"`
+	Source      netip.Addr `json:"source_address"`
+	Destination netip.Addr `json:"destination_address"`
+	Near        reply      `json:"near_info"`
+	Far         reply      `json:"far_info"`
+	Produced    time.Time  `json:"production_timestamp"`
+	Sequence    uint64     `json:"sequence_number"`
+}
+
+type reply struct {
+	TTL      uint8      `json:"probe_ttl"`
+	Addr     netip.Addr `json:"reply_address"`
+	Sent     time.Time  `json:"sent_timestamp"`
+	Received time.Time  `json:"received_timestamp"`
+}
+
+// A decoder reads lines. Its zero value works.
+type decoder struct {
+	scanner scanner
+	agents  map[string]netip.Addr // the address that each name is, if any
+}
+
+// decode tries the scanner first, and leaves every line that is spelled otherwise to encoding/json.
+func (d *decoder) decode(line []byte, f *fie.FIE) (err error) {
+	var m message
+	if !d.scanner.scan(line, &m) {
+		if m, err = unmarshal(line); err != nil {
+			return err
+		}
+	}
+	return d.convert(&m, f)
+}
+
+func unmarshal(line []byte) (message, error) {
+	m := message{Sequence: math.MaxUint64} // so that its absence shows
+	err := json.Unmarshal(line, &m)
+	return m, err
+}
+
+// convert refuses whatever a table could not hold, so that no line can fail an insert.
+func (d *decoder) convert(m *message, f *fie.FIE) error {
+	switch {
+	case !m.Destination.IsValid():
+		return errors.New("it has no destination_address")
+	case m.Sequence >= maxSequence:
+		return errors.New("its sequence_number is missing or implausible")
+	case len(m.Agent.Name) > maxAgentName:
+		return fmt.Errorf("its agent_id is over the limit of %d bytes", maxAgentName)
+	}
+	f.SequenceNumber, f.DirectiveID, f.Protocol = m.Sequence, m.DirectiveID, m.Protocol
+	f.Source, f.Destination = plain(m.Source), plain(m.Destination)
+	if f.AgentName, f.AgentID = m.Agent.Name, d.agentAddr(m.Agent.Name); !f.AgentID.IsValid() {
+		f.AgentID = f.Source
+	}
+	f.Near, f.Far, f.Produced = m.Near.hop(), m.Far.hop(), m.Produced.UTC()
+	if !storable(f.Produced) || !storable(f.Near.Sent) || !storable(f.Near.Received) || !storable(f.Far.Sent) || !storable(f.Far.Received) {
+		return errors.New("it has a time outside the years 1970 to 2106")
+	}
+	return nil
+}
+
+func (d *decoder) agentAddr(name string) netip.Addr {
+	addr, known := d.agents[name]
+	if !known {
+		if d.agents == nil || len(d.agents) == maxAgents {
+			d.agents = map[string]netip.Addr{}
+		}
+		addr, _ = netip.ParseAddr(name) // most names are none
+		addr = plain(addr)
+		d.agents[name] = addr
+	}
+	return addr
+}
+
+func (r *reply) hop() fie.Hop {
+	if !r.Addr.IsValid() || r.Addr == netip.IPv6Unspecified() {
+		return fie.Hop{}
+	}
+	var rtt time.Duration
+	if !r.Sent.IsZero() && !r.Received.IsZero() {
+		rtt = r.Received.Sub(r.Sent)
+	}
+	return fie.NewHop(r.TTL, plain(r.Addr), r.Received, rtt)
+}
+
+func plain(addr netip.Addr) netip.Addr { return addr.WithZone("").Unmap() }
+
+func storable(t time.Time) bool { return uint64(t.Unix()) <= math.MaxUint32 || t.IsZero() }

@@ -1,0 +1,19 @@
+// Package retina captures Retina's live stream of forwarding info elements:
+//
+//	client, err := retina.NewClient(retina.Options{})
+//	sink := fie.Codec.Stream(db, store.Destination{Table: "fies", Policy: store.Append})
+//	stats, err := client.FIEs().StopOn(stop).Run(ctx, sink)
+//
+// Closing stop stores all that was received and ends the run; cancelling ctx
+// abandons what is not stored yet. The table has the layout of computed FIEs.
+//
+// # What can be lost
+//
+// Retina keeps no history, and drops FIEs for a client that falls behind. So the
+// client reads on while the sink is busy, and reconnects when a connection is cut
+// or silent. What is lost all the same is in the run's counts: "gaps in the
+// sequence" and the "FIEs missing in gaps", "malformed lines", "cut lines" and
+// "reconnects". How many FIEs pass between two connections cannot be known.
+//
+// Package retinatest has a fake server.
+package retina

@@ -1,0 +1,192 @@
+package retina
+
+import (
+	"bytes"
+	"math"
+	"math/bits"
+	"net/netip"
+	"time"
+)
+
+// A scanner reads lines that are spelled exactly as the server writes them: its
+// keys in its order, no spaces, no escapes, times in UTC. That is many times as
+// fast as a JSON parser. It gives up on any other line, valid or not.
+type scanner struct {
+	rest   []byte
+	failed bool
+	names  map[string]string // so that FIEs share their agent's name
+	day    [len("2006-01-02T")]byte
+	dayAt  int64 // when that day begins; unset while day is
+}
+
+func (s *scanner) scan(line []byte, m *message) bool {
+	s.rest, s.failed = line, false
+	s.expect(`{"agent":{"agent_id":"`)
+	m.Agent.Name = s.name()
+	s.expect(`"},"probing_directive_id":`)
+	m.DirectiveID = s.number(math.MaxUint64)
+	s.expect(`,"ip_version":`)
+	s.number(math.MaxUint8)
+	s.expect(`,"protocol":`)
+	m.Protocol = uint8(s.number(math.MaxUint8))
+	if s.accept(`,"source_address":"`) {
+		m.Source = s.addr()
+		s.expect(`"`)
+	}
+	s.expect(`,"destination_address":"`)
+	m.Destination = s.addr()
+	s.expect(`"`)
+	if s.accept(`,"near_info":{"probe_ttl":`) {
+		s.reply(&m.Near)
+	}
+	if s.accept(`,"far_info":{"probe_ttl":`) {
+		s.reply(&m.Far)
+	}
+	s.expect(`,"production_timestamp":"`)
+	m.Produced = s.time()
+	s.expect(`Z","sequence_number":`)
+	m.Sequence = s.number(math.MaxUint64)
+	s.expect(`}`)
+	return !s.failed && len(s.rest) == 0
+}
+
+func (s *scanner) reply(r *reply) {
+	r.TTL = uint8(s.number(math.MaxUint8))
+	s.expect(`,"reply_address":"`)
+	r.Addr = s.addr()
+	s.expect(`","sent_timestamp":"`)
+	r.Sent = s.time()
+	s.expect(`Z","received_timestamp":"`)
+	r.Received = s.time()
+	s.expect(`Z"}`)
+}
+
+func (s *scanner) accept(text string) bool {
+	if len(s.rest) < len(text) || string(s.rest[:len(text)]) != text {
+		return false
+	}
+	s.rest = s.rest[len(text):]
+	return true
+}
+
+func (s *scanner) expect(text string) {
+	if !s.accept(text) {
+		s.failed = true
+	}
+}
+
+// text returns all up to the next quote, if it is ASCII without escapes.
+func (s *scanner) text() []byte {
+	text := s.rest[:max(0, bytes.IndexByte(s.rest, '"'))]
+	s.rest = s.rest[len(text):]
+	for _, c := range text {
+		if c < ' ' || c > '~' || c == '\\' {
+			s.failed = true
+		}
+	}
+	return text
+}
+
+func (s *scanner) name() string {
+	text := s.text()
+	name, known := s.names[string(text)]
+	if !known {
+		if s.names == nil || len(s.names) == maxAgents {
+			s.names = map[string]string{}
+		}
+		name = string(text)
+		s.names[name] = name
+	}
+	return name
+}
+
+// digits reads a decimal number and returns its length too.
+func (s *scanner) digits() (value uint64, length int) {
+	var overflow uint64
+	for _, c := range s.rest {
+		if c-'0' > 9 {
+			break
+		}
+		high, low := bits.Mul64(value, 10)
+		sum, carry := bits.Add64(low, uint64(c-'0'), 0)
+		value, overflow = sum, overflow|high|carry
+		length++
+	}
+	s.rest = s.rest[length:]
+	if length == 0 || overflow != 0 {
+		s.failed = true
+	}
+	return value, length
+}
+
+// number refuses leading zeros, as JSON and IPv4 addresses both do.
+func (s *scanner) number(most uint64) uint64 {
+	start := s.rest
+	value, length := s.digits()
+	if value > most || length > 1 && start[0] == '0' {
+		s.failed = true
+	}
+	return value
+}
+
+func (s *scanner) addr() netip.Addr {
+	if r := s.rest; len(r) > 3 && (r[1] == '.' || r[2] == '.' || r[3] == '.') {
+		var octets [4]byte
+		for i := range octets {
+			if i > 0 {
+				s.expect(".")
+			}
+			octets[i] = uint8(s.number(math.MaxUint8))
+		}
+		return netip.AddrFrom4(octets)
+	}
+	var addr netip.Addr
+	if addr.UnmarshalText(s.text()) != nil {
+		s.failed = true
+	}
+	return addr
+}
+
+// time reads a time up to its zone.
+func (s *scanner) time() time.Time {
+	const date, length = len(s.day), len("2006-01-02T15:04:05")
+	r := s.rest
+	if len(r) < length || r[date+2] != ':' || r[date+5] != ':' || !s.enterDay([date]byte(r)) {
+		s.failed = true
+		return time.Time{}
+	}
+	seconds := s.dayAt + 3600*s.pair(r[date:], 23) + 60*s.pair(r[date+3:], 59) + s.pair(r[date+6:], 59)
+	s.rest = r[length:]
+	var nanoseconds uint64
+	if s.accept(".") {
+		var places int
+		if nanoseconds, places = s.digits(); places > 9 {
+			s.failed = true
+		}
+		for ; places < 9; places++ {
+			nanoseconds *= 10
+		}
+	}
+	return time.Unix(seconds, int64(nanoseconds)).UTC()
+}
+
+// enterDay parses a date only when it differs from the last one.
+func (s *scanner) enterDay(day [len("2006-01-02T")]byte) bool {
+	if day == s.day && day[0] != 0 {
+		return true
+	}
+	start, err := time.Parse("2006-01-02T", string(day[:]))
+	if err == nil {
+		s.day, s.dayAt = day, start.Unix()
+	}
+	return err == nil
+}
+
+// pair reads two digits.
+func (s *scanner) pair(text []byte, most int64) int64 {
+	tens, ones := int64(text[0]-'0'), int64(text[1]-'0')
+	if ones > 9 || 10*tens+ones > most {
+		s.failed = true
+	}
+	return 10*tens + ones
+}
