@@ -3,6 +3,7 @@ package ark
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -20,7 +21,7 @@ type binMerge struct {
 	repeats repeatFilter
 	commits *errgroup.Group
 
-	added, binsWritten int64
+	added, binsWritten atomic.Int64 // of the bins that are committed
 }
 
 func (m *binMerge) run(ctx context.Context, lines *sorter) error {
@@ -63,13 +64,19 @@ func (m *binMerge) finishBin() {
 	if m.bin == nil {
 		return
 	}
-	if added := m.bin.lines - m.oldLines[m.start]; added == 0 {
-		m.commits.Go(m.bin.abort)
-	} else {
-		m.added, m.binsWritten = m.added+added, m.binsWritten+1
-		m.commits.Go(m.bin.commit)
-	}
+	bin, added := m.bin, m.bin.lines-m.oldLines[m.start]
 	m.bin = nil
+	m.commits.Go(func() error {
+		if added == 0 {
+			return bin.abort()
+		}
+		if err := bin.commit(); err != nil {
+			return err
+		}
+		m.added.Add(added)
+		m.binsWritten.Add(1)
+		return nil
+	})
 }
 
 // A repeatFilter keeps as many copies of a line as any one input has, the old bin

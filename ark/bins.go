@@ -66,7 +66,8 @@ func isSameFolder(a, b string) bool {
 //
 // A line that its bin holds already is counted and not added again, and neither is
 // one that another input file has too. Identical lines within one file all stay.
-// A folder with bins of another size is refused.
+// Only lines that were added count as written. A folder with bins of another size
+// is refused.
 //
 // No bin changes before the commit, and then each is replaced whole. So an abort
 // or a crash leaves every bin either old or new, and running again completes the
@@ -126,7 +127,8 @@ type binWriter struct {
 	binSink
 
 	lines    sorter
-	given    int64
+	given    int64           // lines
+	added    int64           // of those, to bins
 	oldLines map[int64]int64 // in each bin that is written to, by its start
 }
 
@@ -137,13 +139,23 @@ func (w *binWriter) Write(ctx context.Context, batch []Line) error {
 		}
 		w.oldLines[w.startOf(line.millis)] = 0
 	}
+	if err := w.lines.add(ctx, batch); err != nil {
+		return err
+	}
 	w.given += int64(len(batch))
-	return w.lines.add(ctx, batch)
+	return nil
 }
 
-func (w *binWriter) Abort(context.Context) error {
+func (w *binWriter) Abort(ctx context.Context) error {
 	w.lines.reset()
+	w.countOnlyAdded(ctx)
 	return nil
+}
+
+// countOnlyAdded corrects [mpat.Stats.Written], which has counted every line given.
+func (w *binWriter) countOnlyAdded(ctx context.Context) {
+	mpat.Advance(ctx, 0, w.added-w.given)
+	w.given = w.added
 }
 
 func (w *binWriter) Commit(ctx context.Context) (err error) {
@@ -171,12 +183,14 @@ func (w *binWriter) Commit(ctx context.Context) (err error) {
 		}
 	}
 	merge := binMerge{binSink: w.binSink, oldLines: w.oldLines}
-	if err := merge.run(ctx, &w.lines); err != nil {
+	err = merge.run(ctx, &w.lines)
+	w.added = merge.added.Load()
+	mpat.Count(ctx, "bins written", merge.binsWritten.Load())
+	if err != nil {
 		return err
 	}
-	mpat.Count(ctx, "bins written", merge.binsWritten)
-	mpat.Count(ctx, "repeated lines skipped", w.given-merge.added)
-	mpat.Advance(ctx, 0, merge.added-w.given)
+	mpat.Count(ctx, "repeated lines skipped", w.given-w.added)
+	w.countOnlyAdded(ctx)
 	return nil
 }
 

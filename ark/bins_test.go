@@ -211,8 +211,9 @@ func TestABadInputChangesNoBin(t *testing.T) {
 		"over the limit of 4 MiB":          folderOf(t, good, []string{lineAt(1, strings.Repeat("a", 4<<20))}),
 	} {
 		out := t.TempDir()
-		_, err := ark.Bin(t.Context(), in, out, ark.BinOptions{})
+		stats, err := ark.Bin(t.Context(), in, out, ark.BinOptions{})
 		assert.ErrorContains(t, err, want)
+		assert.Zero(t, stats.Written)
 		assert.Empty(t, namesIn(t, out))
 	}
 	_, err := mpat.From(mpat.Items(ark.Line{})).Run(t.Context(), ark.NewBins(t.TempDir(), ark.BinOptions{}))

@@ -1,6 +1,7 @@
 package ark
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -31,7 +32,7 @@ func writeRun(ctx context.Context, dir string, next cursor) (*sortedRun, error) 
 	_ = os.Remove(file.Name())
 	run := &sortedRun{file: file}
 	out := s2.NewWriter(file, s2.WriterBlockSize(runBlockSize))
-	if err := errors.Join(writeLines(ctx, out, next), out.Close()); err != nil {
+	if err := cmp.Or(writeLines(ctx, out, next), out.Close()); err != nil {
 		run.remove()
 		return nil, err
 	}

@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	maxBuffered = 32 << 20 // bytes waiting for the brokers, beyond which Write waits
+	maxBuffered = 16 << 20 // bytes waiting for the brokers, beyond which Write waits
 	packChunk   = 128      // lines that one goroutine packs at a time
 )
 
