@@ -1,0 +1,61 @@
+package bench
+
+import (
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/mpat-go/mpat/store"
+	"github.com/mpat-go/mpat/store/local"
+	"github.com/mpat-go/mpat/store/storetest"
+)
+
+// An engine is a ClickHouse that a benchmark shares with the programs that it runs.
+type engine struct {
+	url string
+	db  *store.Store
+}
+
+// startEngine starts one for the length of the benchmark, and points the programs at it.
+func startEngine(b *testing.B) engine {
+	b.Helper()
+	require.NoError(b, local.Install(b.Context(), os.Stderr))
+	dir := b.TempDir()
+	running, err := local.Start(b.Context(), dir)
+	require.NoError(b, err)
+	b.Cleanup(func() { require.NoError(b, running.Close()) })
+	b.Setenv("MPAT_DATA_DIR", dir)
+	b.Setenv("MPAT_CLICKHOUSE", "")
+	b.Setenv("MPAT_DATABASE", "")
+	return engine{url: running.DSN(), db: storetest.Connect(b, running.DSN(), store.Options{})}
+}
+
+// makeSource creates the baseline's Iris table, of 19.5 million rows at the usual
+// scale, and returns its number of rows.
+func (e engine) makeSource(b *testing.B, table string) int64 {
+	b.Helper()
+	e.baseline(b, "source", e.qualified(table), strconv.Itoa(scaled(220_000)), strconv.Itoa(*seed))
+	return e.count(b, table)
+}
+
+// baseline runs one of the baseline's jobs and returns its seconds.
+func (e engine) baseline(b *testing.B, job string, args ...string) float64 {
+	b.Helper()
+	printed := run(b, baseline(b, "baseline"), append([]string{e.url, job}, args...)...).stdout
+	seconds, err := strconv.ParseFloat(strings.TrimSpace(printed), 64)
+	require.NoError(b, err)
+	return seconds
+}
+
+// qualified names a table as the baseline needs it.
+func (e engine) qualified(table string) string { return e.db.Database() + "." + table }
+
+func (e engine) count(b *testing.B, table string) int64 {
+	b.Helper()
+	rows, err := strconv.ParseInt(storetest.Rows(b, e.db, "SELECT count() FROM "+table)[0], 10, 64)
+	require.NoError(b, err)
+	return rows
+}

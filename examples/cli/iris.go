@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/mpat-go/mpat/iris"
+)
+
+// QueryFlags adds --from, --to, --state and --tag. Call the result once the flags are parsed.
+func (p *Program) QueryFlags(state iris.State) func() (iris.Query, error) {
+	from := p.Time("from", time.Time{}, []string{time.RFC3339}, "measurements created from this `time`, such as 2026-06-01T00:00:00Z")
+	to := p.Time("to", time.Time{}, []string{time.RFC3339}, "and up to this `time`, which is included")
+	p.TextVar(&state, "state", state, "`state` of the measurements: created, ongoing, finished, canceled, agent_failure or any")
+	tag := p.String("tag", "", "regular `expression` that one of a measurement's tags must match")
+	return func() (iris.Query, error) {
+		query := iris.Query{}.Between(*from, *to).InState(state)
+		if *tag != "" {
+			pattern, err := regexp.Compile(*tag)
+			if err != nil {
+				return query, Usagef("--tag: %w", err)
+			}
+			query = query.Tagged(pattern)
+		}
+		if err := query.Validate(); err != nil {
+			return query, Usagef("%w", err)
+		}
+		return query, nil
+	}
+}
+
+// SelectionFlags adds the four ways to select Iris results, of which a user must
+// take exactly one. Call the result once the flags are parsed.
+func (p *Program) SelectionFlags() func() (iris.Selection, error) {
+	var id uuid.UUID
+	var day iris.Day
+	table := p.String("table", "", "`name` of one source table")
+	p.Func("measurement", "`UUID` of one measurement", func(text string) error { return id.UnmarshalText([]byte(text)) })
+	parseQuery := p.QueryFlags(iris.Finished)
+	p.TimeVar(&day.Date, "date", time.Time{}, []string{time.DateOnly}, "UTC `day` of a daily measurement, such as 2026-06-01")
+	p.Func("kind", "its `kind`: zeph or ipv6", func(text string) error { return day.Kind.UnmarshalText([]byte(text)) })
+	p.IntVar(&day.Index, "index", 0, "which of that day's, by creation time, from 0")
+	filterSource := p.Bool("filter-source", true, "with --date, keep only rows whose source address is IPv4 (zeph) or IPv6 (ipv6)")
+
+	return func() (iris.Selection, error) {
+		query, err := parseQuery()
+		if err == nil {
+			day.AllSources, err = !*filterSource, p.GetText("state", &day.State)
+		}
+		if err != nil {
+			return iris.Selection{}, err
+		}
+		return p.chooseMode([]selectionMode{
+			{iris.ByTable(*table), []string{"table"}, nil},
+			{iris.ByMeasurement(id), []string{"measurement"}, nil},
+			{iris.ByQuery(query), []string{"from", "to"}, []string{"state", "tag"}},
+			{iris.ByDay(day), []string{"date", "kind", "index"}, []string{"state"}},
+		})
+	}
+}
+
+type selectionMode struct {
+	selection          iris.Selection
+	required, optional []string
+}
+
+// chooseMode refuses a flag that the mode would ignore, since that would select more than was asked for.
+func (p *Program) chooseMode(modes []selectionMode) (iris.Selection, error) {
+	modes = slices.DeleteFunc(modes, func(m selectionMode) bool { return !slices.ContainsFunc(m.required, p.Changed) })
+	if len(modes) != 1 {
+		return iris.Selection{}, Usagef("give exactly one of: --table; --measurement; --from and --to; --date, --kind and --index")
+	}
+	mode := modes[0]
+	for _, name := range mode.required {
+		if !p.Changed(name) {
+			return iris.Selection{}, Usagef("--%s is missing: --%s go together", name, strings.Join(mode.required, ", --"))
+		}
+	}
+	for _, name := range []string{"state", "tag"} {
+		if p.Changed(name) && !slices.Contains(mode.optional, name) {
+			return iris.Selection{}, Usagef("--%s does not go with --%s", name, mode.required[0])
+		}
+	}
+	if err := mode.selection.Validate(); err != nil {
+		return iris.Selection{}, Usagef("%w", err)
+	}
+	return mode.selection, nil
+}

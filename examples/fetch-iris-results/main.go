@@ -1,0 +1,45 @@
+// Fetch-iris-results copies traceroute replies from Iris into a table.
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/mpat-go/mpat/examples/cli"
+	"github.com/mpat-go/mpat/iris"
+	"github.com/mpat-go/mpat/store"
+)
+
+func main() {
+	var options iris.FetchOptions
+	program := cli.New("fetch-iris-results", "DEST", "Copy replies from Iris into the table DEST, as the account in IRIS_USERNAME and IRIS_PASSWORD.\n"+
+		"Select them in one way: --table; --measurement; --from and --to; or --date, --kind and --index.")
+	parseSelection := program.SelectionFlags()
+	lite := program.Bool("lite", true, "only the columns that FIEs need; --lite=false takes all")
+	program.IntVar(&options.ChunkSize, "chunk-size", iris.DefaultChunkSize, "rows a request")
+	program.IntVar(&options.Workers, "workers", iris.DefaultWorkers, "requests at once")
+	program.SmoothingFlag()
+	database := program.WriteFlags(store.Fail)
+
+	program.Main(func(ctx context.Context, args []string) error {
+		selection, err := parseSelection()
+		if err != nil {
+			return err
+		}
+		if options.ChunkSize <= 0 || options.Workers <= 0 {
+			return cli.Usagef("--chunk-size and --workers must be positive")
+		}
+		options.Full = !*lite
+		client, err := iris.NewClient(iris.OptionsFromEnv())
+		if err != nil {
+			return err
+		}
+		return database.Use(ctx, func(db *store.Store) error {
+			stats, err := client.Fetch(ctx, db, selection, database.Destination(args[0]), options)
+			if err == nil {
+				fmt.Printf("%d rows written to %s\n", stats.Written, args[0])
+			}
+			return err
+		})
+	})
+}

@@ -1,0 +1,45 @@
+// List-measurements prints the Iris measurements that an account can see.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"text/tabwriter"
+	"time"
+
+	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/examples/cli"
+	"github.com/mpat-go/mpat/iris"
+)
+
+func main() {
+	program := cli.New("list-measurements", "", "List measurements, oldest first, as the account in IRIS_USERNAME and IRIS_PASSWORD.")
+	parseQuery := program.QueryFlags(iris.AnyState)
+
+	program.Main(func(ctx context.Context, _ []string) error {
+		query, err := parseQuery()
+		if err != nil {
+			return err
+		}
+		client, err := iris.NewClient(iris.OptionsFromEnv())
+		if err != nil {
+			return err
+		}
+		var measurements []iris.Measurement
+		_, err = mpat.Measure(ctx, func(ctx context.Context) (err error) { // so that retries are shown
+			measurements, err = client.Measurements(ctx, query)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+		fmt.Fprintln(table, "UUID\tCREATED\tSTATE\tTOOL\tAGENTS\tTAGS")
+		for _, m := range measurements {
+			// Tags are other people's text, so they are quoted.
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%q\n", m.UUID, m.Created.Format(time.RFC3339), m.State, m.Tool, len(m.Agents), m.Tags)
+		}
+		return table.Flush()
+	})
+}

@@ -1,0 +1,144 @@
+package iris
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"sync"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/mpat-go/mpat/internal/web"
+	"github.com/mpat-go/mpat/store"
+)
+
+const (
+	tailBytes     = 32 << 10 // ClickHouse keeps an exception within 16 KiB
+	maxLeftover   = 1 << 20  // read past damaged data, in search of its cause
+	maxZstdWindow = 32 << 20 // ClickHouse's is 2 MiB by default
+)
+
+// An exception is what ClickHouse or its proxy said when a query failed after status 200.
+type exception string
+
+func (e exception) Error() string { return "the database broke off: " + string(e) }
+
+// exceptionTexts find the message in each form that ClickHouse has used, and the
+// proxy's. Both are longer than an IPv6 address, the longest value that a reply controls.
+var exceptionTexts = []*regexp.Regexp{
+	regexp.MustCompile(`Code: \d+\. DB::\w*Exception: .*`),
+	regexp.MustCompile(`timeout for user ".*" exceeded: .*`),
+}
+
+// An answer is the decompressed body of a query's response. Where the body ends
+// in an exception, reading fails with it, so such text is never taken for the
+// last bytes of the data.
+type answer struct {
+	body    io.Closer
+	wire    tail // as sent, where the proxy adds its text
+	content tail // decompressed, where ClickHouse does
+	zstd    *zstd.Decoder
+	end     error
+}
+
+var zstdDecoders = sync.Pool{New: func() any {
+	decoder, _ := zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderLowmem(false), zstd.WithDecoderMaxWindow(maxZstdWindow))
+	return decoder // the options are valid
+}}
+
+func newAnswer(body io.ReadCloser, encoding string) *answer {
+	a := &answer{body: body, wire: tail{source: body}}
+	var err error
+	switch encoding {
+	case "", "identity":
+		a.content.source = &a.wire
+	case "zstd":
+		a.zstd = zstdDecoders.Get().(*zstd.Decoder)
+		a.content.source, err = a.zstd, a.zstd.Reset(&a.wire)
+	case "gzip":
+		a.content.source, err = gzip.NewReader(&a.wire)
+	default:
+		err = fmt.Errorf("the encoding %q was not asked for", encoding)
+	}
+	a.content.err = err
+	return a
+}
+
+func (a *answer) Read(p []byte) (int, error) {
+	n, err := a.content.Read(p)
+	if n > 0 {
+		return n, nil // the tail repeats its error
+	}
+	if err != nil && a.end == nil {
+		a.end = a.explain(err)
+	}
+	return 0, a.end
+}
+
+// explain prefers the servers' account of why the content ended to the decompressor's.
+func (a *answer) explain(err error) error {
+	_, _ = io.CopyN(io.Discard, &a.wire, maxLeftover) // the tail keeps the error
+	for _, end := range [][]byte{a.content.last, a.wire.last} {
+		for _, pattern := range exceptionTexts {
+			if text := pattern.Find(end); text != nil {
+				return exception(web.Excerpt(text))
+			}
+		}
+	}
+	if a.wire.err != nil && a.wire.err != io.EOF {
+		return a.wire.err
+	}
+	return err
+}
+
+// feed passes the answer to the store's load, and tells why that found it incomplete.
+// Any other failure of load is the destination's, which asking Iris again cannot mend.
+func (a *answer) feed(load func(io.Reader) error) error {
+	err := load(a)
+	if !errors.Is(err, store.ErrIncomplete) {
+		return web.Permanent(err)
+	}
+	_, _ = io.CopyN(io.Discard, a, maxLeftover) // a.end keeps the error
+	switch {
+	case a.end == nil || a.end == io.EOF:
+		return amiss{err}
+	case errors.Is(err, a.end):
+		return err
+	}
+	return fmt.Errorf("%w: %w", store.ErrIncomplete, a.end)
+}
+
+// amiss is the failure of an answer that shows no fault but its number of rows, or its shape.
+type amiss struct{ error }
+
+func (e amiss) Unwrap() error { return e.error }
+
+func (a *answer) close() {
+	_ = a.body.Close() // all that matters has been read
+	if a.zstd != nil {
+		_ = a.zstd.Reset(nil)
+		zstdDecoders.Put(a.zstd)
+	}
+}
+
+// A tail is a reader that remembers its last bytes, and its first error.
+type tail struct {
+	source io.Reader
+	last   []byte // at least tailBytes, if there were that many
+	err    error
+}
+
+func (t *tail) Read(p []byte) (n int, err error) {
+	if t.err != nil {
+		return 0, t.err
+	}
+	n, t.err = t.source.Read(p)
+	fresh := p[max(0, n-tailBytes):n]
+	if len(t.last)+len(fresh) > 2*tailBytes {
+		t.last = t.last[:copy(t.last, t.last[len(t.last)+len(fresh)-tailBytes:])]
+	}
+	t.last = append(t.last, fresh...)
+	return n, t.err
+}

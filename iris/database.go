@@ -1,0 +1,123 @@
+package iris
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/web"
+)
+
+// ClickHouse's error codes, as its header X-ClickHouse-Exception-Code has them.
+const (
+	codeUnknownTable = "60"
+	codeReadOnly     = "164"
+	codeAccessDenied = "497"
+)
+
+func hasCode(err error, codes ...string) bool {
+	status, ok := errors.AsType[*web.StatusError](err)
+	return ok && slices.Contains(codes, status.Header.Get("X-ClickHouse-Exception-Code"))
+}
+
+// open makes one attempt at a query.
+func (d *database) open(ctx context.Context, sql string) (a *answer, err error) {
+	err = d.asUser(ctx, func(user *credentials) (err error) {
+		compress := !d.client.uncompressed.Load()
+		a, err = d.send(ctx, user, sql, compress)
+		if compress && hasCode(err, codeReadOnly) {
+			// Under readonly=1, even compression is a setting that cannot be changed.
+			if !d.client.uncompressed.Swap(true) {
+				mpat.Announce(ctx, "Iris's database does not let its users ask for compression; going on without")
+			}
+			a, err = d.send(ctx, user, sql, false)
+		}
+		return err
+	})
+	if hasCode(err, codeAccessDenied, codeReadOnly) {
+		err = web.Permanent(err) // these can come with status 500
+	}
+	return a, err
+}
+
+func (d *database) send(ctx context.Context, user *credentials, sql string, compress bool) (*answer, error) {
+	address, parameters := *user.endpoint, url.Values{"database": {user.database}}
+	if compress {
+		parameters.Set("enable_http_compression", "1")
+	}
+	address.RawQuery = parameters.Encode()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address.String(), strings.NewReader(sql))
+	if err != nil {
+		return nil, err
+	}
+	request.SetBasicAuth(user.username, user.password)
+	request.Header.Set("Accept-Encoding", "zstd, gzip")
+	request.Header["Idempotency-Key"] = nil // lets net/http send it again if a kept connection turns out closed
+	response, err := web.Send(d.client.options.HTTPClient, request, d.client.options.IdleTimeout)
+	if err != nil {
+		return nil, err
+	}
+	a := newAnswer(response.Body, response.Header.Get("Content-Encoding"))
+	response.Body = io.NopCloser(&a.content) // errors are compressed too
+	if err := web.Check(response); err != nil {
+		a.close()
+		return nil, err
+	}
+	user.accepted.Store(true)
+	return a, nil
+}
+
+// rows runs a query whose answer is small and all strings. The format is one JSON
+// document, so that an answer that was cut cannot pass for a shorter one.
+func (d *database) rows(ctx context.Context, columns int, sql string) (rows [][]string, err error) {
+	err = d.client.retry(ctx, func() error {
+		a, err := d.open(ctx, sql+" FORMAT JSONCompact")
+		if err != nil {
+			return err
+		}
+		defer a.close()
+		var document struct {
+			Data      [][]string `json:"data"`
+			Exception string     `json:"exception"`
+		}
+		err = decodeDocument(a, &document)
+		switch rows = document.Data; {
+		case err != nil:
+			return fmt.Errorf("reading the database's answer: %w", err)
+		case document.Exception != "":
+			return exception(web.Excerpt([]byte(document.Exception)))
+		case rows == nil || slices.ContainsFunc(rows, func(row []string) bool { return len(row) < columns }):
+			return fmt.Errorf("the database's answer is no table of %d columns", columns)
+		}
+		return nil
+	})
+	return rows, err
+}
+
+// row is rows for a query that gives exactly one.
+func (d *database) row(ctx context.Context, columns int, sql string) ([]string, error) {
+	rows, err := d.rows(ctx, columns, sql)
+	if err != nil {
+		return nil, err
+	}
+	if len(rows) != 1 {
+		return nil, fmt.Errorf("the database's answer has %d rows, not one", len(rows))
+	}
+	return rows[0], nil
+}
+
+// stream makes one attempt at passing the answer to a query to load.
+func (d *database) stream(ctx context.Context, sql string, load func(io.Reader) error) error {
+	a, err := d.open(ctx, sql)
+	if err != nil {
+		return err
+	}
+	defer a.close()
+	return a.feed(load)
+}

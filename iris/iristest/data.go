@@ -1,0 +1,52 @@
+package iristest
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/iris"
+	"github.com/mpat-go/mpat/schema"
+	"github.com/mpat-go/mpat/store"
+)
+
+// Data is the content of an agent's results table: [Generated], [Rows], [CSV] or [Existing].
+type Data interface {
+	create(ctx context.Context, db *store.Store, table string) error
+}
+
+type dataFunc func(ctx context.Context, db *store.Store, table string) error
+
+func (f dataFunc) create(ctx context.Context, db *store.Store, table string) error {
+	return f(ctx, db, table)
+}
+
+// createResults makes an empty table with Iris's own sorting key.
+func createResults(ctx context.Context, db *store.Store, table string) error {
+	layout := schema.Results()
+	layout.OrderBy = []string{"probe_protocol", "probe_src_addr", "probe_dst_prefix", "probe_dst_addr", "probe_src_port", "probe_dst_port", "probe_ttl"}
+	return db.Conn().Exec(ctx, layout.DDL(table))
+}
+
+// Rows is a table of what a source yields, such as mpat.Items.
+func Rows(source mpat.Source[iris.Result]) Data {
+	return dataFunc(func(ctx context.Context, db *store.Store, table string) error {
+		if err := createResults(ctx, db, table); err != nil {
+			return err
+		}
+		_, err := mpat.From(source).Run(ctx, iris.Codec.Sink(db, store.Destination{Table: table}))
+		return err
+	})
+}
+
+// Existing is a table with the layout and the rows of an unpartitioned MergeTree
+// table of the same engine. It shares that table's files, so it costs no time or space.
+func Existing(database, table string) Data {
+	original := schema.Quote(database) + "." + schema.Quote(table)
+	return dataFunc(func(ctx context.Context, db *store.Store, table string) error {
+		if err := db.Conn().Exec(ctx, fmt.Sprintf("CREATE TABLE %s AS %s", schema.Quote(table), original)); err != nil {
+			return err
+		}
+		return db.Conn().Exec(ctx, fmt.Sprintf("ALTER TABLE %s ATTACH PARTITION tuple() FROM %s", schema.Quote(table), original))
+	})
+}

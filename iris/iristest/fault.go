@@ -1,0 +1,159 @@
+package iristest
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/zstd"
+)
+
+// A Request is one that the API or the proxy received.
+type Request struct {
+	Method string
+	URI    string // path and query
+	SQL    string // empty for the API
+}
+
+// IsChunk reports whether the request asks for rows, as opposed to planning.
+func (r Request) IsChunk() bool { return strings.HasSuffix(r.SQL, "FORMAT Native") }
+
+// Requests lists all that the server has received, in order.
+func (s *Server) Requests() (requests []Request) {
+	s.locked(func() { requests = slices.Clone(s.requests) })
+	return requests
+}
+
+// Intercept lets a function choose the fault of each later request. It is called
+// from many goroutines, before the request is looked at, and may block or call the
+// server's methods. A nil one ends the interception.
+func (s *Server) Intercept(choose func(Request) Fault) { s.locked(func() { s.intercept = choose }) }
+
+// A Fault spoils one answer. The zero Fault leaves it alone.
+type Fault struct {
+	Status int    // if set, the answer is this status and a line of text
+	Ending Ending // if set, the answer is a success that breaks off in this way
+	After  int    // at this many bytes of its content, before compression; if negative, so many before the end
+}
+
+// An Ending is a way in which an answer breaks off after status 200.
+type Ending uint8
+
+// The endings. Those with text say "injected fault", or the proxy's own words.
+const (
+	Cut             Ending = iota + 1 // the connection drops, as at the proxy's write timeout
+	CleanCut                          // the data stops and the proxy ends its response as usual, as when ClickHouse dies
+	Stall                             // nothing more comes until the client leaves
+	BareException                     // the text of ClickHouse 22.8
+	MarkedException                   // that of 25.1 to 25.10
+	TaggedException                   // that of 25.11 and later
+	ProxyTimeout                      // the proxy's one-hour limit, whose text is never compressed
+)
+
+const (
+	exceptionText = "Code: 241. DB::Exception: injected fault. (MEMORY_LIMIT_EXCEEDED)\n"
+	exceptionTag  = "abcdefghijklmnop"
+)
+
+// Text is what the ending puts after the data.
+func (e Ending) Text() string {
+	switch e {
+	case BareException:
+		return exceptionText
+	case MarkedException:
+		return "__exception__\r\n" + exceptionText
+	case TaggedException:
+		return fmt.Sprintf("\r\n__exception__\r\n%s\r\n%s%d %[1]s\r\n__exception__\r\n", exceptionTag, exceptionText, len(exceptionText))
+	case ProxyTimeout:
+		return `[ Id: 17A3F0C2B5D4E6F8; User "guesthouse"(1) ]: timeout for user "guesthouse" exceeded: 1h0m0s; query: "SELECT"` + "\n"
+	}
+	return ""
+}
+
+func (s *Server) withFault(w http.ResponseWriter, r *http.Request, sql string, serve http.HandlerFunc) {
+	request := Request{Method: r.Method, URI: r.URL.RequestURI(), SQL: sql}
+	var choose func(Request) Fault
+	s.locked(func() { s.requests, choose = append(s.requests, request), s.intercept })
+	var fault Fault
+	if choose != nil {
+		fault = choose(request)
+	}
+	switch {
+	case fault.Status != 0:
+		http.Error(w, "injected fault", fault.Status)
+	case fault.Ending != 0:
+		plain, whole := r.Clone(r.Context()), httptest.NewRecorder()
+		plain.Header.Del("Accept-Encoding")
+		serve(whole, plain)
+		maps.Copy(w.Header(), whole.Header())
+		if whole.Code != http.StatusOK {
+			w.WriteHeader(whole.Code)
+			_, _ = whole.Body.WriteTo(w) // the client has left
+			return
+		}
+		fault.breakOff(w, r, whole.Body.Bytes())
+	default:
+		serve(w, r)
+	}
+}
+
+// breakOff ignores write errors: they mean that the client has left.
+func (f Fault) breakOff(w http.ResponseWriter, r *http.Request, content []byte) {
+	if f.After < 0 {
+		f.After += len(content)
+	}
+	var wire bytes.Buffer
+	encoding, encoder := newEncoder(r, &wire)
+	_, _ = encoder.Write(content[:max(0, min(f.After, len(content)))])
+	if f.Ending == ProxyTimeout || f.Ending.Text() == "" {
+		_ = encoder.Flush()
+		wire.WriteString(f.Ending.Text())
+	} else {
+		_, _ = io.WriteString(encoder, f.Ending.Text())
+		_ = encoder.Close()
+	}
+	if encoding != "" {
+		w.Header().Set("Content-Encoding", encoding)
+	}
+	if f.Ending == TaggedException {
+		w.Header().Set("X-ClickHouse-Exception-Tag", exceptionTag)
+	}
+	_, _ = wire.WriteTo(w)
+	_ = http.NewResponseController(w).Flush()
+	if f.Ending == Stall {
+		<-r.Context().Done()
+	}
+	if f.Ending == Stall || f.Ending == Cut {
+		panic(http.ErrAbortHandler)
+	}
+}
+
+type encoder interface {
+	io.WriteCloser
+	Flush() error
+}
+
+// newEncoder compresses as ClickHouse would have for the request.
+func newEncoder(r *http.Request, out io.Writer) (string, encoder) {
+	accepted := r.Header.Get("Accept-Encoding")
+	switch {
+	case r.URL.Query().Get("enable_http_compression") != "1":
+	case strings.Contains(accepted, "zstd"):
+		e, _ := zstd.NewWriter(out, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1<<17))
+		return "zstd", e // the options are valid
+	case strings.Contains(accepted, "gzip"):
+		return "gzip", gzip.NewWriter(out)
+	}
+	return "", identity{out}
+}
+
+type identity struct{ io.Writer }
+
+func (identity) Flush() error { return nil }
+func (identity) Close() error { return nil }

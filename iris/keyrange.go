@@ -1,0 +1,67 @@
+package iris
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/mpat-go/mpat/internal/sqltext"
+)
+
+// sortingKey is that of Iris's results tables.
+var sortingKey = []string{"probe_protocol", "probe_src_addr", "probe_dst_prefix", "probe_dst_addr", "probe_src_port", "probe_dst_port", "probe_ttl"}
+
+// A key is the values of the key's columns in one row, as SQL literals.
+type key []string
+
+// parseKey reads numbers and addresses, so no other text of the server's returns to it as SQL.
+func parseKey(values []string) (key, error) {
+	k := make(key, len(values))
+	for i, value := range values {
+		if _, err := strconv.ParseUint(value, 10, 16); err == nil {
+			k[i] = value
+		} else if addr, err := netip.ParseAddr(value); err == nil {
+			k[i] = sqltext.Addr(addr)
+		} else {
+			return nil, fmt.Errorf("the database gave %.50q as part of a sorting key", value)
+		}
+	}
+	return k, nil
+}
+
+// between is the condition that a row's key is above one key and at most another;
+// a nil key leaves that end open. It is spelled column by column, because
+// ClickHouse does not use its index to compare tuples.
+func between(columns []string, above, upTo key) []string {
+	var terms []string
+	for len(columns) > 1 && above != nil && upTo != nil && above[0] == upTo[0] {
+		terms = append(terms, columns[0]+" = "+above[0])
+		columns, above, upTo = columns[1:], above[1:], upTo[1:]
+	}
+	if above != nil {
+		terms = append(terms, compare(columns, above, ">", ">"))
+	}
+	if upTo != nil {
+		terms = append(terms, compare(columns, upTo, "<", "<="))
+	}
+	return terms
+}
+
+// compare orders keys by the first column in which they differ, and applies last if that is the last.
+func compare(columns []string, k key, differs, last string) string {
+	if len(columns) == 1 {
+		return fmt.Sprintf("%s %s %s", columns[0], last, k[0])
+	}
+	return fmt.Sprintf("(%s %s %s OR (%[1]s = %[3]s AND %s))", columns[0], differs, k[0], compare(columns[1:], k[1:], differs, last))
+}
+
+// where joins conditions into a clause, leaving out empty ones.
+func where(conditions ...string) string {
+	conditions = slices.DeleteFunc(slices.Clone(conditions), func(c string) bool { return c == "" })
+	if len(conditions) == 0 {
+		return ""
+	}
+	return " WHERE " + strings.Join(conditions, " AND ")
+}

@@ -1,0 +1,140 @@
+package iris
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+const pageSize = 200 // the most that Iris allows
+
+// A Query picks measurements. The zero Query matches every finished one, and each
+// method returns a changed copy:
+//
+//	iris.Query{}.Between(from, to).Tagged(regexp.MustCompile("zeph")).InState(iris.AnyState)
+type Query struct {
+	from, to time.Time
+	state    State
+	tag      *regexp.Regexp
+}
+
+// Between keeps the measurements created from one time to another, both included.
+// A zero time leaves that end open.
+func (q Query) Between(from, to time.Time) Query {
+	q.from, q.to = from, to
+	return q
+}
+
+// InState keeps the measurements in a state other than the default, [Finished].
+func (q Query) InState(state State) Query {
+	q.state = state
+	return q
+}
+
+// Tagged keeps the measurements with a tag that the pattern matches somewhere.
+// A nil pattern keeps all.
+func (q Query) Tagged(pattern *regexp.Regexp) Query {
+	q.tag = pattern
+	return q
+}
+
+// Validate reports a query that [Client.Measurements] would refuse.
+func (q Query) Validate() error {
+	if !q.to.IsZero() && q.to.Before(q.from) {
+		return fmt.Errorf("the range ends at %s, before it begins at %s", timeText(q.to), timeText(q.from))
+	}
+	return stateNames.Check(q.state)
+}
+
+// String describes the query in words.
+func (q Query) String() string {
+	text := "measurements in state " + q.state.String()
+	if !q.from.IsZero() {
+		text += ", created from " + timeText(q.from)
+	}
+	if !q.to.IsZero() {
+		text += ", up to " + timeText(q.to)
+	}
+	if q.tag != nil {
+		text += fmt.Sprintf(", with a tag that matches %q", q.tag)
+	}
+	return text
+}
+
+func timeText(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
+
+func (q Query) matches(m Measurement) bool {
+	return (q.state == AnyState || m.State == q.state) &&
+		!m.Created.Before(q.from) && (q.to.IsZero() || !m.Created.After(q.to)) &&
+		(q.tag == nil || slices.ContainsFunc(m.Tags, q.tag.MatchString))
+}
+
+// Measurements lists those that match a query, oldest first. A superuser sees
+// everybody's; any other account sees its own and the public ones.
+func (c *Client) Measurements(ctx context.Context, query Query) ([]Measurement, error) {
+	if err := query.Validate(); err != nil {
+		return nil, err
+	}
+	found := map[uuid.UUID]Measurement{}
+	if err := c.listVisible(ctx, query.from, found); err != nil {
+		return nil, fmt.Errorf("listing measurements: %w", err)
+	}
+	maps.DeleteFunc(found, func(_ uuid.UUID, m Measurement) bool { return !query.matches(m) })
+	return slices.SortedFunc(maps.Values(found), func(a, b Measurement) int {
+		return cmp.Or(a.Created.Compare(b.Created), bytes.Compare(a.UUID[:], b.UUID[:]))
+	}), nil
+}
+
+func (c *Client) listVisible(ctx context.Context, since time.Time, found map[uuid.UUID]Measurement) error {
+	if !c.ordinary.Load() {
+		err := c.list(ctx, "measurements/", url.Values{"only_mine": {"false"}}, since, found)
+		if !hasStatus(err, http.StatusForbidden) {
+			return err
+		}
+		c.ordinary.Store(true)
+	}
+	// An account that may not probe has no listing of its own.
+	if err := c.list(ctx, "measurements/", url.Values{}, since, found); err != nil && !hasStatus(err, http.StatusForbidden) {
+		return err
+	}
+	err := c.list(ctx, "measurements/public", url.Values{}, since, found)
+	if hasStatus(err, http.StatusForbidden) {
+		return fmt.Errorf("%w (is the account verified?)", err)
+	}
+	return err
+}
+
+// list reads a listing, which is newest first, back to a time. It leaves Iris's own
+// filters unused: tags match only whole, and the state is that of any one agent.
+func (c *Client) list(ctx context.Context, path string, parameters url.Values, since time.Time, found map[uuid.UUID]Measurement) error {
+	parameters.Set("limit", strconv.Itoa(pageSize))
+	for offset := 0; ; {
+		var page struct {
+			Next    string              `json:"next"`
+			Results []measurementRecord `json:"results"`
+		}
+		parameters.Set("offset", strconv.Itoa(offset))
+		if err := c.get(ctx, path, parameters, &page); err != nil {
+			return err
+		}
+		for _, record := range page.Results {
+			found[record.UUID] = record.measurement()
+		}
+		n := len(page.Results)
+		if page.Next == "" || n == 0 || page.Results[n-1].Created.value.Before(since) {
+			return nil
+		}
+		// Pages overlap, lest a deletion or a tie in the order move an entry across their border.
+		offset += n - n/10
+	}
+}

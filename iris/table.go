@@ -1,0 +1,265 @@
+package iris
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/mpat-go/mpat/internal/sqltext"
+	"github.com/mpat-go/mpat/internal/web"
+	"github.com/mpat-go/mpat/schema"
+	"github.com/mpat-go/mpat/store"
+)
+
+// These keep each planning query short, whatever the size of the table.
+const (
+	rowsPerScan    = 10_000_000
+	chunksPerScan  = 10_000
+	countsPerQuery = 20
+)
+
+// maxChunks limits a table's plan, which is held in memory.
+const maxChunks = 100_000
+
+// ErrSourceChanged means that a table gained or lost rows during a fetch, as those
+// of an ongoing measurement do. Nothing is kept, and a new fetch starts afresh.
+var ErrSourceChanged = errors.New("the table changed during the fetch; try again, or wait until its measurement has finished")
+
+// A table is one of Iris's, and what a plan has learnt of it.
+type table struct {
+	name        string
+	measurement uuid.UUID // nil if unknown
+	agent       *Agent    // nil if the table was selected by name
+
+	db       *database
+	filter   string
+	selected string   // the columns to fetch
+	key      []string // those of sortingKey that it has
+	missing  bool
+	version  string // changes with the table's content
+	rows     int64  // that pass the filter
+	filtered int64  // that do not
+	sources  []netip.Addr
+	chunks   []store.Chunk
+}
+
+func (t *table) from(conditions ...string) string {
+	return " FROM " + sqltext.Name(t.name) + where(append(conditions, t.filter)...)
+}
+
+// plan cuts the table into chunks. It gives the same ones for the same rows,
+// however ClickHouse has merged them.
+func (t *table) plan(ctx context.Context, layout schema.Table, chunkSize int64) error {
+	if err := t.describe(ctx, layout); err != nil || t.missing {
+		return err
+	}
+	if err := t.readVersion(ctx); err != nil {
+		return err
+	}
+	if err := t.survey(ctx); err != nil {
+		return err
+	}
+	if t.rows/chunkSize > maxChunks {
+		return fmt.Errorf("its %d rows make over %d chunks of %d; choose a larger chunk size", t.rows, maxChunks, chunkSize)
+	}
+	if t.rows <= chunkSize {
+		t.addChunk(t.from(), t.rows)
+		return nil
+	}
+	borders, err := t.borders(ctx, chunkSize)
+	if err != nil {
+		return err
+	}
+	var ranges []string
+	var above key
+	for _, upTo := range append(borders, nil) {
+		ranges, above = append(ranges, t.from(between(t.key, above, upTo)...)), upTo
+	}
+	var total int64
+	for some := range slices.Chunk(ranges, countsPerQuery) {
+		counts, err := t.count(ctx, some...)
+		if err != nil {
+			return err
+		}
+		for i, rows := range counts {
+			t.addChunk(some[i], rows)
+			total += rows
+		}
+	}
+	// This also proves that the ranges neither overlap nor leave a gap.
+	if total != t.rows {
+		return fmt.Errorf("%d rows became %d: %w", t.rows, total, ErrSourceChanged)
+	}
+	return nil
+}
+
+// describe asks for the table itself, as system.columns would not tell a missing
+// table from a forbidden one.
+func (t *table) describe(ctx context.Context, layout schema.Table) error {
+	columns, err := t.db.rows(ctx, 2, "DESCRIBE TABLE "+sqltext.Name(t.name))
+	switch {
+	case hasCode(err, codeUnknownTable) && t.agent != nil:
+		t.missing = true
+		return nil
+	case hasCode(err, codeUnknownTable):
+		return ErrNotFound
+	case hasCode(err, codeAccessDenied):
+		return fmt.Errorf("this account may read only the tables of its own and of public measurements: %w", err)
+	case err != nil:
+		return err
+	}
+	types := map[string]string{}
+	for _, column := range columns {
+		types[column[0]] = column[1]
+	}
+	t.selected = strings.Join(layout.Inserted(), ", ")
+	t.key = slices.DeleteFunc(slices.Clone(sortingKey), func(name string) bool { return types[name] == "" })
+	return checkLayout(layout, types)
+}
+
+func checkLayout(layout schema.Table, types map[string]string) error {
+	var faults []string
+	for _, name := range layout.Inserted() {
+		want, _ := layout.Column(name)
+		switch have := types[name]; {
+		case have == "":
+			faults = append(faults, "it has no "+name)
+		case have != want.Type && !strings.HasPrefix(have, want.Type+"("): // a time zone
+			faults = append(faults, fmt.Sprintf("%s is %s, not %s", name, have, want.Type))
+		}
+	}
+	switch {
+	case faults == nil:
+		return nil
+	case types["capture_timestamp"] == "" && types["rtt"] != "":
+		return fmt.Errorf("it has a layout from before December 2021, which cannot be fetched: %s", strings.Join(faults, "; "))
+	}
+	return fmt.Errorf("it is no results table: %s", strings.Join(faults, "; "))
+}
+
+// readVersion notes what changes when rows are replaced, even by as many others.
+// A data part is named PARTITION_FIRST_LAST_LEVEL[_MUTATION]: every insert and
+// mutation raises the highest of those numbers, and no merge does.
+func (t *table) readVersion(ctx context.Context) error {
+	identity, err := t.db.rows(ctx, 2, "SELECT engine, toString(uuid) FROM system.tables WHERE database = currentDatabase() AND name = "+sqltext.String(t.name))
+	if err != nil {
+		return err
+	}
+	sql := "SELECT toString(sum(cityHash64(" + t.selected + ")))" + t.from()
+	if len(identity) == 1 && strings.HasSuffix(identity[0][0], "MergeTree") {
+		sql = "SELECT toString(max(greatest(toUInt64OrZero(splitByChar('_', part)[3]), toUInt64OrZero(splitByChar('_', part)[5]))))" +
+			" FROM (SELECT DISTINCT _part AS part FROM " + sqltext.Name(t.name) + ")"
+	}
+	version, err := t.db.row(ctx, 1, sql)
+	t.version = fmt.Sprint(identity, version)
+	return err
+}
+
+// survey counts the rows and finds the source addresses, of which an agent has one or two.
+func (t *table) survey(ctx context.Context) error {
+	row, err := t.db.row(ctx, 3, fmt.Sprintf("SELECT toString(sumIf(n, %[1]s)), toString(sumIf(n, NOT (%[1]s))),"+
+		" arrayStringConcat(arraySlice(arraySort(groupArrayIf(toString(probe_src_addr), %[1]s)), 1, 100), ' ')"+
+		" FROM (SELECT probe_src_addr, count() AS n FROM %s GROUP BY probe_src_addr)", cmp.Or(t.filter, "n > 0"), sqltext.Name(t.name)))
+	if err != nil {
+		return err
+	}
+	counts, err := parseCounts(row[:2])
+	if err != nil {
+		return err
+	}
+	t.rows, t.filtered = counts[0], counts[1]
+	for text := range strings.FieldsSeq(row[2]) {
+		addr, err := netip.ParseAddr(text)
+		if err != nil {
+			return err
+		}
+		t.sources = append(t.sources, addr)
+	}
+	return nil
+}
+
+// borders returns the key of every chunkSize-th row. Each query goes on in the
+// table's own order from where the last one ended, so every row is read once.
+func (t *table) borders(ctx context.Context, chunkSize int64) ([]key, error) {
+	columns, perScan := strings.Join(t.key, ", "), min(max(1, rowsPerScan/chunkSize), chunksPerScan)
+	var borders []key
+	for last := key(nil); ; {
+		rows, err := t.db.rows(ctx, len(t.key), fmt.Sprintf("SELECT toString(%s) FROM (SELECT %s, rowNumberInAllBlocks() + 1 AS place"+
+			" FROM (SELECT %[2]s%s ORDER BY %[2]s LIMIT %[4]d)) WHERE place %% %d = 0 ORDER BY place",
+			strings.Join(t.key, "), toString("), columns, t.from(between(t.key, last, nil)...), perScan*chunkSize, chunkSize))
+		if err != nil {
+			return nil, err
+		}
+		for _, row := range rows {
+			if last, err = parseKey(row[:len(t.key)]); err != nil {
+				return nil, err
+			}
+			borders = append(borders, last)
+		}
+		if int64(len(borders)) > t.rows/chunkSize {
+			return nil, fmt.Errorf("it has more than its %d rows: %w", t.rows, ErrSourceChanged)
+		}
+		if int64(len(rows)) < perScan {
+			return slices.CompactFunc(borders, slices.Equal), nil
+		}
+	}
+}
+
+// count takes the FROM and WHERE clauses of ranges.
+func (t *table) count(ctx context.Context, ranges ...string) ([]int64, error) {
+	counts := make([]string, len(ranges))
+	for i, from := range ranges {
+		counts[i] = "toString((SELECT count()" + from + "))"
+	}
+	row, err := t.db.row(ctx, len(ranges), "SELECT "+strings.Join(counts, ", "))
+	if err != nil {
+		return nil, err
+	}
+	return parseCounts(row[:len(ranges)])
+}
+
+func parseCounts(texts []string) ([]int64, error) {
+	counts := make([]int64, len(texts))
+	for i, text := range texts {
+		n, err := strconv.ParseUint(text, 10, 63)
+		if err != nil {
+			return nil, fmt.Errorf("the database gave %.50q as a count", text)
+		}
+		counts[i] = int64(n)
+	}
+	return counts, nil
+}
+
+func (t *table) addChunk(from string, rows int64) {
+	if rows == 0 {
+		return
+	}
+	sql := "SELECT " + t.selected + from + " FORMAT Native"
+	t.chunks = append(t.chunks, store.Chunk{ID: t.version + sql, Rows: rows, Read: func(ctx context.Context, load func(io.Reader) error) error {
+		return t.named(t.db.client.retry(ctx, func() error {
+			err := t.db.stream(ctx, sql, load)
+			if !errors.As(err, new(amiss)) {
+				return err
+			}
+			if now, countErr := t.count(ctx, from); countErr == nil && now[0] != rows {
+				return web.Permanent(fmt.Errorf("a range of %d rows now has %d: %w", rows, now[0], ErrSourceChanged))
+			}
+			return err
+		}))
+	}})
+}
+
+func (t *table) named(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("source table %s: %w", sqltext.Name(t.name), err)
+}
