@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"slices"
 	"time"
 )
 
@@ -18,13 +19,13 @@ var errStopped = fmt.Errorf("stop requested: %w", context.Canceled)
 // description: each method returns a new one, and nothing runs before
 // [Pipeline.Run]. The zero Pipeline is not usable; start with [From].
 type Pipeline[T any] struct {
-	open func(context.Context, head) iter.Seq2[[]T, error]
-	stop <-chan struct{}
+	open  func(context.Context, head) iter.Seq2[[]T, error]
+	stops []<-chan struct{}
 }
 
 // head is what a run tells its first stage.
 type head struct {
-	stop  <-chan struct{}
+	stops []<-chan struct{}
 	meter *meter // nil when another pipeline counts the items
 }
 
@@ -35,7 +36,7 @@ func From[T any](source Source[T]) Pipeline[T] {
 	}
 	return Pipeline[T]{open: func(ctx context.Context, h head) iter.Seq2[[]T, error] {
 		return func(yield func([]T, error) bool) {
-			sourceCtx, release := cancelOn(ctx, h.stop)
+			sourceCtx, release := cancelOn(ctx, h.stops)
 			defer release()
 			for batch, err := range source.Batches(sourceCtx) {
 				if len(batch) > 0 {
@@ -61,15 +62,17 @@ func From[T any](source Source[T]) Pipeline[T] {
 	}}
 }
 
-// cancelOn derives a context that a closed stop channel cancels.
-func cancelOn(ctx context.Context, stop <-chan struct{}) (_ context.Context, release func()) {
+// cancelOn derives a context that any closed stop channel cancels.
+func cancelOn(ctx context.Context, stops []<-chan struct{}) (_ context.Context, release func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	var watcher group
-	select {
-	case <-stop:
-		cancel(errStopped)
-	default:
-		watcher.spawn(func() {
+	var watchers group
+	for _, stop := range stops {
+		select {
+		case <-stop:
+			cancel(errStopped)
+		default:
+		}
+		watchers.spawn(func() {
 			select {
 			case <-stop:
 				cancel(errStopped)
@@ -79,7 +82,7 @@ func cancelOn(ctx context.Context, stop <-chan struct{}) (_ context.Context, rel
 	}
 	return ctx, func() {
 		cancel(nil)
-		watcher.wait()
+		watchers.wait()
 	}
 }
 
@@ -87,7 +90,7 @@ func cancelOn(ctx context.Context, stop <-chan struct{}) (_ context.Context, rel
 // source is cancelled, wherever StopOn stands in the chain: what it has yielded,
 // and what it still yields on its way out, is written and committed.
 func (p Pipeline[T]) StopOn(stop <-chan struct{}) Pipeline[T] {
-	p.stop = stop
+	p.stops = append(slices.Clip(p.stops), stop)
 	return p
 }
 
@@ -99,29 +102,26 @@ func (p Pipeline[T]) Batches(ctx context.Context) iter.Seq2[[]T, error] {
 		stagesCtx, abort := context.WithCancelCause(context.WithoutCancel(ctx))
 		stop := make(chan struct{})
 		relay := func() {
-			if cause := context.Cause(ctx); cause != nil && !errors.Is(cause, errStopped) {
+			if cause := context.Cause(ctx); !errors.Is(cause, errStopped) {
 				abort(cause)
 			}
+			close(stop)
 		}
-		relay()
 		var watcher group
 		defer watcher.wait()
 		defer abort(nil)
-		watcher.spawn(func() {
-			select {
-			case <-p.stop:
-			case <-ctx.Done():
-			case <-stagesCtx.Done():
-			}
+		if ctx.Err() != nil {
 			relay()
-			close(stop)
-			select {
-			case <-ctx.Done():
-				relay()
-			case <-stagesCtx.Done():
-			}
-		})
-		p.open(stagesCtx, head{stop: stop})(yield)
+		} else {
+			watcher.spawn(func() {
+				select {
+				case <-ctx.Done():
+					relay()
+				case <-stagesCtx.Done():
+				}
+			})
+		}
+		p.open(stagesCtx, head{stops: p.StopOn(stop).stops})(yield)
 	}
 }
 
@@ -142,7 +142,7 @@ func (p Pipeline[T]) Run(ctx context.Context, sink Sink[T]) (Stats, error) {
 				err = errors.Join(err, writer.Abort(abortCtx))
 			}
 		}()
-		for batch, err := range p.open(ctx, head{stop: p.stop, meter: meterOf(ctx)}) {
+		for batch, err := range p.open(ctx, head{stops: p.stops, meter: meterOf(ctx)}) {
 			if err != nil {
 				return err
 			}
@@ -169,6 +169,9 @@ func Collect[T any](ctx context.Context, source Source[T]) ([]T, error) {
 			return nil, err
 		}
 		items = append(items, batch...)
+	}
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
 	}
 	return items, nil
 }

@@ -181,7 +181,7 @@ func TestStopFlushesAndCommits(t *testing.T) {
 				stop, cancel := context.WithTimeout(t.Context(), 10*time.Second+time.Millisecond)
 				defer cancel()
 				sink := &recorder{}
-				stats, err := wrap(allStages(ticker(0, time.Second, new(atomic.Int64)), same)).StopOn(stop.Done()).Run(t.Context(), sink)
+				stats, err := wrap(allStages(ticker(0, time.Second, new(atomic.Int64)), same)).StopOn(stop.Done()).StopOn(nil).Run(t.Context(), sink)
 				require.NoError(t, err)
 				assert.Equal(t, upTo(10), sink.items())
 				assert.Equal(t, []string{"commit"}, sink.events)
@@ -258,6 +258,8 @@ func TestCancelAbortsWithAFreshContext(t *testing.T) {
 			require.NoError(t, sink.done)
 
 			_, err = mpat.Collect(ctx, allStages(source, same))
+			require.ErrorIs(t, err, errBoom)
+			_, err = mpat.Collect(ctx, mpat.SourceFunc[int](func(context.Context, func([]int) error) error { return nil }))
 			assert.ErrorIs(t, err, errBoom)
 		})
 	}

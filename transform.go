@@ -11,7 +11,7 @@ import (
 type stageFunc[T, U any] func(ctx context.Context, input func(context.Context) iter.Seq2[[]T, error], emit func([]U) error) error
 
 func then[T, U any](p Pipeline[T], stage stageFunc[T, U]) Pipeline[U] {
-	return Pipeline[U]{stop: p.stop, open: func(ctx context.Context, h head) iter.Seq2[[]U, error] {
+	return Pipeline[U]{stops: p.stops, open: func(ctx context.Context, h head) iter.Seq2[[]U, error] {
 		input := func(ctx context.Context) iter.Seq2[[]T, error] { return p.open(ctx, h) }
 		return SourceFunc[U](func(ctx context.Context, emit func([]U) error) error {
 			return stage(ctx, input, emit)

@@ -1,11 +1,12 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
+	"github.com/mpat-go/mpat/internal/sqltext"
 	"github.com/mpat-go/mpat/schema"
 )
 
@@ -27,10 +28,16 @@ func (w *write) commit(ctx context.Context, origin Origin) error {
 	for i := range w.nodes {
 		c.Rows += w.journal.staged(i)
 	}
-	err := w.retry(ctx, w.verify)
+	var partitions []string
+	err := w.retry(ctx, func(ctx context.Context) (err error) {
+		if err = w.verify(ctx); err == nil {
+			partitions, err = w.nodes[0].partitions(ctx, w.staging())
+		}
+		return err
+	})
 	switch {
 	case err != nil:
-	case w.keepsOldRows() && !w.sharded:
+	case w.keepsOldRows() && !w.sharded && len(partitions) <= 1: // a move is atomic for one partition on one server
 		err = w.moveIn(ctx, c)
 	default:
 		err = w.persist(ctx, func(ctx context.Context) error { return w.swapIn(ctx, c) })
@@ -78,10 +85,26 @@ func (w *write) moveIn(ctx context.Context, c commit) error {
 	if err != nil {
 		return err
 	}
-	if err = w.moveOnce(ctx, w.head, w.staging(), c.Table, *c.Before, c.Rows); errors.As(err, new(exhausted)) {
-		return unknownOutcome(err)
+	if err := w.moveOnce(ctx, w.head, w.staging(), c.Table, *c.Before, c.Rows); err != nil {
+		ctx, cancel := context.WithTimeout(ctx, w.options.Patience)
+		defer cancel()
+		landed, askErr := w.hasLanded(ctx, c)
+		return w.outcome(landed, askErr, err)
 	}
-	return err
+	return nil
+}
+
+// outcome is the result of a commit whose statement failed, once the server has been asked what it did.
+func (w *write) outcome(landed bool, askErr, failure error) error {
+	switch {
+	case askErr != nil:
+		w.undecided = true
+		return exhausted{fmt.Errorf("the commit's outcome is unknown: the table has all of the new rows or none, "+
+			"and the next write to it finds out: %w", askErr)}
+	case landed:
+		return nil
+	}
+	return takenOver(failure)
 }
 
 // swapIn builds the whole new table beside the destination and exchanges the two.
@@ -90,6 +113,10 @@ func (w *write) swapIn(ctx context.Context, c commit) error {
 	next := w.run + "next" + randomWord()
 	limited, cancel := context.WithTimeout(ctx, w.options.Patience)
 	defer cancel()
+	carried, err := w.oldVersion(limited)
+	if err != nil {
+		return err
+	}
 	if err := w.build(limited, next); err != nil {
 		return takenOver(err)
 	}
@@ -112,6 +139,9 @@ func (w *write) swapIn(ctx context.Context, c commit) error {
 	if err := w.journal.add(ctx, entry{Commit: &c}); err != nil {
 		return err
 	}
+	if now, err := w.oldVersion(limited); err != nil || now != carried {
+		return cmp.Or(err, failed(errChanged)) // a new attempt carries the change over
+	}
 	statement := "EXCHANGE TABLES %s AND %s"
 	if w.old == nil {
 		statement = "RENAME TABLE %s TO %s"
@@ -128,13 +158,26 @@ func (w *write) swapIn(ctx context.Context, c commit) error {
 		}
 		return err
 	})
-	switch {
-	case err != nil:
-		return unknownOutcome(err)
-	case landed:
-		return nil
+	return w.outcome(landed, err, swapErr)
+}
+
+// oldVersion changes with the rows that a swap is to carry over.
+func (w *write) oldVersion(ctx context.Context) (v tableVersion, err error) {
+	if !w.keepsOldRows() {
+		return v, nil
 	}
-	return takenOver(swapErr)
+	for _, n := range w.nodes {
+		var pending uint64
+		err := n.row(ctx, "SELECT count() FROM system.mutations WHERE database = currentDatabase() AND NOT is_done AND table = "+
+			sqltext.String(w.model), &pending)
+		if err != nil {
+			return v, err
+		}
+		if pending > 0 {
+			return v, failed(errors.New("an update or delete is under way in the destination")) // and may end soon
+		}
+	}
+	return versionOf(ctx, w.nodes, w.model, w.old)
 }
 
 // build makes the table that is to replace the destination, from hard links.
@@ -176,19 +219,7 @@ func (w *workspace) hasLanded(ctx context.Context, c commit) (bool, error) {
 	}
 	moved, err := w.head.hasMoved(ctx, w.staging(), c.Table, *c.Before, c.Rows)
 	if hasCode(err, codeUnknownTable) {
-		return true, nil // only the tidying after a commit drops it
+		return false, nil // someone has dropped the staging table
 	}
-	if moved || err != nil {
-		return moved, err
-	}
-	// A table of several partitions can be left with some of them. Give it the rest.
-	if left, err := w.head.count(ctx, w.staging()); err != nil || left == c.Rows {
-		return false, err
-	}
-	return true, w.head.move(ctx, w.staging(), c.Table)
-}
-
-func unknownOutcome(err error) error {
-	return exhausted{fmt.Errorf("the server was lost during the commit at %s, so the table has all of the new rows or none; "+
-		"the next write to it finds out: %w", time.Now().Format(time.TimeOnly), err)}
+	return moved, err
 }

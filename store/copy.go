@@ -44,6 +44,9 @@ func (s *Store) Copy(ctx context.Context, dest Destination, transfer Transfer) (
 	if transfer.Workers < 0 {
 		return mpat.Stats{}, fmt.Errorf("%d workers are too few", transfer.Workers)
 	}
+	if transfer.Layout.Sequence != "" && dest.Policy == Append {
+		return mpat.Stats{}, fmt.Errorf("a copy cannot append, as it cannot shift %s", transfer.Layout.Sequence)
+	}
 	if _, err := newRawBlock(transfer.Layout); err != nil {
 		return mpat.Stats{}, err
 	}

@@ -42,9 +42,15 @@ func native(from, to, blockRows int) []byte {
 	return out.Buf
 }
 
+func copyLayout() schema.Table {
+	layout := itemLayout
+	layout.Sequence = ""
+	return layout
+}
+
 // transfer has chunks of 100 items, starting at a value. Before each is read, it calls visit.
 func transfer(from, chunks int, visit func(chunk int) error) store.Transfer {
-	return store.Transfer{Layout: itemLayout, Workers: 1, Plan: func(context.Context) (store.Origin, []store.Chunk, error) {
+	return store.Transfer{Layout: copyLayout(), Workers: 1, Plan: func(context.Context) (store.Origin, []store.Chunk, error) {
 		plan := make([]store.Chunk, chunks)
 		for i := range plan {
 			first := from + 100*i
@@ -91,7 +97,7 @@ func TestCopyResumesOnlyTheSameJob(t *testing.T) {
 
 		interrupt(100)
 		requireValues(t, db, "t", 0, 100)
-		_, err := db.Copy(ctx, dest, store.Transfer{Layout: itemLayout, Plan: func(context.Context) (store.Origin, []store.Chunk, error) {
+		_, err := db.Copy(ctx, dest, store.Transfer{Layout: copyLayout(), Plan: func(context.Context) (store.Origin, []store.Chunk, error) {
 			return store.Origin{}, nil, errBoom
 		}})
 		require.ErrorIs(t, err, errBoom, "a source that is down costs no chunks")
@@ -207,10 +213,11 @@ func TestARerunFindsOutWhatALostCommitDid(t *testing.T) {
 		_, err := db.Copy(t.Context(), dest, transfer(100, 2, failAt(-1)))
 		require.ErrorContains(t, err, "all of the new rows or none")
 		s.servers[0].Intercept(nil)
+		storetest.Exec(t, db, "INSERT INTO t SELECT number, '::1', number FROM numbers(300, 200)") // as many as were staged
 
 		_, err = db.Copy(t.Context(), dest, transfer(100, 2, func(int) error { return errBoom }))
 		require.NoError(t, err, "no chunk is read again")
-		requireValues(t, db, "t", 0, 300)
+		requireValues(t, db, "t", 0, 500)
 		history, err := db.History(t.Context(), "t")
 		require.NoError(t, err)
 		assert.Len(t, history, 2)

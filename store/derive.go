@@ -72,20 +72,20 @@ func (s *Store) Derive(ctx context.Context, dest Destination, d Derivation) (mpa
 	}
 	return s.run(ctx, dest, d.Layout, func(ctx context.Context, w *write) (job, error) {
 		p := &deriving{Derivation: d, w: w}
-		if err := s.persist(ctx, p.plan); err != nil {
+		if err := s.persist(ctx, s.watched(p.plan)); err != nil {
 			return job{}, err
 		}
 		for what, n := range p.counted {
 			mpat.Count(ctx, what, n)
 		}
-		j := job{origin: d.Origin, workers: p.Workers, prepare: p.sortInputs, fill: p.fill, check: p.checkInputs}
+		j := job{origin: d.Origin, workers: p.Workers, prepare: s.watched(p.sortInputs), fill: p.fill, check: p.checkInputs}
 		for _, r := range p.ranges {
 			j.rows = append(j.rows, int64(r.rows))
 		}
-		if !slices.ContainsFunc(p.inputs, func(in input) bool { return in.version == "" }) {
+		if !slices.ContainsFunc(p.inputs, func(in input) bool { return in.front == "" }) {
 			j.identity = []string{d.Query(WholeSlice(d.Inputs...)), fmt.Sprint(p.ranges, p.perShard)}
 			for _, in := range p.inputs {
-				j.identity = append(j.identity, in.version)
+				j.identity = append(j.identity, fmt.Sprint(in.tableVersion))
 			}
 		}
 		return j, nil
@@ -136,8 +136,10 @@ func (d *deriving) fill(ctx context.Context, index int) (*part, error) {
 			nodes, into = d.w.shards, p.table
 		}
 		return onEach(nodes, func(shard int, n node) error {
-			return n.change(ctx, "INSERT INTO %s (%s) SELECT * FROM (\n%s\n) SETTINGS max_threads = 1, %s",
-				into, sqltext.Names(d.Layout.Inserted()), d.Query(d.slice(index, shard, len(nodes))), boundedMemory)
+			return d.w.watched(func(ctx context.Context) error {
+				return n.change(ctx, "INSERT INTO %s (%s) SELECT * FROM (\n%s\n) SETTINGS max_threads = 1, %s",
+					into, sqltext.Names(d.Layout.Inserted()), d.Query(d.slice(index, shard, len(nodes))), boundedMemory)
+			})(ctx)
 		})
 	})
 }
@@ -167,8 +169,8 @@ func (d *deriving) checkInputs(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if now.id != was.id || now.rows < was.rows {
-			return fmt.Errorf("the input %s was replaced or lost rows meanwhile", schema.Quote(was.Name))
+		if was.rows > 0 && now.past != was.past || now.rows < was.rows {
+			return fmt.Errorf("the input %s was replaced, updated or deleted from meanwhile", schema.Quote(was.Name))
 		}
 	}
 	return nil

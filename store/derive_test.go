@@ -1,10 +1,13 @@
 package store_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -51,15 +54,66 @@ func TestDeriveResumesUnlessItsInputChanged(t *testing.T) {
 	})
 }
 
-func TestDeriveRefusesAnInputThatWasReplacedMeanwhile(t *testing.T) {
+func TestDeriveRefusesToMixVersionsOfItsInput(t *testing.T) {
 	db, ctx := storetest.Open(t), t.Context()
-	require.NoError(t, write(ctx, db, "in", store.Fail, items(0, 50)))
-	_, err := db.Derive(ctx, store.Destination{Table: "out"}, copying("in", func(store.Slice) bool {
-		return write(ctx, db, "in", store.Replace, items(10, 60)) != nil
-	}))
-	require.ErrorContains(t, err, "was replaced")
-	_, err = db.Describe(ctx, "out")
-	assert.ErrorIs(t, err, store.ErrNoTable)
+	const fill = "INSERT INTO input SELECT number, toIPv6(toUInt128(number)), number FROM numbers(50)"
+	for change, refused := range map[string]bool{
+		fill: false, "OPTIMIZE TABLE input FINAL": false, "TRUNCATE TABLE input;" + fill: true,
+		"CREATE OR REPLACE TABLE input AS input;" + fill:                                                  true,
+		"ALTER TABLE input UPDATE value = 0 WHERE true SETTINGS mutations_sync = 1":                       true,
+		"ALTER TABLE input MODIFY SETTING enable_block_number_column = 1, enable_block_offset_column = 1": true,
+	} {
+		storetest.Exec(t, db, "DROP TABLE IF EXISTS input", itemLayout.DDL("input"), fill)
+		if strings.Contains(change, "enable_block") {
+			storetest.Exec(t, db, change, fill)
+			change = "UPDATE input SET value = 0 WHERE true"
+		}
+		_, err := db.Derive(ctx, store.Destination{Table: "out", Policy: store.Replace}, copying("input", func(s store.Slice) bool {
+			if !strings.Contains(s.Where, "<=") {
+				storetest.Exec(t, db, strings.Split(change, ";")...)
+			}
+			return false
+		}))
+		assert.Equal(t, refused, strings.Contains(fmt.Sprint(err), "was replaced, updated or deleted from"), "%s: %v", change, err)
+	}
+}
+
+func TestDeriveGivesUpOnASilentServer(t *testing.T) {
+	s := newSetup(t, "http").patient(300 * time.Millisecond)
+	db := s.connect(t)
+	require.NoError(t, write(t.Context(), db, "in", store.Fail, items(0, 50)))
+	var silent atomic.Bool
+	s.servers[0].Intercept(func(_ bool, data []byte) bool {
+		if bytes.Contains(data, []byte("max_threads = 1,")) || silent.Load() {
+			silent.Store(true)
+			<-t.Context().Done()
+		}
+		return true
+	})
+	_, err := db.Derive(t.Context(), store.Destination{Table: "out"}, copying("in", func(store.Slice) bool { return false }))
+	assert.ErrorContains(t, err, "still fails after 300ms")
+}
+
+func TestSettingsCannotCutAResultShort(t *testing.T) {
+	server := storetest.Start(t)
+	require.NoError(t, write(t.Context(), storetest.Connect(t, server.URL(), store.Options{}), "in", store.Fail, items(0, 100_000)))
+	for settings, fails := range map[string]bool{"limit=1000&offset=1": false, "max_rows_to_read=70000&read_overflow_mode=break": true} {
+		db := storetest.Connect(t, server.DSN()+"?"+settings, store.Options{})
+		d := copying("in", func(store.Slice) bool { return false })
+		d.ChunkKeys = 0
+		stats, err := db.Derive(t.Context(), store.Destination{Table: "out", Policy: store.Replace}, d)
+		rows, readErr := mpat.Collect(t.Context(), itemCodec.Source(db, "in"))
+		if fails {
+			assert.ErrorContains(t, err, "exceeded")
+			assert.ErrorContains(t, readErr, "exceeded")
+		} else {
+			assert.EqualValues(t, 100_000, stats.Written)
+			assert.Len(t, rows, 100_000)
+		}
+	}
+	rows, err := mpat.Collect(t.Context(), itemCodec.Source(storetest.Connect(t, server.URL()+"?readonly=1", store.Options{}), "in"))
+	require.NoError(t, err)
+	assert.Len(t, rows, 100_000)
 }
 
 func TestDeriveSortsAnInputThatEveryChunkWouldRead(t *testing.T) {

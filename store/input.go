@@ -14,46 +14,60 @@ import (
 // An input is a table that a derivation reads.
 type input struct {
 	*table
-	rows       uint64
-	version    string // changes with its rows; empty if that cannot be told
+	tableVersion
 	sortedCopy string // read in its place, if set
 }
 
-// A data part is named partition_first_last_level_mutation. A merge changes neither
-// the highest block nor the highest mutation; any insert, update or delete does.
-const versionQuery = `SELECT sum(n), toString((max(toUInt64OrZero(words[3])), max(toUInt64OrZero(words[5]))))
+// A tableVersion changes with a table's rows, and not when they are merged.
+type tableVersion struct {
+	rows  uint64
+	past  string // changes with an update or a delete
+	front string // changes with an insert; empty if only the count tells
+}
+
+// A data part is named partition_first_last_level_mutation, after the blocks that it holds.
+const versionQuery = `SELECT sum(n), toString((min(toUInt64OrZero(words[2])), max(toUInt64OrZero(words[5])), %s)), toString(max(toUInt64OrZero(words[3])))
 	FROM (SELECT splitByChar('_', _part) AS words, n FROM (SELECT _part, count() AS n FROM %s GROUP BY _part))`
+
+// versionOf reads a MergeTree table of that name on each node; t is what stands for them.
+func versionOf(ctx context.Context, nodes []node, name string, t *table) (tableVersion, error) {
+	v := tableVersion{past: t.id + t.ddl}
+	for _, n := range nodes {
+		patches := "0"
+		if t, err := n.lookup(ctx, name); err != nil {
+			return v, err
+		} else if t != nil && strings.Contains(t.ddl, "enable_block_number_column") {
+			patches = "(SELECT sum(cityHash64(tuple(*))) FROM " + schema.Quote(name) + ")" // its updates rename no part
+		}
+		var part tableVersion
+		if err := n.row(ctx, fmt.Sprintf(versionQuery, patches, schema.Quote(name)), &part.rows, &part.past, &part.front); err != nil {
+			return v, err
+		}
+		v = tableVersion{v.rows + part.rows, v.past + part.past, v.front + part.front + " "}
+	}
+	return v, nil
+}
 
 func (s *Store) inspectInput(ctx context.Context, name string) (in input, err error) {
 	if in.table, err = s.require(ctx, name); err != nil {
 		return in, err
 	}
-	nodes, rows := []node{s.head}, name
-	if shardTable := s.shardTable(in.table); shardTable != "" {
-		nodes, rows = s.shards, shardTable
-	} else if !strings.HasSuffix(in.Engine, "MergeTree") {
+	switch shardTable := s.shardTable(in.table); {
+	case shardTable != "":
+		in.tableVersion, err = versionOf(ctx, s.shards, shardTable, in.table)
+	case strings.HasSuffix(in.Engine, "MergeTree"):
+		in.tableVersion, err = versionOf(ctx, []node{s.head}, name, in.table)
+	default:
+		in.past = in.id
 		in.rows, err = s.head.count(ctx, name)
-		return in, err
 	}
-	in.version = in.id + in.ddl
-	for _, n := range nodes {
-		var (
-			count   uint64
-			highest string
-		)
-		if err := n.row(ctx, fmt.Sprintf(versionQuery, schema.Quote(rows)), &count, &highest); err != nil {
-			return in, err
-		}
-		in.rows += count
-		in.version += fmt.Sprint(count, highest)
-	}
-	return in, nil
+	return in, err
 }
 
 // unindexedRows is what a query reads if the server gives no estimate: nothing
 // of a MergeTree table, whose index has ruled out every row, and all of any other.
 func (in input) unindexedRows() uint64 {
-	if in.version != "" {
+	if in.front != "" {
 		return 0
 	}
 	return in.rows

@@ -20,6 +20,8 @@ import (
 type node struct {
 	conn driver.Conn
 	http bool
+	// writeSettings are those that the server knows.
+	writeSettings clickhouse.Settings
 }
 
 func openNode(config clickhouse.Options) (node, error) {
@@ -27,20 +29,8 @@ func openNode(config clickhouse.Options) (node, error) {
 	return node{conn: conn, http: config.Protocol == clickhouse.HTTP}, err
 }
 
-// writeSettings overrule whatever the server's profile or the DSN says, because
-// the guarantees of a write rest on them.
-var writeSettings = clickhouse.Settings{
-	"async_insert":                  0,
-	"insert_deduplicate":            0,
-	"distributed_foreground_insert": 1,
-	"skip_unavailable_shards":       0,
-	"mutations_sync":                1,
-	"check_table_dependencies":      0, // a dictionary on a destination must not pin its old rows
-	"max_table_size_to_drop":        0,
-}
-
 func (n node) writing(ctx context.Context, options ...clickhouse.QueryOption) context.Context {
-	settings := maps.Clone(writeSettings)
+	settings := maps.Clone(n.writeSettings)
 	if n.http {
 		settings["wait_end_of_query"] = 1 // the driver overlooks an error that follows the status line
 	}
@@ -112,10 +102,14 @@ func (n node) count(ctx context.Context, table string) (rows uint64, err error) 
 	return rows, err
 }
 
+func (n node) partitions(ctx context.Context, table string) ([]string, error) {
+	return list[string](ctx, n, "SELECT DISTINCT _partition_id FROM "+schema.Quote(table))
+}
+
 // alterPartitions alters a table, with one command for every
 // partition of the table from, in one statement.
 func (n node) alterPartitions(ctx context.Context, table, from string, command func(id string) string, options ...clickhouse.QueryOption) error {
-	ids, err := list[string](ctx, n, "SELECT DISTINCT _partition_id FROM "+schema.Quote(from))
+	ids, err := n.partitions(ctx, from)
 	if err != nil || len(ids) == 0 {
 		return err
 	}

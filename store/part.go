@@ -10,9 +10,12 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// unmergedChunks is how many chunks a staging table takes before it starts to
-// merge them, well below the number of data parts at which ClickHouse complains.
-const unmergedChunks = 450
+// A staging table starts to merge after this many chunks or rows, which is below
+// the number of data parts at which ClickHouse slows inserts down.
+const (
+	unmergedChunks = 450
+	unmergedRows   = 900 * insertRows
+)
 
 // A part is a table for one attempt at one piece of a write. A failed attempt is
 // dropped whole, so a retry never repeats a row.
@@ -77,7 +80,7 @@ func (p *part) total() (rows uint64) {
 // expect guards against a server that took rows and did not keep them.
 func (p *part) expect(rows uint64) error {
 	if p.total() != rows {
-		return fmt.Errorf("the server holds %d of the %d rows that it was sent", p.total(), rows)
+		return fmt.Errorf("the server holds %d of the %d rows that it was sent; has the table's TTL expired the others?", p.total(), rows)
 	}
 	return nil
 }
@@ -115,9 +118,10 @@ func (w *write) journalAndMove(ctx context.Context, index int, p *part) (err err
 		if err := w.moveOnce(ctx, n, p.table, w.staging(), w.journal.staged(i)-p.rows[i], p.rows[i]); err != nil {
 			return err
 		}
-		if len(w.journal.entries) != unmergedChunks {
+		if w.merging[i] || len(w.journal.entries) < unmergedChunks && w.journal.staged(i) < unmergedRows {
 			return nil
 		}
+		w.merging[i] = true
 		return w.retry(ctx, func(ctx context.Context) error {
 			return n.change(ctx, "ALTER TABLE %s RESET SETTING max_bytes_to_merge_at_max_space_in_pool", w.staging())
 		})
@@ -146,22 +150,28 @@ func (s *Store) moveOnce(ctx context.Context, n node, from, to string, before, r
 	})
 }
 
+// A move begins with the oldest data part, so if a row of that is absent, nothing has moved.
+const witnessQuery = `SELECT count() FROM %s WHERE cityHash64(tuple(*)) =
+	(SELECT cityHash64(tuple(*)) FROM %s ORDER BY toUInt64(splitByChar('_', _part)[2]) LIMIT 1)`
+
 // hasMoved tells what became of a move. A server adds rows to one table before it
 // takes them from the other, so after a crash they can be in both.
 func (n node) hasMoved(ctx context.Context, from, to string, before, rows uint64) (bool, error) {
 	left, err := n.count(ctx, from)
-	if err != nil {
-		return false, err
+	if err != nil || left == 0 {
+		return err == nil, err
 	}
 	now, err := n.count(ctx, to)
-	switch {
-	case err != nil:
+	if err != nil || now <= before+rows-left {
 		return false, err
-	case left == 0 || now == before+rows:
-		return true, nil
-	case now > before+rows-left && now < before+rows:
-		return false, fmt.Errorf("%s went from %d to %d rows while %d were moving in from %s; "+
-			"the server crashed or another program writes there, so check it, then drop the latter", schema.Quote(to), before, now, rows, from)
 	}
-	return false, nil
+	var witnesses uint64 // the new rows may as well be another program's
+	if err := n.row(ctx, fmt.Sprintf(witnessQuery, schema.Quote(to), from), &witnesses); err != nil || witnesses == 0 {
+		return false, err
+	}
+	if now < before+rows {
+		return false, fmt.Errorf("%s went from %d to %d rows while %d were moving in from %s, so the server may have crashed halfway; "+
+			"check the table, then drop the latter", schema.Quote(to), before, now, rows, from)
+	}
+	return true, nil
 }

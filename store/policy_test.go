@@ -1,11 +1,13 @@
 package store_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"net/url"
 	"os"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -163,6 +165,26 @@ func TestASecondWriterIsRefusedAndOtherInsertsSurvive(t *testing.T) {
 		require.NoError(t, write(ctx, other, "t", store.Append, items(21, 30)))
 		requireValues(t, db, "t", 0, 30)
 	})
+}
+
+func TestAnAppendBySwapCarriesOverWhatArrivesDuringIt(t *testing.T) {
+	for _, kind := range []string{"http", "cluster"} {
+		s := newSetup(t, kind)
+		db := s.connect(t)
+		if kind == "http" {
+			storetest.Exec(t, db, "CREATE TABLE t (number UInt64, addr IPv6, value UInt32) ENGINE = MergeTree PARTITION BY value % 3 ORDER BY addr")
+		}
+		require.NoError(t, write(t.Context(), db, "t", store.Append, items(0, 10)))
+		var inserted atomic.Bool
+		s.servers[0].Intercept(func(_ bool, data []byte) bool {
+			if bytes.Contains(data, []byte("* EXCEPT table_id")) && !inserted.Swap(true) {
+				assert.NoError(t, db.Conn().Exec(t.Context(), "INSERT INTO t SETTINGS distributed_foreground_insert = 1 VALUES (1000, '::1', 20)"))
+			}
+			return true
+		})
+		require.NoError(t, write(t.Context(), db, "t", store.Append, items(10, 20)))
+		requireValues(t, db, "t", 0, 21)
+	}
 }
 
 func TestACommitNoticesThatTheDestinationChanged(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
@@ -88,6 +89,27 @@ func (s *Store) retry(ctx context.Context, step func(context.Context) error) err
 		defer cancel()
 		return step(ctx)
 	})
+}
+
+// watched is for a step that may rightly take long. It fails the step if a server
+// leaves a trivial query unanswered for Options.Patience.
+func (s *Store) watched(step func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		ctx, cancel := context.WithCancel(ctx)
+		var watcher sync.WaitGroup
+		defer watcher.Wait()
+		defer cancel()
+		watcher.Go(func() {
+			for sleep(ctx, s.options.Patience/4) == nil {
+				ping, release := context.WithTimeout(ctx, s.options.Patience)
+				if onEach(s.everywhere(), func(_ int, n node) error { return n.exec(ping, "SELECT 1") }) != nil && ping.Err() != nil {
+					cancel()
+				}
+				release()
+			}
+		})
+		return step(ctx)
+	}
 }
 
 // retryOnEach is retry on all nodes at once.

@@ -6,14 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"strings"
 	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
-
-	"github.com/mpat-go/mpat/internal/sqltext"
-	"github.com/mpat-go/mpat/schema"
 )
 
 // DefaultDatabase is used when neither the options nor the DSN name one.
@@ -47,7 +43,8 @@ type Store struct {
 }
 
 // Open connects to a server through any DSN that clickhouse-go accepts, native
-// or HTTP. Unless the DSN sets read_timeout, a query may take an hour.
+// or HTTP. Unless the DSN sets read_timeout, a query may take an hour. Settings
+// that would cut a result short without an error are turned off.
 func Open(ctx context.Context, dsn string, options Options) (_ *Store, err error) {
 	s := &Store{options: options}
 	defer func() {
@@ -75,7 +72,7 @@ func Open(ctx context.Context, dsn string, options Options) (_ *Store, err error
 	}
 	// Staging tables and locks are on one server, so all connections must prefer the same one.
 	config.ConnOpenStrategy = clickhouse.ConnOpenInOrder
-	if s.head, err = connect(ctx, *config); err != nil {
+	if s.head, err = connect(ctx, config); err != nil {
 		return nil, err
 	}
 	if s.locks, err = openLockPool(*config); err != nil {
@@ -89,29 +86,6 @@ func Open(ctx context.Context, dsn string, options Options) (_ *Store, err error
 		return nil, err
 	}
 	return s, nil
-}
-
-// connect creates the database if the server lacks it.
-func connect(ctx context.Context, config clickhouse.Options) (node, error) {
-	if err := createDatabase(ctx, config); err != nil {
-		return node{}, fmt.Errorf("connecting to ClickHouse at %s: %w", strings.Join(config.Addr, ", "), err)
-	}
-	return openNode(config)
-}
-
-// createDatabase looks first, so that a user without the right to create can read.
-func createDatabase(ctx context.Context, config clickhouse.Options) error {
-	name := config.Auth.Database
-	config.Auth.Database = ""
-	n, err := openNode(config)
-	if err != nil {
-		return err
-	}
-	var found uint64
-	if err = n.row(ctx, "SELECT count() FROM system.databases WHERE name = "+sqltext.String(name), &found); err == nil && found == 0 {
-		err = n.exec(ctx, "CREATE DATABASE IF NOT EXISTS "+schema.Quote(name))
-	}
-	return errors.Join(err, n.conn.Close())
 }
 
 // Database is the name of the store's database.

@@ -165,17 +165,22 @@ func (w *workspace) finish(ctx context.Context) error {
 	return w.discard(ctx)
 }
 
-// discard drops the run's tables, the journal last.
+// discard drops the run's tables. The journal goes before the staging table that it describes.
 func (w *workspace) discard(ctx context.Context) error {
-	if err := w.dropTables(ctx, w.run, w.journal.table); err != nil {
+	if err := w.dropTables(ctx, w.run, w.journal.table, w.staging()); err != nil {
 		return err
 	}
 	if err := w.dropOldShards(ctx); err != nil {
 		return err
 	}
+	if err := w.head.drop(ctx, w.journal.table); err != nil {
+		return err
+	}
 	w.journal.entries = nil
-	return w.head.drop(ctx, w.journal.table)
+	return onEach(w.everywhere(), func(_ int, n node) error { return n.drop(ctx, w.staging()) })
 }
+
+func (s *Store) everywhere() []node { return append([]node{s.head}, s.shards...) }
 
 func (w *workspace) dropOldShards(ctx context.Context) error {
 	for _, e := range w.journal.entries {
@@ -190,7 +195,7 @@ func (w *workspace) dropOldShards(ctx context.Context) error {
 
 // dropTables drops the tables whose names begin with prefix, on every server.
 func (s *Store) dropTables(ctx context.Context, prefix string, except ...string) error {
-	return onEach(append([]node{s.head}, s.shards...), func(_ int, n node) error {
+	return onEach(s.everywhere(), func(_ int, n node) error {
 		tables, err := n.tables(ctx, prefix)
 		for _, table := range tables {
 			if err == nil && !slices.Contains(except, table) {

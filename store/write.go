@@ -35,9 +35,11 @@ type write struct {
 	nodes     []node // where the rows are
 	parts     atomic.Int64
 	committed bool
+	undecided bool // the server was lost during the commit
 
 	keeping sync.Mutex
-	broken  error // of a keep that failed, after which the journal must not grow
+	merging []bool // whether the staging table does, on each node
+	broken  error  // of a keep that failed, after which the journal must not grow
 }
 
 func (s *Store) begin(ctx context.Context, dest Destination, layout schema.Table) (*write, error) {
@@ -56,6 +58,7 @@ func (s *Store) begin(ctx context.Context, dest Destination, layout schema.Table
 	if len(s.shards) > 0 && layout.Destination != "" {
 		w.sharded, w.nodes = true, s.shards
 	}
+	w.merging = make([]bool, len(w.nodes))
 	if err := s.retry(ctx, w.inspect); err != nil {
 		w.end(ctx)
 		return nil, err
@@ -171,7 +174,7 @@ func (w *write) end(ctx context.Context) {
 	switch begun, chunks := w.journal.beginning(), len(w.journal.chunks()); {
 	case w.committed:
 		err = w.persist(ctx, w.finish)
-	case w.journal.commit() != nil:
+	case w.undecided:
 	case begun != nil && begun.Job != "" && chunks > 0:
 		mpat.Announce(ctx, fmt.Sprintf("%d finished chunks are kept; the same command continues from them", chunks))
 	default:
