@@ -25,12 +25,7 @@ linters:
         source: '^\s*defer .*\.(Close|RemoveAll)\('
 issues:
   max-issues-per-linter: 0
-  max-same-  exclusions:
-    rules:
-      # A deferred Close releases what was only read; whatever is written checks its own.
-      - linters: [errcheck]
-        source: '^\s*defer .*\.(Close|RemoveAll)\('
-issues: 0
+  max-same-issues: 0
 formatters:
   enable: [gofmt, goimports]
   settings:
