@@ -1,0 +1,153 @@
+package bench
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/internal/testenv"
+	"github.com/mpat-go/mpat/iris"
+	"github.com/mpat-go/mpat/iris/iristest"
+	"github.com/mpat-go/mpat/schema"
+	"github.com/mpat-go/mpat/store"
+	"github.com/mpat-go/mpat/store/storetest"
+)
+
+// BenchmarkFIEs reports how many times as fast as the baseline the computation is:
+// the program and the package at the median of three runs, then once each on a
+// table of mp's, until the result has merged, and for every policy pair. The floor
+// is 6 and the aim 10, with the engine under 2,500 MB.
+func BenchmarkFIEs(b *testing.B) {
+	program, e := testenv.Build(b, "compute-fies"), startEngine(b)
+	e.makeSource(b, "source")
+	ofMp := schema.ResultsLite()
+	ofMp.Columns[len(ofMp.Columns)-1].Materialized = "toIPv6(cutIPv6(probe_dst_addr, 8, 0))"
+	for table, layout := range map[string]schema.Table{"lite": schema.ResultsLite(), "of_mp": ofMp} {
+		storetest.Exec(b, e.db, layout.DDL(table), fmt.Sprintf("INSERT INTO %s SELECT %s FROM source", table, strings.Join(layout.Inserted(), ", ")))
+	}
+	e.awaitMerges(b)
+	compute := func(input string, options fie.Options) float64 {
+		defer storetest.Exec(b, e.db, "DROP TABLE fies SYNC")
+		stats, err := fie.Compute(b.Context(), e.db, input, store.Destination{Table: "fies"}, options)
+		require.NoError(b, err)
+		return stats.Elapsed.Seconds()
+	}
+	for b.Loop() {
+		seconds := map[string]float64{}
+		b.ReportMetric(enginePeakMB(b, func() {
+			seconds["program"] = middleOfThree(func() float64 {
+				defer storetest.Exec(b, e.db, "DROP TABLE fies SYNC")
+				return run(b, program, "lite", "fies").elapsed.Seconds()
+			})
+			seconds["Compute"] = middleOfThree(func() float64 { return compute("lite", fie.Options{}) })
+			seconds["table-of-mp"] = compute("of_mp", fie.Options{})
+			for _, c := range []fie.Cardinality{fie.OneToOne, fie.ManyToOne, fie.OneToMany, fie.All} {
+				for _, n := range []fie.Nullity{fie.BothSome, fie.FarNone, fie.Any} {
+					if options := (fie.Options{Cardinality: c, Nullity: n}); options.Validate() == nil {
+						seconds[fmt.Sprint(c, "+", n)] = compute("lite", options)
+					}
+				}
+			}
+			start := time.Now()
+			run(b, program, "lite", "fies")
+			e.awaitMerges(b)
+			seconds["until-merged"] = time.Since(start).Seconds()
+		}), "engine-peak-MB")
+
+		base := e.baseline(b, "fies", e.qualified("of_mp"), e.qualified("joined"))
+		const signature = `SELECT count(), sum(cityHash64(destination_address, near_probe_ttl, near_reply_address, far_reply_address, %s)) FROM %s`
+		require.Equal(b, storetest.Rows(b, e.db, fmt.Sprintf(signature, "far_sent_timestamp", "joined")),
+			storetest.Rows(b, e.db, fmt.Sprintf(signature, "far_received_timestamp", "fies")))
+		b.ReportMetric(float64(e.count(b, "fies")), "FIEs")
+		b.ReportMetric(base, "baseline-seconds")
+		for name, took := range seconds {
+			b.ReportMetric(base/took, name+"-x")
+		}
+		b.ReportMetric(0, "ns/op")
+	}
+}
+
+// BenchmarkMainJobGrowth fetches ten agents, two of them IPv6, and computes their
+// FIEs right away, as a user would. There are 20 million rows at the usual scale,
+// and rows a second should be the same at -scale 10.
+func BenchmarkMainJobGrowth(b *testing.B) {
+	fetch, compute := testenv.Build(b, "fetch-iris-results"), testenv.Build(b, "compute-fies")
+	var agents []iristest.Agent
+	for i := range 10 {
+		agents = append(agents, iristest.Agent{Data: iristest.Generated{Seed: *seed, Prefixes: scaled(22_000), Agent: i, IPv6: i >= 8}})
+	}
+	r := newIrisRig(b, startEngine(b), iristest.Link{}, agents)
+	for b.Loop() {
+		for _, step := range [][]string{{"fetch", fetch, "fetched", "--measurement", r.id.String()}, {"fies", compute, "fetched", "fies"}} {
+			b.ReportMetric(enginePeakMB(b, func() {
+				result := run(b, step[1], step[2:]...)
+				b.ReportMetric(result.elapsed.Seconds(), step[0]+"-seconds")
+				b.ReportMetric(float64(r.rows)/result.elapsed.Seconds(), step[0]+"-rows/s")
+				b.ReportMetric(result.peakMB, step[0]+"-client-MB")
+			}), step[0]+"-engine-MB")
+		}
+		b.ReportMetric(float64(r.rows), "rows")
+		b.ReportMetric(float64(r.count(b, "fies")), "FIEs")
+		b.ReportMetric(0, "ns/op")
+		r.verify(b)
+	}
+}
+
+// BenchmarkTypedRows reads tables into Go values, and copies them through a pipeline.
+func BenchmarkTypedRows(b *testing.B) {
+	e := startEngine(b)
+	e.makeSource(b, "source")
+	_, err := fie.Compute(b.Context(), e.db, "source", store.Destination{Table: "fies"}, fie.Options{})
+	require.NoError(b, err)
+	e.awaitMerges(b)
+	b.Run("resultslite", func(b *testing.B) { timeCodec(b, e, iris.LiteCodec, "source") })
+	b.Run("results", func(b *testing.B) { timeCodec(b, e, iris.Codec, "source") })
+	b.Run("fies", func(b *testing.B) { timeCodec(b, e, fie.Codec, "fies") })
+}
+
+func timeCodec[T any](b *testing.B, e engine, codec store.Codec[T], table string) {
+	rows := float64(e.count(b, table))
+	for b.Loop() {
+		start := time.Now()
+		drainSource(b, codec.Source(e.db, table))
+		b.ReportMetric(rows/time.Since(start).Seconds(), "read-rows/s")
+		stats, err := mpat.From(codec.Source(e.db, table)).Run(b.Context(), codec.Sink(e.db, store.Destination{Table: "copy"}))
+		require.NoError(b, err)
+		b.ReportMetric(rows/stats.Elapsed.Seconds(), "copied-rows/s")
+		b.ReportMetric(0, "ns/op")
+		storetest.Exec(b, e.db, "DROP TABLE copy SYNC")
+	}
+}
+
+// awaitMerges returns when the engine has had none for half a second.
+func (e engine) awaitMerges(b *testing.B) {
+	for idle := 0; idle < 10; idle++ {
+		time.Sleep(50 * time.Millisecond)
+		if e.count(b, "system.merges") > 0 {
+			idle = 0
+		}
+	}
+}
+
+// enginePeakMB is the most memory that the engine holds during a job. It needs Linux.
+func enginePeakMB(b *testing.B, job func()) float64 {
+	address, err := os.ReadFile(filepath.Join(os.Getenv("MPAT_DATA_DIR"), "run", "address"))
+	require.NoError(b, err)
+	process := "/proc/" + strings.Fields(string(address))[2]
+	require.NoError(b, os.WriteFile(process+"/clear_refs", []byte("5"), 0))
+	job()
+	status, err := os.ReadFile(process + "/status")
+	require.NoError(b, err)
+	peakKB, err := strconv.ParseFloat(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]), 64)
+	require.NoError(b, err)
+	return peakKB / 1024
+}
