@@ -24,10 +24,9 @@ func (w *write) commit(ctx context.Context, origin Origin) error {
 		Record:  Record{Origin: w.dest.Origin.or(origin).shortened(), Policy: w.dest.Policy, Time: begun.Time, Version: version()},
 		Table:   w.dest.Table,
 		WriteID: begun.WriteID,
+		Job:     begun.Job,
 	}
-	for i := range w.nodes {
-		c.Rows += w.journal.staged(i)
-	}
+	c.Rows = w.stagedRows()
 	var partitions []string
 	err := w.retry(ctx, func(ctx context.Context) (err error) {
 		if err = w.verify(ctx); err == nil {
@@ -44,6 +43,13 @@ func (w *write) commit(ctx context.Context, origin Origin) error {
 	}
 	w.committed = err == nil
 	return err
+}
+
+func (w *write) stagedRows() (rows uint64) {
+	for i := range w.nodes {
+		rows += w.journal.staged(i)
+	}
+	return rows
 }
 
 func (w *write) keepsOldRows() bool {

@@ -10,6 +10,8 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
+const alreadyStored = "the interrupted run had already stored these rows"
+
 // A job is a finite write in chunks, which a later run can resume.
 type job struct {
 	origin   Origin
@@ -45,8 +47,8 @@ func (w *write) runJob(ctx context.Context, j job) error {
 	if j.identity != nil {
 		key = digest(append(j.identity, version(), w.layout.DDL(""), w.dest.Policy.String(), fmt.Sprint(j.origin, j.rows))...)
 	}
-	if key != "" && key == w.landed {
-		mpat.Announce(ctx, "the interrupted run had already stored these rows")
+	if key != "" && w.landed != nil && key == w.landed.Job {
+		mpat.Announce(ctx, alreadyStored)
 		return nil
 	}
 	if err := w.stage(ctx, key); err != nil {

@@ -49,6 +49,7 @@ type commit struct {
 	Record
 	Table   string
 	WriteID string
+	Job     string
 	TableID string  // of the destination afterwards
 	Before  *uint64 `json:",omitempty"` // its rows before, if the new ones are moved in; nil for a swap
 }

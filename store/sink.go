@@ -115,13 +115,21 @@ func (s *sink[T]) Commit(ctx context.Context) error {
 	if err == nil && !s.ascending && !s.layout.SequenceRepeats {
 		err = s.persist(ctx, s.checkUnique)
 	}
-	if err == nil {
+	if err == nil && s.repeatsLanded() {
+		mpat.Announce(ctx, alreadyStored)
+	} else if err == nil {
 		err = s.commit(ctx, Origin{Source: "pipeline"})
 	}
 	if err == nil {
 		s.end(ctx)
 	}
 	return s.dest.describe(err)
+}
+
+// repeatsLanded recognises the rerun of an append that was interrupted after its commit.
+func (s *sink[T]) repeatsLanded() bool {
+	was := s.landed
+	return was != nil && was.Policy == Append && s.dest.Policy == Append && was.Origin == s.dest.Origin.shortened() && was.Rows == s.stagedRows()
 }
 
 func (s *sink[T]) checkUnique(ctx context.Context) error {

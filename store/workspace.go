@@ -32,7 +32,7 @@ type workspace struct {
 	area    string
 	run     string // the area and the run
 	journal journal
-	landed  string // job of an interrupted run that turned out to have committed
+	landed  *commit // of an interrupted run, which could not tell its user so
 }
 
 // home begins the names of this database's workspaces. Its UUID keeps them apart
@@ -102,7 +102,7 @@ func (w *workspace) inherit(ctx context.Context) error {
 			return err
 		}
 		if landed {
-			w.landed = begun.Job
+			w.landed = c
 			return w.finish(ctx)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"runtime"
 	"strings"
 
@@ -40,6 +41,7 @@ func init() {
 
 func serve(config Config) error {
 	unix.Umask(0o077)
+	signal.Ignore(unix.SIGXFSZ) // a limit on file sizes then fails the write, not the engine
 	library, err := purego.Dlopen(config.Library, purego.RTLD_NOW|purego.RTLD_LOCAL)
 	if err != nil {
 		return fmt.Errorf("loading %s: %w", config.Library, err)

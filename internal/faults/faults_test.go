@@ -1,0 +1,111 @@
+//go:build linux
+
+package faults
+
+import (
+	"fmt"
+	"math"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/mpat-go/mpat/iris/iristest"
+	"github.com/mpat-go/mpat/store"
+	"github.com/mpat-go/mpat/store/storetest"
+)
+
+// A fault strikes once, at a message that is on its way, and says whether that arrives.
+type fault struct {
+	strike func(r *trial) (arrives bool)
+	remote bool // it needs a workflow that reads from a service
+}
+
+var faults = map[string]fault{
+	"connection cut": {strike: func(*trial) bool { return false }},
+	"network down": {strike: func(r *trial) bool {
+		r.cutOff.Store(true)
+		r.later(func() { r.cutOff.Store(false) })
+		return r.coin
+	}},
+	"stall": {strike: func(r *trial) bool {
+		r.wait()
+		return r.coin // perhaps long after its sender gave up
+	}},
+	"client killed": {strike: func(r *trial) bool {
+		r.signal(syscall.SIGKILL)
+		return r.coin
+	}},
+	"client interrupted": {strike: func(r *trial) bool {
+		r.signal(syscall.SIGINT)
+		return true
+	}},
+	"engine killed": {strike: func(r *trial) bool {
+		r.healing.Go(func() {
+			time.Sleep(r.delay) // so that it may die in the middle of the statement
+			r.victim().Kill()
+			r.later(r.victim().Restart)
+		})
+		return true
+	}},
+	"disk refuses writes": {strike: func(r *trial) bool {
+		r.limitFiles(0)
+		r.later(func() { r.limitFiles(math.MaxUint64) })
+		return true
+	}},
+	"credentials expire": {remote: true, strike: func(r *trial) bool {
+		r.iris.ExpireTokens()
+		r.iris.ExpireCredentials()
+		return true
+	}},
+	"source breaks off": {remote: true, strike: func(r *trial) bool {
+		r.sourceFault.Store(&iristest.Fault{Ending: r.ending, After: r.point * 37})
+		r.later(func() { r.sourceFault.Store(nil) })
+		return true
+	}},
+}
+
+// wait lasts as long as the trial's fault, or until its client has ended.
+func (r *trial) wait() {
+	select {
+	case <-time.After(r.lasts):
+	case <-r.ended:
+	}
+}
+
+func (r *trial) later(heal func()) {
+	r.healing.Go(func() {
+		r.wait()
+		heal()
+	})
+}
+
+func (r *trial) signal(signal os.Signal) {
+	<-r.started
+	_ = r.child.Process.Signal(signal) // it may have ended
+}
+
+func (r *trial) victim() *storetest.Server { return r.servers[r.point%len(r.servers)] }
+
+// limitFiles makes the victim's writes to files fail beyond a size.
+func (r *trial) limitFiles(size uint64) {
+	if err := unix.Prlimit(r.pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: math.MaxUint64}, nil); err != nil {
+		r.t.Logf("limiting files: %v", err) // the engine may have died of it
+	}
+}
+
+func (r *trial) victimPID() (pid int) {
+	db, err := store.Open(r.t.Context(), r.victim().URL(), store.Options{})
+	require.NoError(r.t, err)
+	defer db.Close()
+	data := storetest.Rows(r.t, db, "SELECT path FROM system.disks WHERE name = 'default'")[0]
+	address, err := os.ReadFile(filepath.Join(data, "..", "run", "address"))
+	require.NoError(r.t, err)
+	_, err = fmt.Sscan(strings.Fields(string(address))[2], &pid)
+	require.NoError(r.t, err)
+	return pid
+}
