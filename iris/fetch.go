@@ -27,7 +27,7 @@ const (
 // FetchOptions says how results are read. The zero value works.
 type FetchOptions struct {
 	Full      bool // every column, in the layout [schema.Results]; default those of [schema.ResultsLite]
-	ChunkSize int  // rows a request, give or take a few with equal keys; default DefaultChunkSize
+	ChunkSize int  // rows a request, rounded to whole prefixes or flows; default DefaultChunkSize
 	Workers   int  // requests under way at once, default DefaultWorkers
 }
 
@@ -54,7 +54,7 @@ func (c *Client) Fetch(ctx context.Context, db *store.Store, selection Selection
 
 // Results is a source of the rows that [Client.Fetch] would store, and needs no
 // ClickHouse of your own. A chunk is yielded only once it has arrived whole.
-// Tables come one after another; within a chunk, rows have no particular order.
+// Tables come one after another, each sorted by flow and then by TTL.
 func (c *Client) Results(selection Selection, options FetchOptions) mpat.Source[Result] {
 	transfer, err := c.transfer(selection, options)
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 // sortingKey is that of Iris's results tables.
 var sortingKey = []string{"probe_protocol", "probe_src_addr", "probe_dst_prefix", "probe_dst_addr", "probe_src_port", "probe_dst_port", "probe_ttl"}
 
-// A key is the values of the key's columns in one row, as SQL literals.
+// A key is the values of the key's first columns in one row, as SQL literals.
 type key []string
 
 // parseKey reads numbers and addresses, so no other text of the server's returns to it as SQL.
@@ -31,12 +31,30 @@ func parseKey(values []string) (key, error) {
 	return k, nil
 }
 
+// prefixColumns is the length of a key that ends with the destination prefix.
+const prefixColumns = 3
+
+// shorten moves each of the ascending borders to the end of its prefix, or, if the
+// next one is in that too, of its destination, and so on. Every row of a range is
+// compared with its borders, and each further column makes that dearer.
+func shorten(borders []key) []key {
+	borders = slices.CompactFunc(borders, slices.Equal)
+	for i, border := range borders {
+		n := prefixColumns
+		for i+1 < len(borders) && slices.Equal(border[:n], borders[i+1][:n]) {
+			n++
+		}
+		borders[i] = border[:n]
+	}
+	return borders
+}
+
 // between is the condition that a row's key is above one key and at most another;
 // a nil key leaves that end open. It is spelled column by column, because
 // ClickHouse does not use its index to compare tuples.
 func between(columns []string, above, upTo key) []string {
 	var terms []string
-	for len(columns) > 1 && above != nil && upTo != nil && above[0] == upTo[0] {
+	for len(above) > 1 && len(upTo) > 1 && above[0] == upTo[0] {
 		terms = append(terms, columns[0]+" = "+above[0])
 		columns, above, upTo = columns[1:], above[1:], upTo[1:]
 	}
@@ -51,7 +69,7 @@ func between(columns []string, above, upTo key) []string {
 
 // compare orders keys by the first column in which they differ, and applies last if that is the last.
 func compare(columns []string, k key, differs, last string) string {
-	if len(columns) == 1 {
+	if len(k) == 1 {
 		return fmt.Sprintf("%s %s %s", columns[0], last, k[0])
 	}
 	return fmt.Sprintf("(%s %s %s OR (%[1]s = %[3]s AND %s))", columns[0], differs, k[0], compare(columns[1:], k[1:], differs, last))

@@ -186,7 +186,7 @@ func (t *table) survey(ctx context.Context) error {
 	return nil
 }
 
-// borders returns the key of every chunkSize-th row. Each query goes on in the
+// borders finds the key of every chunkSize-th row. Each query goes on in the
 // table's own order from where the last one ended, so every row is read once.
 func (t *table) borders(ctx context.Context, chunkSize int64) ([]key, error) {
 	columns, perScan := strings.Join(t.key, ", "), min(max(1, rowsPerScan/chunkSize), chunksPerScan)
@@ -208,7 +208,7 @@ func (t *table) borders(ctx context.Context, chunkSize int64) ([]key, error) {
 			return nil, fmt.Errorf("it has more than its %d rows: %w", t.rows, ErrSourceChanged)
 		}
 		if int64(len(rows)) < perScan {
-			return slices.CompactFunc(borders, slices.Equal), nil
+			return shorten(borders), nil
 		}
 	}
 }
@@ -242,7 +242,8 @@ func (t *table) addChunk(from string, rows int64) {
 	if rows == 0 {
 		return
 	}
-	sql := "SELECT " + t.selected + from + " FORMAT Native"
+	// The source has this order already, and it spares the destination a sort.
+	sql := "SELECT " + t.selected + from + " ORDER BY " + strings.Join(t.key, ", ") + " FORMAT Native"
 	t.chunks = append(t.chunks, store.Chunk{ID: t.version + sql, Rows: rows, Read: func(ctx context.Context, load func(io.Reader) error) error {
 		return t.named(t.db.client.retry(ctx, func() error {
 			err := t.db.stream(ctx, sql, load)
