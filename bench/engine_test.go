@@ -59,3 +59,9 @@ func (e engine) count(b *testing.B, table string) int64 {
 	require.NoError(b, err)
 	return rows
 }
+
+// middleOfThree is the median of what a job says it took.
+func middleOfThree(job func() float64) float64 {
+	a, b, c := job(), job(), job()
+	return max(min(a, b), min(max(a, b), c))
+}

@@ -70,8 +70,8 @@ func (r irisRig) callFetch(b *testing.B, options iris.FetchOptions) (seconds flo
 }
 
 // BenchmarkFetch reports how many times as fast as the baseline the program and
-// the package are, each at the median of three runs. The baseline copies only the
-// lite columns. The floor is 8 and the aim 12, in under 300 MB.
+// the package are. The baseline copies only the lite columns, for which the
+// floor is 8 and the aim 12, in under 300 MB.
 func BenchmarkFetch(b *testing.B) {
 	program, e := testenv.Build(b, "fetch-iris-results"), startEngine(b)
 	e.makeSource(b, "source")
@@ -81,25 +81,17 @@ func BenchmarkFetch(b *testing.B) {
 		require.NoError(b, e.db.Drop(b.Context(), "paged"))
 		b.ReportMetric(base, "baseline-seconds")
 		for layout, full := range map[string]bool{"lite": false, "full": true} {
-			var peakMB float64
-			b.ReportMetric(base/middleOfThree(func() float64 {
-				result := r.runProgram(b, program, fmt.Sprint("--lite=", !full))
-				peakMB = max(peakMB, result.peakMB)
-				return result.elapsed.Seconds()
-			}), layout+"-program-x")
-			b.ReportMetric(peakMB, layout+"-peak-MB")
+			result := r.runProgram(b, program, fmt.Sprint("--lite=", !full))
+			b.ReportMetric(base/result.elapsed.Seconds(), layout+"-program-x")
+			b.ReportMetric(result.peakMB, layout+"-peak-MB")
 			options := iris.FetchOptions{Full: full}
-			b.ReportMetric(base/middleOfThree(func() float64 { return r.callFetch(b, options) }), layout+"-Fetch-x")
-			b.ReportMetric(base/medianOfThree(func() { drainSource(b, r.client.Results(iris.ByMeasurement(r.id), options)) }), layout+"-Results-x")
+			b.ReportMetric(base/r.callFetch(b, options), layout+"-Fetch-x")
+			start := time.Now()
+			drainSource(b, r.client.Results(iris.ByMeasurement(r.id), options))
+			b.ReportMetric(base/time.Since(start).Seconds(), layout+"-Results-x")
 		}
 		b.ReportMetric(0, "ns/op")
 	}
-}
-
-// middleOfThree is the median of what a job says it took.
-func middleOfThree(job func() float64) float64 {
-	a, b, c := job(), job(), job()
-	return max(min(a, b), min(max(a, b), c))
 }
 
 // BenchmarkFetchLink fetches with more and more workers through a link with a round

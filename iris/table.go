@@ -21,7 +21,7 @@ import (
 
 // These keep each planning query short, whatever the size of the table.
 const (
-	rowsPerScan    = 10_000_000
+	rowsPerScan    = 25_000_000
 	chunksPerScan  = 10_000
 	countsPerQuery = 20
 )

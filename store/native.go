@@ -17,6 +17,8 @@ import (
 const (
 	// insertRows makes data parts that are few enough, from blocks that are small enough.
 	insertRows = 250_000
+	// heldRows is the most that gather, one of ClickHouse's blocks past insertRows.
+	heldRows = insertRows + 1<<16
 
 	// Limits on a block of the Native format. ClickHouse's have 65,409 rows.
 	maxBlockRows   = 1 << 22
@@ -37,6 +39,9 @@ type rawColumn struct {
 	kind   string
 	widths []int
 	runs   [][]byte
+	// reserve is the size of the whole block, if this is its first column. The driver's
+	// buffer then grows once, and not by steps that each leave garbage.
+	reserve int
 }
 
 func newRawColumn(kind string) (*rawColumn, bool) {
@@ -52,6 +57,7 @@ func (c *rawColumn) Type() proto.ColumnType { return proto.ColumnType(c.kind) }
 func (c *rawColumn) Rows() int { return len(c.runs[0]) / c.widths[0] }
 
 func (c *rawColumn) EncodeColumn(b *proto.Buffer) {
+	b.Buf = slices.Grow(b.Buf, c.reserve)
 	for _, run := range c.runs {
 		b.PutRaw(run)
 	}
@@ -115,10 +121,21 @@ func newRawBlock(layout schema.Table) (*rawBlock, error) {
 	return b, nil
 }
 
+// reset empties the block and makes room for about so many rows.
+func (b *rawBlock) reset(rows int) {
+	b.input.Reset()
+	size := 0
+	for _, c := range b.columns {
+		c.runs[0] = slices.Grow(c.runs[0], rows*c.widths[0])
+		size += cap(c.runs[0])
+	}
+	b.columns[0].reserve = size
+}
+
 // relay reads exactly want rows, and calls send whenever the block is full, and at the end.
 func (b *rawBlock) relay(native io.Reader, want int64, send func() error) error {
 	r := bufio.NewReader(native)
-	b.input.Reset()
+	b.reset(int(min(want, heldRows)))
 	for got := int64(0); ; {
 		_, err := r.Peek(1)
 		if errors.Is(err, io.EOF) && got == want {
@@ -128,7 +145,7 @@ func (b *rawBlock) relay(native io.Reader, want int64, send func() error) error 
 			if err := send(); err != nil {
 				return err
 			}
-			b.input.Reset()
+			b.reset(int(min(want-got, heldRows)))
 		}
 		var rows int
 		if err == nil {
