@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/sqltext"
@@ -31,6 +32,10 @@ type Derivation struct {
 
 	// Query is a SELECT of the layout's inserted columns, in order, for one slice.
 	Query func(Slice) string
+	// Set, if given, is a SELECT over the whole of the inputs. It runs before the
+	// chunks, and the server holds its rows in memory for Query to test with IN.
+	// It rules out PerShard.
+	Set string
 	// PerShard says that Query never combines rows of two destination prefixes, so
 	// that each shard of a cluster can run it on its own rows.
 	PerShard bool
@@ -48,6 +53,7 @@ type Slice struct {
 	Where    string   // the condition on their key
 	Sequence string   // a number that no other row of the destination has; use it once, in the outermost SELECT
 	Time     string   // when the computation began
+	Set      string   // the rows of [Derivation.Set], to follow IN
 }
 
 // WholeSlice covers all of the tables, and is for printing a query.
@@ -78,12 +84,12 @@ func (s *Store) Derive(ctx context.Context, dest Destination, d Derivation) (mpa
 		for what, n := range p.counted {
 			mpat.Count(ctx, what, n)
 		}
-		j := job{origin: d.Origin, workers: p.Workers, prepare: s.watched(p.sortInputs), fill: p.fill, check: p.checkInputs}
+		j := job{origin: d.Origin, workers: p.Workers, prepare: s.watched(p.prepare), fill: p.fill, check: p.checkInputs}
 		for _, r := range p.ranges {
 			j.rows = append(j.rows, int64(r.rows))
 		}
 		if !slices.ContainsFunc(p.inputs, func(in input) bool { return in.front == "" }) {
-			j.identity = []string{d.Query(WholeSlice(d.Inputs...)), fmt.Sprint(p.ranges, p.perShard)}
+			j.identity = []string{d.Query(WholeSlice(d.Inputs...)), d.Set, fmt.Sprint(p.ranges, p.perShard)}
 			for _, in := range p.inputs {
 				j.identity = append(j.identity, fmt.Sprint(in.tableVersion))
 			}
@@ -100,21 +106,18 @@ type deriving struct {
 	ranges   []keyRange
 	counted  map[string]int64
 	perShard bool
+	set      string // the table that holds Set
 }
 
 func (d *deriving) plan(ctx context.Context) (err error) {
-	d.inputs, d.counted, d.perShard = make([]input, len(d.Inputs)), map[string]int64{}, d.PerShard && d.w.sharded
+	d.inputs, d.counted, d.perShard = make([]input, len(d.Inputs)), map[string]int64{}, d.PerShard && d.w.sharded && d.Set == ""
 	for i, name := range d.Inputs {
 		if d.inputs[i], err = d.w.inspectInput(ctx, name); err != nil {
 			return err
 		}
 		d.perShard = d.perShard && d.w.shardTable(d.inputs[i].table) != ""
-		for _, what := range slices.Sorted(maps.Keys(d.Counts)) {
-			var n uint64
-			if err := d.w.head.row(ctx, "SELECT count() FROM "+schema.Quote(name)+" WHERE "+d.Counts[what], &n); err != nil {
-				return err
-			}
-			d.counted[what] += int64(n)
+		if err := d.count(ctx, name); err != nil {
+			return err
 		}
 	}
 	if d.Workers == 0 {
@@ -126,6 +129,38 @@ func (d *deriving) plan(ctx context.Context) (err error) {
 	}
 	d.ranges, err = d.w.head.splitKeys(ctx, d.Inputs, d.Key, d.ChunkKeys, cmp.Or(d.ChunkRows, defaultChunkRows))
 	return err
+}
+
+// count adds an input's share to all the counts, in one pass.
+func (d *deriving) count(ctx context.Context, table string) error {
+	descriptions := slices.Sorted(maps.Keys(d.Counts))
+	if len(descriptions) == 0 {
+		return nil
+	}
+	var (
+		terms  []string
+		counts []uint64
+	)
+	for _, what := range descriptions {
+		terms = append(terms, "countIf("+d.Counts[what]+")")
+	}
+	err := d.w.head.row(ctx, "SELECT ["+strings.Join(terms, ", ")+"] FROM "+schema.Quote(table), &counts)
+	for i, n := range counts {
+		d.counted[descriptions[i]] += int64(n)
+	}
+	return err
+}
+
+func (d *deriving) prepare(ctx context.Context) error {
+	if d.Set != "" {
+		d.set = d.w.run + "set" + randomWord()
+		err := d.w.head.change(ctx, "CREATE TABLE %s ENGINE = Set AS SELECT * FROM (\n%s\n) SETTINGS max_threads = %d, %s",
+			d.set, d.Set, d.Workers, boundedMemory)
+		if err != nil {
+			return err
+		}
+	}
+	return d.sortInputs(ctx)
 }
 
 // fill gives each chunk one thread: many small hash tables and sorts beat a large one.
@@ -151,6 +186,7 @@ func (d *deriving) slice(index, shard, shards int) Slice {
 		Where:    d.ranges[index].condition(d.Key),
 		Sequence: fmt.Sprintf("%d + %d * rowNumberInAllBlocks()", d.w.sequence+uint64(lane), lanes),
 		Time:     fmt.Sprintf("toDateTime(%d)", d.w.began.Unix()),
+		Set:      d.set,
 	}
 	for _, in := range d.inputs {
 		name := cmp.Or(in.sortedCopy, in.Name)

@@ -1,0 +1,68 @@
+// Graph draws the paths towards a prefix, as DOT for Graphviz.
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"os"
+	"strings"
+
+	"github.com/mpat-go/mpat/examples/cli"
+	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/store"
+)
+
+func main() {
+	var options fie.GraphOptions
+	program := cli.New("graph", "FIES PREFIX", "Print the paths towards PREFIX in the table FIES as DOT. An address stands for its /24 or /64.")
+	prefixes := program.PrefixFlags()
+	program.FilterFlag(&options.Filter)
+	program.IntVar(&options.MaxLinks, "max-links", fie.DefaultMaxLinks, "draw only so many of the busiest links")
+	printSQL := program.Bool("print-sql", false, "print the query for the links in place of the graph")
+	database := program.ReadFlags()
+
+	program.Main(func(ctx context.Context, args []string) error {
+		prefix, err := parsePrefix(args[1])
+		if err != nil {
+			return cli.Usagef("%q is not a prefix like 192.0.2.0/24, nor an address", args[1])
+		} else if options.MaxLinks <= 0 {
+			return cli.Usagef("--max-links must be positive")
+		}
+		return database.Use(ctx, func(db *store.Store) error {
+			if options.Origins, err = prefixes.Origins(ctx, db); err != nil {
+				return err
+			}
+			if *printSQL {
+				return printQuery(ctx, db, args[0], prefix, options)
+			}
+			graph, _, err := fie.Paths(ctx, db, args[0], prefix, options)
+			if err != nil {
+				return err
+			}
+			return graph.WriteDOT(os.Stdout)
+		})
+	})
+}
+
+func parsePrefix(text string) (netip.Prefix, error) {
+	addr, err := netip.ParseAddr(strings.TrimSpace(text))
+	if err != nil {
+		return netip.ParsePrefix(strings.TrimSpace(text))
+	} else if addr = addr.Unmap(); addr.Is4() {
+		return addr.Prefix(24)
+	}
+	return addr.Prefix(64)
+}
+
+func printQuery(ctx context.Context, db *store.Store, name string, prefix netip.Prefix, options fie.GraphOptions) error {
+	table, err := db.Describe(ctx, name)
+	if err != nil {
+		return err
+	}
+	query, err := fie.PathsSQL(table, prefix, options)
+	if err == nil {
+		fmt.Println(query)
+	}
+	return err
+}

@@ -1,0 +1,34 @@
+// Load-traces loads warts files and RIPE Atlas results into a table for compute-fies.
+package main
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/mpat-go/mpat/ark"
+	"github.com/mpat-go/mpat/examples/cli"
+	"github.com/mpat-go/mpat/fie/traces"
+	"github.com/mpat-go/mpat/store"
+)
+
+func main() {
+	program := cli.New("load-traces", "DEST FILE...", "Load the replies in warts files and Atlas results, compressed or not, into the table DEST.")
+	fakeIPs := program.String("fake-ips", "", "CSV `file` from ark-fake-ips, for the monitors whose source address is private")
+	database := program.WriteFlags(store.Fail)
+
+	program.Main(func(ctx context.Context, args []string) (err error) {
+		var options traces.Options
+		if *fakeIPs != "" {
+			if options.FakeIPs, err = ark.ReadFakeIPs(*fakeIPs); err != nil {
+				return err
+			}
+		}
+		return database.Use(ctx, func(db *store.Store) error {
+			stats, err := traces.Load(ctx, db, args[1:], database.Destination(args[0]), options)
+			if err == nil {
+				fmt.Printf("%d replies of %d traces written to %s\n", stats.Written, stats.Counts["traces"], args[0])
+			}
+			return err
+		})
+	})
+}

@@ -1,0 +1,67 @@
+package fie
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/mpat-go/mpat/internal/addrs"
+	"github.com/mpat-go/mpat/internal/enum"
+)
+
+// A Filter leaves FIEs out of an analysis, and the statistics count them. The zero
+// Filter keeps all that show forwarding.
+type Filter uint8
+
+// The filters. Combine them with |.
+const (
+	// NoPrivate leaves out an FIE whose near, far or destination address is not
+	// globally reachable. The same private address is many different routers.
+	NoPrivate Filter = 1 << iota
+	// NoDestination leaves out an FIE whose near or far address is its destination.
+	NoDestination
+)
+
+var filterNames = enum.Names[Filter]{"none", "private", "destination", "both"}
+
+// String names what is left out: none, private, destination or both.
+func (f Filter) String() string { return filterNames.String(f) }
+
+// MarshalText implements [encoding.TextMarshaler].
+func (f Filter) MarshalText() ([]byte, error) { return []byte(f.String()), filterNames.Check(f) }
+
+// UnmarshalText reads a filter's name.
+func (f *Filter) UnmarshalText(text []byte) error { return filterNames.Parse(f, text) }
+
+// An exclusion is a reason to leave an FIE out, in words and in SQL.
+type exclusion struct{ reason, condition string }
+
+func (f Filter) exclusions() []exclusion {
+	const near, far, destination = "toIPv6(near_reply_address)", "toIPv6(far_reply_address)", "toIPv6(destination_address)"
+	list := []exclusion{{"a missing or repeated address", fmt.Sprintf("%s = toIPv6('::') OR %s = toIPv6('::') OR %[1]s = %[2]s", near, far)}}
+	if f&NoPrivate != 0 {
+		list = append(list, exclusion{"a private address", fmt.Sprintf("arrayExists(a -> %s, [%s, %s, %s])", addrs.PrivateSQL("a"), near, far, destination)})
+	}
+	if f&NoDestination != 0 {
+		list = append(list, exclusion{"a reply from the destination", fmt.Sprintf("%s = %s OR %s = %[2]s", near, destination, far)})
+	}
+	return list
+}
+
+// condition holds for the FIEs that are kept.
+func (f Filter) condition() string {
+	var terms []string
+	for _, e := range f.exclusions() {
+		terms = append(terms, "NOT ("+e.condition+")")
+	}
+	return strings.Join(terms, "\n    AND ")
+}
+
+// counts puts each FIE that is left out under the first reason that fits.
+func (f Filter) counts() map[string]string {
+	counts, earlier := map[string]string{}, ""
+	for _, e := range f.exclusions() {
+		counts["FIEs left out for "+e.reason] = earlier + "(" + e.condition + ")"
+		earlier += "NOT (" + e.condition + ") AND "
+	}
+	return counts
+}

@@ -1,0 +1,194 @@
+package fie
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/sqltext"
+	"github.com/mpat-go/mpat/schema"
+	"github.com/mpat-go/mpat/store"
+)
+
+// DefaultMaxLinks is about as many links as a picture can show.
+const DefaultMaxLinks = 500
+
+// GraphOptions configures [Paths]. The zero value works.
+type GraphOptions struct {
+	Filter   Filter
+	Origins  Origins // default none, and routers are not grouped
+	MaxLinks int     // only so many of the busiest are kept; default DefaultMaxLinks
+}
+
+// A Graph is the links seen on the way to a prefix.
+type Graph struct {
+	Prefix  netip.Prefix
+	Links   []Link                  // the busiest first
+	Omitted int64                   // links past [GraphOptions.MaxLinks]
+	Entries []Entry                 // in order of agent
+	Origins map[netip.Addr][]uint32 // of the addresses that have any
+}
+
+// A Link is an edge of a [Graph].
+type Link struct {
+	Near, Far netip.Addr
+	FIEs      uint64
+}
+
+// An Entry is where an agent's paths enter a [Graph]: an address at the lowest TTL
+// that its FIEs have.
+type Entry struct {
+	Agent string // its name, or else its address
+	Addr  netip.Addr
+	TTL   uint8
+}
+
+// Paths reads the graph of the FIEs whose destination lies in a prefix of any
+// length. It uses the same FIEs as an [Analysis], and fails if there are none. The
+// statistics count FIEs read and links kept.
+func Paths(ctx context.Context, db *store.Store, fies string, prefix netip.Prefix, options GraphOptions) (Graph, mpat.Stats, error) {
+	g := Graph{Prefix: prefix.Masked(), Origins: map[netip.Addr][]uint32{}}
+	stats, err := mpat.Measure(ctx, func(ctx context.Context) error {
+		table, err := db.Describe(ctx, fies)
+		if err != nil {
+			return err
+		}
+		q, err := newGraphQueries(table, prefix, options)
+		if err == nil {
+			err = countTowards(ctx, db, q.in, q.towards)
+		}
+		if err == nil {
+			err = g.readLinks(ctx, db, q.links)
+		}
+		if err != nil {
+			return err
+		}
+		if len(g.Links) == 0 {
+			return fmt.Errorf("%s has no links towards %v", schema.Quote(fies), g.Prefix)
+		}
+		mpat.Advance(ctx, 0, int64(len(g.Links)))
+		mpat.Count(ctx, "links left out as less busy", g.Omitted)
+		return g.readEntries(ctx, db, q.entries)
+	})
+	if err != nil {
+		return Graph{}, stats, err
+	}
+	return g, stats, nil
+}
+
+// PathsSQL is the query from which [Paths] takes its links. It is a pure function
+// of its arguments.
+func PathsSQL(fies schema.Table, prefix netip.Prefix, options GraphOptions) (string, error) {
+	q, err := newGraphQueries(fies, prefix, options)
+	return q.links, err
+}
+
+type graphQueries struct {
+	in                      reading
+	towards, links, entries string
+}
+
+func newGraphQueries(table schema.Table, prefix netip.Prefix, options GraphOptions) (q graphQueries, err error) {
+	if !prefix.IsValid() || options.MaxLinks < 0 {
+		return q, fmt.Errorf("a graph needs a prefix and room for links, not %v and %d", prefix, options.MaxLinks)
+	}
+	if q.in, err = newReading(table.Name, table, options.Filter); err != nil {
+		return q, err
+	}
+	near, far := "emptyArrayUInt32()", "emptyArrayUInt32()"
+	if options.Origins != nil {
+		near, far = options.Origins.Origins("near"), options.Origins.Origins("far")
+	}
+	q.towards = sqltext.Within("toIPv6(destination_address)", prefix)
+	q.links = fmt.Sprintf(graphLinksSQL, near, far,
+		indent(q.in.forwarding(q.in.table, q.towards, "near", "far"), 2), cmp.Or(options.MaxLinks, DefaultMaxLinks))
+	q.entries = fmt.Sprintf(graphEntriesSQL, agentText, indent(q.in.forwarding(q.in.table, q.towards, "name", "id", "near", "near_ttl"), 2))
+	return q, nil
+}
+
+const graphLinksSQL = `SELECT near, far, fies, links, %s AS near_asns, %s AS far_asns
+FROM (
+    SELECT near, far, count() AS fies, count() OVER () AS links
+    FROM (%s
+    )
+    GROUP BY near, far
+    ORDER BY fies DESC, near, far
+    LIMIT %d
+)
+ORDER BY fies DESC, near, far`
+
+// One pass finds the addresses at each agent's lowest TTL, and holds no others.
+const graphEntriesSQL = `SELECT %s AS agent, arrayJoin(lowest.2) AS addr, lowest.1 AS ttl
+FROM (
+    SELECT name, id, (min(near_ttl), groupUniqArrayArgMin(near, near_ttl)) AS lowest
+    FROM (%s
+    )
+    GROUP BY name, id
+)
+ORDER BY agent, addr`
+
+func countTowards(ctx context.Context, db *store.Store, in reading, towards string) error {
+	conditions, terms := in.filter.counts(), "count()"
+	reasons := slices.Sorted(maps.Keys(conditions))
+	for _, reason := range reasons {
+		terms += ", countIf(" + conditions[reason] + ")"
+	}
+	var counts []uint64
+	if err := db.Conn().QueryRow(ctx, "SELECT ["+terms+"] FROM "+in.table+" WHERE "+towards).Scan(&counts); err != nil {
+		return err
+	}
+	mpat.Advance(ctx, int64(counts[0]), 0)
+	for i, reason := range reasons {
+		mpat.Count(ctx, reason, int64(counts[i+1]))
+	}
+	return nil
+}
+
+func (g *Graph) readLinks(ctx context.Context, db *store.Store, query string) error {
+	var rows []struct {
+		Near     netip.Addr `ch:"near"`
+		Far      netip.Addr `ch:"far"`
+		FIEs     uint64     `ch:"fies"`
+		Links    uint64     `ch:"links"`
+		NearASNs []uint32   `ch:"near_asns"`
+		FarASNs  []uint32   `ch:"far_asns"`
+	}
+	err := db.Conn().Select(ctx, &rows, query)
+	for _, row := range rows {
+		link := Link{row.Near.Unmap(), row.Far.Unmap(), row.FIEs}
+		g.Links, g.Omitted = append(g.Links, link), int64(row.Links)-int64(len(rows))
+		g.Origins[link.Near], g.Origins[link.Far] = row.NearASNs, row.FarASNs
+	}
+	maps.DeleteFunc(g.Origins, func(_ netip.Addr, asns []uint32) bool { return len(asns) == 0 })
+	return err
+}
+
+func (g *Graph) readEntries(ctx context.Context, db *store.Store, query string) error {
+	var rows []struct {
+		Agent string     `ch:"agent"`
+		Addr  netip.Addr `ch:"addr"`
+		TTL   uint8      `ch:"ttl"`
+	}
+	err := db.Conn().Select(ctx, &rows, query)
+	drawn := g.addresses()
+	for _, row := range rows {
+		if _, found := slices.BinarySearchFunc(drawn, row.Addr.Unmap(), netip.Addr.Compare); found {
+			g.Entries = append(g.Entries, Entry{row.Agent, row.Addr.Unmap(), row.TTL})
+		}
+	}
+	return err
+}
+
+// addresses lists the ends of the links, in order.
+func (g Graph) addresses() []netip.Addr {
+	var all []netip.Addr
+	for _, link := range g.Links {
+		all = append(all, link.Near, link.Far)
+	}
+	slices.SortFunc(all, netip.Addr.Compare)
+	return slices.Compact(all)
+}

@@ -1,0 +1,58 @@
+package fie
+
+import (
+	"fmt"
+
+	"github.com/mpat-go/mpat/schema"
+	"github.com/mpat-go/mpat/store"
+)
+
+// Links finds each distinct pair of a near and a far address, with its numbers of
+// FIEs, agents and destination prefixes, its first and last reply, and each side's
+// least round-trip time. The layout is [schema.Links].
+//
+// Unless origins is nil, the layout is [schema.LinksWithOrigins]. The origins
+// differ if both sides have some and they are not the same. That marks a candidate
+// border, and does not say who owns a router.
+func Links(fies string, origins Origins, options AnalysisOptions) Analysis {
+	a := Analysis{layout: schema.Links(), method: "links", inputs: []string{fies}, options: options}
+	extra := ""
+	if origins != nil {
+		a.layout, a.method = schema.LinksWithOrigins(), "links, with origins from "+schema.Quote(origins.Name())
+		extra = fmt.Sprintf(originsSQL, origins.Origins("near_address"), origins.Origins("far_address"))
+	}
+	a.query = func(in []reading, slice store.Slice) string {
+		rows := in[0].forwarding(slice.Inputs[0], slice.Where,
+			"near", "far", "prefix", "block", "name", "id", "near_seen", "far_seen", "near_rtt", "far_rtt")
+		return fmt.Sprintf(linksSQL, extra, indent(rows, 2))
+	}
+	return a
+}
+
+// An FIE with no round-trip time on either side is one of mp's, which kept none.
+const linksSQL = `SELECT
+    near AS near_address,
+    far AS far_address,
+    sum(fies) AS fie_count,
+    uniqExactMerge(agents) AS agent_count,
+    sum(prefixes) AS prefix_count,
+    min(earliest) AS first_seen,
+    max(latest) AS last_seen,
+    min(near_least) AS near_min_rtt_us,
+    min(far_least) AS far_min_rtt_us%s
+FROM (
+    WITH near_rtt > 0 OR far_rtt > 0 AS timed
+    SELECT
+        near, far, count() AS fies, uniqExactState(cityHash64(name, id)) AS agents, uniqExact(prefix) AS prefixes,
+        min(least(near_seen, far_seen)) AS earliest, max(greatest(near_seen, far_seen)) AS latest,
+        minOrNullIf(near_rtt, timed) AS near_least, minOrNullIf(far_rtt, timed) AS far_least
+    FROM (%s
+    )
+    GROUP BY near, far, block
+)
+GROUP BY near, far`
+
+const originsSQL = `,
+    %s AS near_asns,
+    %s AS far_asns,
+    toBool(notEmpty(near_asns) AND notEmpty(far_asns) AND near_asns != far_asns) AS origins_differ`

@@ -1,0 +1,131 @@
+package traces
+
+import (
+	"cmp"
+	"context"
+	"math"
+	"slices"
+	"strconv"
+
+	"github.com/mpat-go/mpat/ripe/atlas"
+)
+
+func (l *loader) readAtlas(ctx context.Context, path string) error {
+	for results, err := range atlas.Files(path).Batches(ctx) {
+		for i := 0; i < len(results) && err == nil; i++ {
+			err = l.addAtlas(&results[i])
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *loader) addAtlas(t *atlas.Result) error {
+	shared := Reply{Agent: t.ProbeName, Destination: t.Destination, SourcePort: capped[uint16](t.ParisID), Received: t.Start}
+	if t.ProbeName == "" && t.ProbeID != 0 {
+		shared.Agent = "atlas-" + strconv.Itoa(t.ProbeID)
+	}
+	source := cmp.Or(t.From, t.Source)
+	if source.Is4() != t.Destination.Is4() { // from is how the probe reached Atlas, perhaps in the other family
+		source = cmp.Or(t.Source, source)
+	}
+	shared.Source = l.source(shared.Agent, source, t.Destination)
+	switch t.Protocol {
+	case atlas.ICMP:
+		shared.Protocol = inFamily[uint8](t.Destination, icmp, icmpV6)
+	case atlas.UDP:
+		shared.Protocol = udp
+	case atlas.TCP:
+		shared.Protocol = tcp
+	}
+	last := len(t.Hops) - 1
+	for last > 0 && !isAnswered(t.Hops[last]) {
+		last--
+	}
+	return l.add(shared, func(shared Reply) {
+		for i, hop := range t.Hops {
+			for _, reply := range hop.Replies {
+				switch {
+				case !reply.From.IsValid():
+				case reply.Late != 0:
+					l.counts["late replies left out"]++
+				case reply.Untimed || hop.TTL < 1 || hop.TTL > math.MaxUint8:
+					l.counts["replies left out for having no round-trip time or hop number"]++
+				default:
+					r := shared
+					r.ProbeTTL = uint8(hop.TTL)
+					r.fillFromAtlas(reply)
+					r.inferType(reply, reply.From == t.Destination && i == last, t.Ark != nil)
+					l.batch = append(l.batch, r)
+				}
+			}
+		}
+	})
+}
+
+func isAnswered(hop atlas.Hop) bool {
+	return slices.ContainsFunc(hop.Replies, func(r atlas.Reply) bool { return r.From.IsValid() && r.Late == 0 })
+}
+
+func (r *Reply) fillFromAtlas(reply atlas.Reply) {
+	r.From, r.RTT, r.ReplyTTL, r.Size = reply.From.Unmap(), reply.RTT, capped[uint8](reply.TTL), capped[uint16](reply.Size)
+	if r.QuotedTTL = 1; reply.Details != nil && reply.Details.QuotedTTL != nil {
+		r.QuotedTTL = capped[uint8](*reply.Details.QuotedTTL)
+	}
+	for _, label := range reply.MPLS() {
+		r.MPLS = append(r.MPLS, newLabel(label.Label, label.Exp, label.Bottom, label.TTL))
+	}
+}
+
+// An icmpNumbers is how one family numbers its ICMP messages.
+type icmpNumbers struct {
+	protocol, echoReply, timeExceeded, unreachable uint8
+	tooBig                                         [2]uint8 // type and code
+	codes                                          map[atlas.Unreachable]uint8
+}
+
+var (
+	ipv4Numbers = icmpNumbers{icmp, 0, 11, 3, [2]uint8{3, 4}, map[atlas.Unreachable]uint8{
+		atlas.NetworkUnreachable: 0, atlas.HostUnreachable: 1, atlas.ProtocolUnreachable: 2, atlas.PortUnreachable: 3, atlas.Prohibited: 13,
+	}}
+	ipv6Numbers = icmpNumbers{icmpV6, 129, 3, 1, [2]uint8{2, 0}, map[atlas.Unreachable]uint8{
+		atlas.NetworkUnreachable: 0, atlas.Prohibited: 1, atlas.BeyondScope: 2, atlas.HostUnreachable: 3, atlas.PortUnreachable: 4,
+	}}
+)
+
+// code is 255 for a reason that is neither a known letter nor a code.
+func (n *icmpNumbers) code(reason atlas.Unreachable) uint8 {
+	if code, known := n.codes[reason]; known {
+		return code
+	}
+	if code, err := strconv.ParseUint(string(reason), 10, 8); err == nil {
+		return uint8(code)
+	}
+	return math.MaxUint8
+}
+
+// inferType recovers what Atlas does not write down. A reply has arrived if it is
+// the destination's, in the last hop that was answered. Results that were converted
+// from Ark have no TCP flags.
+func (r *Reply) inferType(reply atlas.Reply, arrived, fromArk bool) {
+	n := inFamily(r.Destination, &ipv4Numbers, &ipv6Numbers)
+	r.ReplyProtocol = n.protocol
+	switch {
+	case reply.MTU != 0:
+		r.ICMPType, r.ICMPCode = n.tooBig[0], n.tooBig[1]
+	case reply.Err != "":
+		r.ICMPType, r.ICMPCode = n.unreachable, n.code(reply.Err)
+	case reply.Details != nil && reply.Details.TCPFlags != "", arrived && fromArk && r.Protocol == tcp:
+		r.ReplyProtocol, r.QuotedTTL = tcp, 0
+	case !arrived:
+		r.ICMPType = n.timeExceeded
+	case r.Protocol == udp || r.Protocol == tcp:
+		r.ICMPType, r.ICMPCode = n.unreachable, n.code(atlas.PortUnreachable)
+	default:
+		r.ICMPType, r.QuotedTTL = n.echoReply, 0
+	}
+}
+
+func capped[T uint8 | uint16](n int) T { return T(max(0, min(n, int(^T(0))))) }
