@@ -5,6 +5,13 @@
 // An [FIE] says that a router (near) forwarded a packet for a destination to a
 // next hop (far).
 //
+// # Analyses
+//
+// [Links], [RouteScores], [ForwardingTable] and [Diff] are questions to ask of any
+// FIE table, and [Paths] draws one prefix's part of it:
+//
+//	stats, err := fie.Links("fies", nil, fie.AnalysisOptions{}).Run(ctx, db, store.Destination{Table: "links"})
+//
 // # Terms
 //
 // A flow is the probes with one protocol, source, destination and pair of ports.

@@ -1,0 +1,222 @@
+package fie_test
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/netip"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/ripe"
+	"github.com/mpat-go/mpat/schema"
+	"github.com/mpat-go/mpat/store"
+	"github.com/mpat-go/mpat/store/storetest"
+)
+
+const bothFilters = fie.NoPrivate | fie.NoDestination
+
+func storeFIEs(t *testing.T, db *store.Store, table string, fies []fie.FIE) []fie.FIE {
+	t.Helper()
+	_, err := mpat.From(mpat.Items(slices.Clone(fies)...)).Run(t.Context(), fie.Codec.Sink(db, store.Destination{Table: table}))
+	require.NoError(t, err)
+	return fies
+}
+
+func storeOrigins(t *testing.T, db *store.Store) fie.Origins {
+	t.Helper()
+	prefixes := slices.Clone(somePrefixes)
+	for i := range prefixes {
+		prefixes[i].Snapshot = time.Unix(1_700_000_000, 0)
+	}
+	_, err := mpat.From(mpat.Items(prefixes...)).Run(t.Context(), ripe.Codec.Sink(db, store.Destination{Table: "prefixes"}))
+	require.NoError(t, err)
+	dictionary, err := ripe.NewDictionary(t.Context(), db, "prefixes", ripe.DictionaryOptions{})
+	require.NoError(t, err)
+	return dictionary
+}
+
+// answerRows gives times in Unix seconds, as the references do.
+func answerRows(t *testing.T, db *store.Store, from string) []string {
+	t.Helper()
+	rows := storetest.Rows(t, db, "SELECT * REPLACE (toUInt32(first_seen) AS first_seen, toUInt32(last_seen) AS last_seen) FROM "+from)
+	slices.Sort(rows)
+	return rows
+}
+
+// requireAnalyses checks every analysis of the tables old and new, as it runs and as it prints.
+func requireAnalyses(t *testing.T, db *store.Store, oldTable string, oldFIEs, newFIEs []fie.FIE, origins fie.Origins, options fie.AnalysisOptions) {
+	t.Helper()
+	kept, counts := used(oldFIEs, options.Filter)
+	_, diffCounts := used(slices.Concat(oldFIEs, newFIEs), options.Filter)
+	for name, c := range map[string]struct {
+		analysis fie.Analysis
+		want     []string
+		counts   map[string]int64
+	}{
+		"links":      {fie.Links(oldTable, origins, options), referenceLinks(kept, origins != nil), counts},
+		"scores":     {fie.RouteScores(oldTable, options), referenceRouteScores(kept), counts},
+		"forwarding": {fie.ForwardingTable(oldTable, options), referenceForwardingTable(kept), counts},
+		"diff":       {fie.Diff(oldTable, "new", options), referenceDiff(oldFIEs, newFIEs, options.Filter), diffCounts},
+	} {
+		slices.Sort(c.want)
+		require.NotEmpty(t, c.want)
+		stats, err := c.analysis.Run(t.Context(), db, store.Destination{Table: name, Policy: store.Replace})
+		require.NoError(t, err, name)
+		require.Equal(t, c.want, answerRows(t, db, name), name)
+		assert.Equal(t, c.counts, stats.Counts, name)
+		assert.EqualValues(t, len(c.want), stats.Written, name)
+
+		var inputs []schema.Table
+		for _, input := range c.analysis.Inputs() {
+			table, err := db.Describe(t.Context(), input)
+			require.NoError(t, err)
+			inputs = append(inputs, table)
+		}
+		query, err := c.analysis.SQL(inputs...)
+		require.NoError(t, err)
+		require.Equal(t, c.want, answerRows(t, db, "("+query+")"), name)
+	}
+}
+
+func TestAnalysesMatchTheirReferences(t *testing.T) {
+	server := storetest.Start(t)
+	overHTTP, native := storetest.Connect(t, server.URL(), store.Options{}), storetest.Connect(t, server.DSN(), store.Options{})
+	const odd = "old `%s` {x}"
+	oldFIEs, newFIEs := storeFIEs(t, native, odd, randomFIEs(1, 1500)), storeFIEs(t, native, "new", randomFIEs(2, 1500))
+	origins := storeOrigins(t, native)
+
+	requireAnalyses(t, overHTTP, odd, oldFIEs, newFIEs, nil, fie.AnalysisOptions{})
+	assert.Equal(t, []string{"5"}, storetest.Rows(t, native, "SELECT uniqExact(status) FROM diff"))
+	requireAnalyses(t, native, odd, oldFIEs, newFIEs, origins, fie.AnalysisOptions{Filter: bothFilters, ChunkRows: 400})
+	requireAnalyses(t, overHTTP, odd, oldFIEs, newFIEs, origins, fie.AnalysisOptions{Filter: fie.NoPrivate})
+	requireAnalyses(t, overHTTP, odd, oldFIEs, newFIEs, nil, fie.AnalysisOptions{Filter: fie.NoDestination})
+	assert.Empty(t, storetest.Rows(t, native, "SELECT name FROM system.tables WHERE engine = 'Set'"))
+}
+
+func TestAnalysesReadTablesOfMp(t *testing.T) {
+	db := storetest.Open(t)
+	oldFIEs, newFIEs := storeFIEs(t, db, "ours", randomFIEs(3, 1000)), storeFIEs(t, db, "new", randomFIEs(4, 1000))
+	storetest.Exec(t, db, `CREATE TABLE of_mp ENGINE = MergeTree ORDER BY (near_reply_address, destination_address, agent_id, production_timestamp)
+		AS SELECT * EXCEPT (near_rtt_us, far_rtt_us, agent_name)
+			REPLACE (6 AS ip_version, toUInt32(0) AS probing_directive_id, if(agent_name = '', agent_id, toIPv6('::')) AS agent_id) FROM ours`)
+	for i := range oldFIEs {
+		f := &oldFIEs[i]
+		if f.Near.RTT, f.Far.RTT = 0, 0; f.AgentName != "" {
+			f.AgentName, f.AgentID = "", netip.Addr{}
+		}
+	}
+	requireAnalyses(t, db, "of_mp", oldFIEs, newFIEs, nil, fie.AnalysisOptions{ChunkRows: 500})
+	require.NoError(t, db.Widen(t.Context(), "of_mp", schema.FIEs()))
+	storetest.Exec(t, db, "CREATE VIEW widened AS SELECT * REPLACE (toDateTime64(far_received_timestamp, 3) AS far_received_timestamp) FROM of_mp")
+	requireAnalyses(t, db, "widened", oldFIEs, newFIEs, nil, fie.AnalysisOptions{})
+}
+
+func TestAnalysesOnACluster(t *testing.T) {
+	servers := storetest.StartCluster(t, 2)
+	db := storetest.Connect(t, servers[0].DSN(), store.Options{Cluster: storetest.Cluster})
+	oldFIEs, newFIEs := storeFIEs(t, db, "old", randomFIEs(5, 1500)), storeFIEs(t, db, "new", randomFIEs(6, 1500))
+	storeFIEs(t, storetest.Connect(t, servers[0].DSN(), store.Options{}), "unsharded", oldFIEs)
+	origins := storeOrigins(t, db)
+	for _, table := range []string{"old", "unsharded"} {
+		requireAnalyses(t, db, table, oldFIEs, newFIEs, origins, fie.AnalysisOptions{Filter: bothFilters, ChunkRows: 1000})
+		for _, sharded := range []string{"old", "forwarding", "diff"} {
+			assert.Equal(t, []string{"2"}, storetest.Rows(t, db, "SELECT uniqExact(_shard_num) FROM "+sharded))
+		}
+	}
+	requirePaths(t, db, "old", oldFIEs, netip.MustParsePrefix("8.0.0.0/7"), origins)
+}
+
+func TestAnInterruptedDiffResumes(t *testing.T) {
+	server := storetest.Start(t)
+	db := storetest.Connect(t, server.URL(), store.Options{})
+	oldFIEs, newFIEs := storeFIEs(t, db, "old", randomFIEs(7, 1000)), storeFIEs(t, db, "new", randomFIEs(8, 1000))
+	diff := fie.Diff("old", "new", fie.AnalysisOptions{ChunkRows: 200, Workers: 1})
+	atThirdChunk := func(incident func()) {
+		var chunks atomic.Int32
+		server.Intercept(func(toServer bool, data []byte) bool {
+			if toServer && bytes.Contains(data, []byte("AS status")) && chunks.Add(1) == 3 {
+				incident()
+			}
+			return true
+		})
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	atThirdChunk(cancel)
+	_, err := diff.Run(ctx, db, store.Destination{Table: "diff"})
+	require.ErrorIs(t, err, context.Canceled)
+
+	// What was probed must outlive the server too.
+	restarted := make(chan struct{})
+	atThirdChunk(func() {
+		go func() {
+			defer close(restarted)
+			server.Kill()
+			server.Restart()
+		}()
+	})
+	stats, err := diff.Run(t.Context(), db, store.Destination{Table: "diff"})
+	<-restarted
+	require.NoError(t, err)
+	assert.EqualValues(t, 2, stats.Counts["chunks resumed from an interrupted run"])
+	assert.Positive(t, stats.Counts["database retries"])
+	assert.ElementsMatch(t, referenceDiff(oldFIEs, newFIEs, 0), answerRows(t, db, "diff"))
+}
+
+func TestAnalysesRefuseBeforeAnythingChanges(t *testing.T) {
+	db := storetest.Open(t)
+	storeFIEs(t, db, "fies", randomFIEs(9, 50))
+	storetest.Exec(t, db, schema.ResultsLite().DDL("results"), schema.FIEs().DDL("empty"))
+	var none fie.AnalysisOptions
+	for cause, analysis := range map[string]fie.Analysis{
+		"no such table":                     fie.Diff("fies", "absent", none),
+		"missing column near_reply_address": fie.Links("results", nil, none),
+		"is not one of none, private":       fie.RouteScores("fies", fie.AnalysisOptions{Filter: 4}),
+		"negative":                          fie.RouteScores("fies", fie.AnalysisOptions{Workers: -1}),
+		"asks nothing":                      {},
+	} {
+		_, err := analysis.Run(t.Context(), db, store.Destination{Table: "out"})
+		assert.ErrorContains(t, err, cause)
+	}
+	_, err := fie.Links("fies", nil, none).Run(t.Context(), db, store.Destination{Table: "fies", Policy: store.Replace})
+	assert.ErrorContains(t, err, "both an input and the output")
+	_, err = db.Describe(t.Context(), "out")
+	assert.ErrorIs(t, err, store.ErrNoTable)
+
+	for status, analysis := range map[string]fie.Analysis{"old": fie.Diff("empty", "fies", none), "new": fie.Diff("fies", "empty", none)} {
+		_, err = analysis.Run(t.Context(), db, store.Destination{Table: status})
+		require.NoError(t, err)
+		assert.Equal(t, []string{"not_probed_in_" + status}, storetest.Rows(t, db, "SELECT DISTINCT status FROM "+status))
+	}
+	stats, err := fie.Diff("fies", "fies", none).Run(t.Context(), db, store.Destination{Table: "out"})
+	require.NoError(t, err)
+	assert.Zero(t, stats.Written)
+}
+
+func TestAnalysisSQLMatchesItsGoldenFiles(t *testing.T) {
+	for name, analysis := range map[string]fie.Analysis{
+		"links":        fie.Links("fies", nil, fie.AnalysisOptions{}),
+		"route-scores": fie.RouteScores("fies", fie.AnalysisOptions{Filter: bothFilters}),
+		"diff":         fie.Diff("old", "new", fie.AnalysisOptions{}),
+	} {
+		query, err := analysis.SQL(slices.Repeat([]schema.Table{schema.FIEs()}, len(analysis.Inputs()))...)
+		require.NoError(t, err)
+		path := filepath.Join("testdata", name+".sql")
+		if *updateGolden {
+			require.NoError(t, os.WriteFile(path, fmt.Appendln(nil, query), 0o644))
+		}
+		golden, err := os.ReadFile(path)
+		require.NoError(t, err)
+		assert.Equal(t, strings.TrimSpace(string(golden)), query)
+	}
+}

@@ -1,0 +1,39 @@
+package fie_test
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"os"
+
+	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/schema"
+	"github.com/mpat-go/mpat/store"
+	"github.com/mpat-go/mpat/store/export"
+	"github.com/mpat-go/mpat/store/local"
+)
+
+func ExampleAnalysis() {
+	ctx := context.Background()
+	must(local.Install(ctx, os.Stderr))
+	db, err := local.Open(ctx, local.Temporary, store.Options{})
+	must(err)
+	defer db.Close()
+
+	must(db.Conn().Exec(ctx, schema.FIEs().DDL("fies")))
+	must(db.Conn().Exec(ctx, `INSERT INTO fies (destination_address, near_reply_address, far_reply_address) VALUES
+		('198.51.100.1', '192.0.2.1', '192.0.2.2'), ('198.51.100.2', '192.0.2.1', '192.0.2.2'), ('203.0.113.1', '192.0.2.1', '192.0.2.3')`))
+
+	_, err = fie.RouteScores("fies", fie.AnalysisOptions{}).Run(ctx, db, store.Destination{Table: "scores"})
+	must(err)
+	_, err = export.Write(ctx, db, "SELECT * FROM scores", os.Stdout, export.Table)
+	must(err)
+
+	graph, _, err := fie.Paths(ctx, db, "fies", netip.MustParsePrefix("198.51.100.0/24"), fie.GraphOptions{})
+	must(err)
+	fmt.Println(graph.Links)
+	// Output:
+	// router_address  prefix_count  next_hop_count  next_hops
+	// 192.0.2.1                  2               2  ["192.0.2.2","192.0.2.3"]
+	// [{192.0.2.1 192.0.2.2 2}]
+}

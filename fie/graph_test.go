@@ -1,0 +1,113 @@
+package fie_test
+
+import (
+	"cmp"
+	"encoding/json"
+	"net/netip"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/internal/testenv"
+	"github.com/mpat-go/mpat/store"
+	"github.com/mpat-go/mpat/store/storetest"
+)
+
+func requirePaths(t *testing.T, db *store.Store, table string, fies []fie.FIE, prefix netip.Prefix, origins fie.Origins) fie.Graph {
+	t.Helper()
+	towards := slices.DeleteFunc(slices.Clone(fies), func(f fie.FIE) bool { return !prefix.Contains(f.Destination) })
+	kept, counts := used(towards, fie.NoPrivate)
+	want := fie.Graph{Prefix: prefix.Masked(), Origins: map[netip.Addr][]uint32{}}
+	for ends, group := range groupBy(kept, linkOf) {
+		want.Links = append(want.Links, fie.Link{Near: ends[0], Far: ends[1], FIEs: uint64(len(group))})
+		for _, addr := range ends {
+			if asns := originsOf(addr); asns != nil && origins != nil {
+				want.Origins[addr] = asns
+			}
+		}
+	}
+	slices.SortFunc(want.Links, func(a, b fie.Link) int {
+		return cmp.Or(cmp.Compare(b.FIEs, a.FIEs), a.Near.Compare(b.Near), a.Far.Compare(b.Far))
+	})
+	for agent, group := range groupBy(kept, agentOf) {
+		lowest := slices.MinFunc(group, func(a, b fie.FIE) int { return cmp.Compare(a.Near.TTL, b.Near.TTL) }).Near.TTL
+		for _, f := range group {
+			if f.Near.TTL == lowest {
+				want.Entries = append(want.Entries, fie.Entry{Agent: agent, Addr: f.Near.Addr, TTL: lowest})
+			}
+		}
+	}
+	slices.SortFunc(want.Entries, func(a, b fie.Entry) int { return cmp.Or(cmp.Compare(a.Agent, b.Agent), a.Addr.Compare(b.Addr)) })
+	want.Entries = slices.Compact(want.Entries)
+
+	graph, stats, err := fie.Paths(t.Context(), db, table, prefix, fie.GraphOptions{Filter: fie.NoPrivate, Origins: origins})
+	require.NoError(t, err)
+	require.Equal(t, want, graph)
+	assert.Equal(t, counts, stats.Counts)
+	assert.EqualValues(t, len(towards), stats.Read)
+	return graph
+}
+
+func TestPathsMatchTheirReference(t *testing.T) {
+	db := storetest.Open(t)
+	fies, prefix := storeFIEs(t, db, "fies", randomFIEs(10, 2000)), netip.MustParsePrefix("8.8.8.8/23")
+	requirePaths(t, db, "fies", fies, netip.MustParsePrefix("2a00::/64"), nil)
+	whole := requirePaths(t, db, "fies", fies, prefix, storeOrigins(t, db))
+
+	cut, stats, err := fie.Paths(t.Context(), db, "fies", prefix, fie.GraphOptions{Filter: fie.NoPrivate, MaxLinks: 2})
+	require.NoError(t, err)
+	assert.Equal(t, whole.Links[:2], cut.Links)
+	assert.EqualValues(t, len(whole.Links)-2, cut.Omitted)
+	assert.Equal(t, cut.Omitted, stats.Counts["links left out as less busy"])
+	assert.Less(t, len(cut.Entries), len(whole.Entries))
+
+	_, _, err = fie.Paths(t.Context(), db, "fies", netip.MustParsePrefix("1.0.0.0/8"), fie.GraphOptions{})
+	assert.EqualError(t, err, "`fies` has no links towards 1.0.0.0/8")
+	_, _, err = fie.Paths(t.Context(), db, "fies", netip.Prefix{}, fie.GraphOptions{})
+	assert.ErrorContains(t, err, "needs a prefix")
+}
+
+func TestGraphvizDrawsWhatTheGraphSays(t *testing.T) {
+	a := parseAddrs("4.0.0.1", "4.0.0.2", "2a00::1", "8.8.8.8")
+	const name = `"]; x -> y \N &lt; \`
+	var dot strings.Builder
+	require.NoError(t, fie.Graph{
+		Prefix: netip.MustParsePrefix("8.8.8.0/24"), Omitted: 4,
+		Links:   []fie.Link{{a[0], a[1], 3_000_000_000}, {a[1], a[2], 7}, {a[1], a[3], 1}},
+		Entries: []fie.Entry{{Agent: name, Addr: a[0]}, {Agent: name, Addr: a[1]}, {Agent: "4.0.0.1", Addr: a[0]}},
+		Origins: map[netip.Addr][]uint32{a[0]: {1}, a[1]: {1}, a[3]: {2, 3}},
+	}.WriteDOT(&dot))
+	render := exec.Command(testenv.Tool(t, "dot"), "-Tjson")
+	render.Stdin = strings.NewReader(dot.String())
+	out, err := render.CombinedOutput()
+	require.NoError(t, err, "%s", out)
+
+	type drawn struct {
+		Label []struct{ Text string } `json:"_ldraw_"`
+		Nodes []int
+		Width string `json:"penwidth"`
+	}
+	var picture struct {
+		drawn
+		Objects, Edges []drawn
+	}
+	require.NoError(t, json.Unmarshal(out, &picture), "%s", out)
+	describe := func(items ...drawn) (texts []string) {
+		for _, item := range items {
+			text := ""
+			for _, part := range item.Label {
+				text += part.Text
+			}
+			texts = append(texts, strings.TrimSpace(text+" "+item.Width+strings.Repeat("*", len(item.Nodes))))
+		}
+		return texts
+	}
+	assert.Equal(t, []string{"Paths towards 8.8.8.0/24 (the busiest 3 of 7 links)"}, describe(picture.drawn))
+	assert.ElementsMatch(t, []string{"AS1 **", "AS2, AS3 *", "4.0.0.1", "4.0.0.2", "2a00::1", "8.8.8.8", name, "4.0.0.1"}, describe(picture.Objects...))
+	assert.ElementsMatch(t, []string{"3000000000 3.60", "7 0.60", "1 0.60", "", "", ""}, describe(picture.Edges...))
+}

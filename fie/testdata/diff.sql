@@ -1,0 +1,64 @@
+WITH
+    (cityHash64(name, id, prefix), farmFingerprint64(prefix)) IN (
+        SELECT a, b FROM (
+            SELECT cityHash64(name, id, prefix) AS a, farmFingerprint64(prefix) AS b FROM (
+                SELECT
+                    if(isIPv4String(agent_name) OR isIPv6String(agent_name), '', agent_name) AS name,
+                    if(name = '', if(toIPv6(agent_id) = toIPv6('::'), toIPv6(source_address), toIPv6(agent_id)), toIPv6('::')) AS id,
+                    tupleElement(IPv6CIDRToRange(toIPv6(destination_address), if((toIPv6(destination_address) >= toIPv6('::ffff:0.0.0.0')) AND (toIPv6(destination_address) <= toIPv6('::ffff:255.255.255.255')), 120, 64)), 1) AS prefix
+                FROM `old`
+            ) GROUP BY a, b
+            UNION ALL
+            SELECT cityHash64(name, id, prefix) AS a, farmFingerprint64(prefix) AS b FROM (
+                SELECT
+                    if(isIPv4String(agent_name) OR isIPv6String(agent_name), '', agent_name) AS name,
+                    if(name = '', if(toIPv6(agent_id) = toIPv6('::'), toIPv6(source_address), toIPv6(agent_id)), toIPv6('::')) AS id,
+                    tupleElement(IPv6CIDRToRange(toIPv6(destination_address), if((toIPv6(destination_address) >= toIPv6('::ffff:0.0.0.0')) AND (toIPv6(destination_address) <= toIPv6('::ffff:255.255.255.255')), 120, 64)), 1) AS prefix
+                FROM `new`
+            ) GROUP BY a, b
+        )
+        GROUP BY a, b
+        HAVING count() = 1
+    ) AS probed_once
+SELECT
+    if(name = '', replaceOne(toString(id), '::ffff:', ''), name) AS agent,
+    near AS router_address,
+    prefix AS destination_prefix,
+    multiIf(
+        probed_once, if(empty(old_hops), 'not_probed_in_old', 'not_probed_in_new'),
+        empty(old_hops), 'added', empty(new_hops), 'removed', 'changed') AS status,
+    CAST(old_hops, 'Array(IPv6)') AS old_next_hops,
+    CAST(new_hops, 'Array(IPv6)') AS new_next_hops
+FROM (
+    SELECT
+        name, id, near, prefix,
+        arrayCompact(arraySort(groupArrayIf(toUInt128(far), NOT is_new))) AS old_hops,
+        arrayCompact(arraySort(groupArrayIf(toUInt128(far), is_new))) AS new_hops
+    FROM (
+        SELECT *, false AS is_new FROM (
+            SELECT
+                if(isIPv4String(agent_name) OR isIPv6String(agent_name), '', agent_name) AS name,
+                if(name = '', if(toIPv6(agent_id) = toIPv6('::'), toIPv6(source_address), toIPv6(agent_id)), toIPv6('::')) AS id,
+                toIPv6(near_reply_address) AS near,
+                tupleElement(IPv6CIDRToRange(toIPv6(destination_address), if((toIPv6(destination_address) >= toIPv6('::ffff:0.0.0.0')) AND (toIPv6(destination_address) <= toIPv6('::ffff:255.255.255.255')), 120, 64)), 1) AS prefix,
+                toIPv6(far_reply_address) AS far
+            FROM `old`
+            WHERE true
+                AND NOT (toIPv6(near_reply_address) = toIPv6('::') OR toIPv6(far_reply_address) = toIPv6('::') OR toIPv6(near_reply_address) = toIPv6(far_reply_address))
+        )
+        UNION ALL
+        SELECT *, true AS is_new FROM (
+            SELECT
+                if(isIPv4String(agent_name) OR isIPv6String(agent_name), '', agent_name) AS name,
+                if(name = '', if(toIPv6(agent_id) = toIPv6('::'), toIPv6(source_address), toIPv6(agent_id)), toIPv6('::')) AS id,
+                toIPv6(near_reply_address) AS near,
+                tupleElement(IPv6CIDRToRange(toIPv6(destination_address), if((toIPv6(destination_address) >= toIPv6('::ffff:0.0.0.0')) AND (toIPv6(destination_address) <= toIPv6('::ffff:255.255.255.255')), 120, 64)), 1) AS prefix,
+                toIPv6(far_reply_address) AS far
+            FROM `new`
+            WHERE true
+                AND NOT (toIPv6(near_reply_address) = toIPv6('::') OR toIPv6(far_reply_address) = toIPv6('::') OR toIPv6(near_reply_address) = toIPv6(far_reply_address))
+        )
+    )
+    GROUP BY name, id, near, prefix
+)
+WHERE old_hops != new_hops
