@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"sync"
 	"time"
@@ -40,7 +41,7 @@ func hasCode(err error, code int32) bool {
 }
 
 func mayPass(err error) bool {
-	if !errors.As(err, new(serverError)) {
+	if !errors.As(err, new(serverError)) || errors.As(err, new(*fs.PathError)) { // the latter is this machine's
 		return false
 	}
 	exception, ok := errors.AsType[*clickhouse.Exception](err)

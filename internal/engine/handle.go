@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -23,6 +24,12 @@ const pollInterval = 4 * time.Millisecond
 type Handle struct {
 	config Config
 	users  *os.File
+	child  atomic.Pointer[child] // the last engine that this handle started
+}
+
+type child struct {
+	*exec.Cmd
+	ended chan struct{}
 }
 
 // Join starts the directory's engine, or shares the one that is running.
@@ -63,8 +70,11 @@ func (h *Handle) Address(ctx context.Context) (Address, error) {
 		case err != nil:
 			return Address{}, err
 		case vacant != nil && started:
+			if err := errors.Join(vacant.Close(), h.DiskFailure()); err != nil {
+				return Address{}, err
+			}
 			log, _ := os.ReadFile(h.config.path("log")) // the only account of why, if there is one
-			return Address{}, errors.Join(fmt.Errorf("the engine in %s did not start: %s", h.config.Dir, bytes.TrimSpace(log)), vacant.Close())
+			return Address{}, fmt.Errorf("the engine in %s did not start: %s", h.config.Dir, bytes.TrimSpace(log))
 		case vacant != nil:
 			if err := errors.Join(h.start(vacant), vacant.Close()); err != nil {
 				return Address{}, err
@@ -107,7 +117,8 @@ func (h *Handle) start(lock *os.File) error {
 		return err
 	}
 	defer log.Close()
-	child := &exec.Cmd{
+	engine := &child{ended: make(chan struct{})}
+	engine.Cmd = &exec.Cmd{
 		Path:        self,
 		Args:        []string{processName, h.config.Dir, h.config.Library, fmt.Sprint(h.config.Native)},
 		Env:         append(os.Environ(), "TZ=UTC"),
@@ -117,10 +128,27 @@ func (h *Handle) start(lock *os.File) error {
 		ExtraFiles:  []*os.File{lock},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true}, // Ctrl-C is for the program, which may still have rows to flush
 	}
-	if err := child.Start(); err != nil {
+	if err := engine.Start(); err != nil {
 		return err
 	}
-	go child.Wait() //nolint:errcheck // reaps the child; its lock tells whether it lives
+	h.child.Store(engine)
+	go func() {
+		_ = engine.Wait() // DiskFailure reads the outcome
+		close(engine.ended)
+	}()
+	return nil
+}
+
+// DiskFailure is the error of the write that ended an engine of this handle's, if one did.
+func (h *Handle) DiskFailure() error {
+	engine := h.child.Load()
+	if engine == nil || h.Running() {
+		return nil
+	}
+	<-engine.ended
+	if code := engine.ProcessState.ExitCode(); code > 2 { // 1 and 2 are Go's; see guardWrites for the others
+		return &fs.PathError{Op: "the embedded ClickHouse stopped, as it could not write to", Path: h.config.Dir, Err: syscall.Errno(code)}
+	}
 	return nil
 }
 

@@ -17,6 +17,8 @@ import (
 // processName as the first argument turns any program that links this package into an engine.
 const processName = "mpat-clickhouse"
 
+const entryPoint = "chdb_query_cmdline"
+
 // script listens, says where, and reads standard input, which holds the engine open.
 func script(native bool) string {
 	listen, tcpPort := "SYSTEM START LISTEN HTTP;", "0"
@@ -41,16 +43,19 @@ func init() {
 
 func serve(config Config) error {
 	unix.Umask(0o077)
-	signal.Ignore(unix.SIGXFSZ) // a limit on file sizes then fails the write, not the engine
+	signal.Ignore(unix.SIGXFSZ) // a limit on file sizes is then reported like a full disk
 	library, err := purego.Dlopen(config.Library, purego.RTLD_NOW|purego.RTLD_LOCAL)
 	if err != nil {
 		return fmt.Errorf("loading %s: %w", config.Library, err)
+	}
+	if err := guardWrites(library, config.Library); err != nil {
+		return fmt.Errorf("preparing %s: %w", config.Library, err)
 	}
 	var (
 		run       func(argc int32, argv **byte) uintptr
 		failureOf func(result uintptr) string
 	)
-	purego.RegisterLibFunc(&run, library, "chdb_query_cmdline")
+	purego.RegisterLibFunc(&run, library, entryPoint)
 	purego.RegisterLibFunc(&failureOf, library, "chdb_result_error")
 
 	if err := closeStdinWhenUnused(config); err != nil {

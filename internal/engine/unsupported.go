@@ -24,3 +24,6 @@ func (*Handle) Close() error { return nil }
 
 // Running is false on this system.
 func (*Handle) Running() bool { return false }
+
+// DiskFailure is nil on this system.
+func (*Handle) DiskFailure() error { return nil }

@@ -113,10 +113,14 @@ func (e *Engine) DSN() string { return e.address.URL() }
 // Close lets go of the engine. If nobody else uses it, Close waits until it has stopped.
 func (e *Engine) Close() error { return e.close() }
 
-// A tunnel asks where the engine is for every connection, which restarts a dead one.
+// A tunnel asks where the engine is for every connection, which restarts a dead
+// one unless the disk ended it.
 type tunnel struct{ *Engine }
 
 func (t tunnel) Dial(ctx context.Context, _ string) (net.Conn, error) {
+	if err := t.handle.DiskFailure(); err != nil {
+		return nil, err
+	}
 	address, err := t.handle.Address(ctx)
 	if err != nil {
 		return nil, err

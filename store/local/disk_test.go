@@ -1,0 +1,36 @@
+//go:build linux && amd64
+
+package local_test
+
+import (
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/mpat-go/mpat/store/storetest"
+)
+
+func TestAFailingDiskLosesNothingAndIsReported(t *testing.T) {
+	for statement, cause := range map[string]syscall.Errno{
+		"INSERT INTO t SELECT rand64() FROM numbers(10000)":      syscall.EFBIG,
+		"OPTIMIZE TABLE t FINAL":                                 syscall.EFBIG,
+		"INSERT INTO FUNCTION file('/dev/full', CSV) SELECT 'x'": syscall.ENOSPC,
+	} {
+		dir := t.TempDir()
+		db := open(t, dir)
+		storetest.Exec(t, db, "CREATE TABLE t ENGINE = MergeTree ORDER BY () AS SELECT rand64() AS n FROM numbers(10000)")
+		stored := storetest.Rows(t, db, "SELECT count(), sum(n) FROM t")
+
+		require.NoError(t, unix.Prlimit(enginePID(t, dir), unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 5000, Max: 5000}, nil))
+		require.Error(t, db.Conn().Exec(t.Context(), statement))
+		_, err := db.Describe(t.Context(), "t")
+		require.ErrorIs(t, err, cause)
+		require.ErrorContains(t, err, "could not write to "+dir)
+		require.NoError(t, db.Close())
+
+		assert.Equal(t, stored, storetest.Rows(t, open(t, dir), "SELECT count(), sum(n) FROM t"))
+	}
+}
