@@ -79,6 +79,7 @@ func (q queue[T]) run(ctx context.Context, arriving <-chan []T, leaving chan<- [
 		newest  time.Time // when the last batch arrived
 		aged    <-chan time.Time
 		overdue bool
+		usual   int // the size of the last batch to leave
 	)
 	startAgeing := func() {
 		aged, overdue = nil, false
@@ -107,9 +108,15 @@ func (q queue[T]) run(ctx context.Context, arriving <-chan []T, leaving chan<- [
 				items = batch
 				startAgeing()
 			default:
+				// Left to itself, append would copy each item of a large batch five times.
+				if need := len(items) + len(batch); need > cap(items) {
+					room := min(max(2*len(items), usual+usual/4), q.limit) + len(batch)
+					items = append(make([]T, 0, max(need, room)), items...)
+				}
 				items = append(items, batch...)
 			}
 		case out <- items[:n:n]:
+			usual = n
 			// What is left over came with the last batch, as reading pauses at the limit.
 			if items = items[n:]; len(items) == 0 {
 				items = nil

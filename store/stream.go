@@ -45,7 +45,11 @@ func (s *stream[T]) Write(ctx context.Context, batch []T) error {
 	if err := s.block.add(batch); err != nil {
 		return s.dest.describe(err)
 	}
-	p, err := sendBlock(ctx, s.write, s.block)
+	return s.insert(ctx, s.block)
+}
+
+func (s *stream[T]) insert(ctx context.Context, b *block[T]) error {
+	p, err := sendBlock(ctx, s.write, b)
 	switch {
 	case err != nil:
 	case s.committed:
