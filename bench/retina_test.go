@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -23,7 +24,7 @@ import (
 // A retinaRig is a generated stream on loopback, an engine and the program.
 type retinaRig struct {
 	lines   int
-	url     string // add /N for the lines N times over
+	url     string // add /N for the lines N times over, the sequence starting again each time
 	dsn     string
 	db      *store.Store
 	program string
@@ -31,8 +32,13 @@ type retinaRig struct {
 
 func newRetinaRig(b *testing.B) retinaRig {
 	r := retinaRig{lines: scaled(1_000_000), program: testenv.Build(b, "fetch-retina-fies")}
-	stream, err := exec.Command(baseline(b, "make-retina"), strconv.Itoa(r.lines), strconv.Itoa(*seed)).Output()
+	file, err := os.Create(filepath.Join(b.TempDir(), "stream"))
 	require.NoError(b, err)
+	generate := exec.Command(baseline(b, "make-retina"), strconv.Itoa(r.lines), strconv.Itoa(*seed))
+	generate.Stdout = file
+	require.NoError(b, errors.Join(generate.Run(), file.Close()))
+	stream, err := os.ReadFile(file.Name())
+	require.NoError(b, errors.Join(err, os.Remove(file.Name())))
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		times, _ := strconv.Atoi(filepath.Base(request.URL.Path))
 		w.Header().Set("Content-Type", "application/x-ndjson")
@@ -64,7 +70,7 @@ func (r retinaRig) fetch(b *testing.B, times int) outcome {
 	return result
 }
 
-// BenchmarkRetina loads a million lines with the baseline, the program and the package.
+// BenchmarkRetina loads a million lines with the baseline, the program, Fetch and a pipeline.
 func BenchmarkRetina(b *testing.B) {
 	plain := filepath.Join(b.TempDir(), "retina-baseline")
 	build := exec.Command("go", "build", "-o", plain, baseline(b, "retina-baseline.go"))
@@ -75,11 +81,16 @@ func BenchmarkRetina(b *testing.B) {
 	client, err := retina.NewClient(retina.Options{Endpoint: r.url + "/1"})
 	require.NoError(b, err)
 
+	dest := store.Destination{Table: "fies"}
+
 	for b.Loop() {
 		base := run(b, plain, r.dsn, r.url+"/1", "bench.fies")
 		r.check(b, 1)
 		program := r.fetch(b, 1)
-		stats, err := client.FIEs().Run(b.Context(), fie.Codec.Stream(r.db, store.Destination{Table: "fies"}))
+		stats, err := client.Fetch(b.Context(), r.db, dest, nil)
+		require.NoError(b, err)
+		r.check(b, 1)
+		piped, err := client.FIEs().Run(b.Context(), fie.Codec.Stream(r.db, dest))
 		require.NoError(b, err)
 		r.check(b, 1)
 
@@ -87,12 +98,12 @@ func BenchmarkRetina(b *testing.B) {
 		b.ReportMetric(program.elapsed.Seconds(), "program-s")
 		b.ReportMetric(base.elapsed.Seconds()/program.elapsed.Seconds(), "program-x")
 		b.ReportMetric(base.elapsed.Seconds()/stats.Elapsed.Seconds(), "package-x")
+		b.ReportMetric(base.elapsed.Seconds()/piped.Elapsed.Seconds(), "pipeline-x")
 		b.ReportMetric(program.peakMB, "program-MB")
 	}
 }
 
-// BenchmarkRetinaGrowth runs the program on one, three and ten million lines,
-// which come faster than the engine takes them.
+// BenchmarkRetinaGrowth runs the program on one, three and ten million lines.
 func BenchmarkRetinaGrowth(b *testing.B) {
 	r := newRetinaRig(b)
 	for b.Loop() {

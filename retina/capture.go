@@ -26,6 +26,7 @@ var errEnded = errors.New("the stream ended")
 type capture struct {
 	*Client
 	emit      func([]fie.FIE) error
+	reuse     bool // batches, which emit does not keep
 	decoder   decoder
 	next      uint64 // the sequence number after the last FIE's; 0 before the first
 	refusals  int    // since the last FIE
@@ -110,7 +111,7 @@ func (c *capture) connect(ctx context.Context) error {
 		return err
 	}
 	if kind, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type")); kind == "text/html" || kind == "text/event-stream" {
-		return fmt.Errorf("%s: %w, but %s", c, ErrNotStream, kind)
+		return fmt.Errorf("%s: %w, but %s", c.address(), ErrNotStream, kind)
 	}
 	return (&connection{capture: c, base: c.next}).read(ctx, response)
 }

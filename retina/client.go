@@ -11,6 +11,7 @@ import (
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/fie"
 	"github.com/mpat-go/mpat/internal/web"
+	"github.com/mpat-go/mpat/store"
 )
 
 // The defaults of [Options].
@@ -63,12 +64,21 @@ func NewClient(options Options) (*Client, error) {
 	return &Client{options: options, endpoint: endpoint}, nil
 }
 
-// String is the endpoint without any credentials.
-func (c *Client) String() string { return web.Redact(c.endpoint) }
+// Fetch writes the stream to a table, which can be queried meanwhile. It ends with
+// the stream, or when stop, which may be nil, is closed, and first stores all that
+// was received. Cancelling ctx gives up what is not stored yet.
+//
+// The policy takes effect with the first batch. Inserts are retried, without
+// duplicates, for the store's Patience. Otherwise it is as [Client.FIEs] says.
+func (c *Client) Fetch(ctx context.Context, db *store.Store, dest store.Destination, stop <-chan struct{}) (mpat.Stats, error) {
+	dest.Origin.Source = cmp.Or(dest.Origin.Source, c.address())
+	sink := fie.Codec.Gather(db, dest, c.options.BatchSize, maxWait, c.options.Buffer)
+	return c.source(true).StopOn(stop).Run(ctx, sink)
+}
 
-// FIEs is the stream, as a pipeline that is also a source. A batch leaves when it
-// has BatchSize FIEs or is a second old, and holds all that arrived while the
-// later stages were busy.
+// FIEs is the stream as a pipeline, for your own stages and sinks. A batch leaves
+// when it has BatchSize FIEs or is a second old, and holds all that arrived while
+// the later stages were busy.
 //
 // Sequence numbers are the server's, except that each connection continues above
 // the one before, so they rise throughout and keep their gaps.
@@ -77,8 +87,14 @@ func (c *Client) String() string { return web.Redact(c.endpoint) }
 // ([ErrNotStream]) fails at once. After the first FIE, an unreachable one is tried
 // without end, and the other two faults ten times.
 func (c *Client) FIEs() mpat.Pipeline[fie.FIE] {
-	source := mpat.SourceFunc[fie.FIE](func(ctx context.Context, emit func([]fie.FIE) error) error {
-		return (&capture{Client: c, emit: emit}).run(ctx)
-	})
-	return mpat.From(source).Gather(c.options.BatchSize, maxWait, c.options.Buffer)
+	return c.source(false).Gather(c.options.BatchSize, maxWait, c.options.Buffer)
 }
+
+// source yields what each read brings. It may reuse a batch only if the receiver copies it at once.
+func (c *Client) source(reuse bool) mpat.Pipeline[fie.FIE] {
+	return mpat.From(mpat.SourceFunc[fie.FIE](func(ctx context.Context, emit func([]fie.FIE) error) error {
+		return (&capture{Client: c, emit: emit, reuse: reuse}).run(ctx)
+	}))
+}
+
+func (c *Client) address() string { return web.Redact(c.endpoint) }

@@ -51,10 +51,9 @@ func (c *connection) read(ctx context.Context, response *http.Response) error {
 			if err := c.emit(c.batch); err != nil {
 				return emitError{err}
 			}
-			c.batch = nil
 		}
 		if !c.delivered && c.firstBad != nil && (c.lines >= maxForeignLines || c.bytes > maxForeignBytes || errors.Is(err, errEnded) || ctx.Err() != nil) {
-			return fmt.Errorf("%s: %w: %w", c, ErrNotStream, c.firstBad)
+			return fmt.Errorf("%s: %w: %w", c.address(), ErrNotStream, c.firstBad)
 		}
 		if err != nil {
 			return err
@@ -64,7 +63,9 @@ func (c *connection) read(ctx context.Context, response *http.Response) error {
 
 // takeLines takes every whole line, and returns what follows the last.
 func (c *connection) takeLines(ctx context.Context, data []byte) []byte {
-	c.batch = make([]fie.FIE, 0, min(bytes.Count(data, []byte{'\n'}), len(data)/shortLine))
+	if c.batch = c.batch[:0]; !c.reuse {
+		c.batch = make([]fie.FIE, 0, min(bytes.Count(data, []byte{'\n'}), len(data)/shortLine))
+	}
 	for {
 		line, rest, whole := bytes.Cut(data, []byte{'\n'})
 		switch {
@@ -98,7 +99,7 @@ func (c *connection) finish(ctx context.Context, response *http.Response, last [
 	if len(last) > 0 && ctx.Err() == nil {
 		mpat.Count(ctx, "cut lines", 1)
 	}
-	return fmt.Errorf("reading %s: %w", c, err)
+	return fmt.Errorf("reading %s: %w", c.address(), err)
 }
 
 func (c *connection) take(ctx context.Context, line []byte) {

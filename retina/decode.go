@@ -42,18 +42,25 @@ type reply struct {
 // A decoder reads lines. Its zero value works.
 type decoder struct {
 	scanner scanner
-	agents  map[string]netip.Addr // the address that each name is, if any
+	agents  map[string]agent
+}
+
+type agent struct {
+	name string     // shared by all its FIEs
+	addr netip.Addr // if the name is one
 }
 
 // decode tries the scanner first, and leaves every line that is spelled otherwise to encoding/json.
 func (d *decoder) decode(line []byte, f *fie.FIE) (err error) {
 	var m message
-	if !d.scanner.scan(line, &m) {
+	name, scanned := d.scanner.scan(line, &m)
+	if !scanned {
 		if m, err = unmarshal(line); err != nil {
 			return err
 		}
+		name = []byte(m.Agent.Name)
 	}
-	return d.convert(&m, f)
+	return d.convert(&m, name, f)
 }
 
 func unmarshal(line []byte) (message, error) {
@@ -63,18 +70,19 @@ func unmarshal(line []byte) (message, error) {
 }
 
 // convert refuses whatever a table could not hold, so that no line can fail an insert.
-func (d *decoder) convert(m *message, f *fie.FIE) error {
+func (d *decoder) convert(m *message, name []byte, f *fie.FIE) error {
 	switch {
 	case !m.Destination.IsValid():
 		return errors.New("it has no destination_address")
 	case m.Sequence >= maxSequence:
 		return errors.New("its sequence_number is missing or implausible")
-	case len(m.Agent.Name) > maxAgentName:
+	case len(name) > maxAgentName:
 		return fmt.Errorf("its agent_id is over the limit of %d bytes", maxAgentName)
 	}
 	f.SequenceNumber, f.DirectiveID, f.Protocol = m.Sequence, m.DirectiveID, m.Protocol
 	f.Source, f.Destination = plain(m.Source), plain(m.Destination)
-	if f.AgentName, f.AgentID = m.Agent.Name, d.agentAddr(m.Agent.Name); !f.AgentID.IsValid() {
+	a := d.agent(name)
+	if f.AgentName, f.AgentID = a.name, a.addr; !f.AgentID.IsValid() {
 		f.AgentID = f.Source
 	}
 	f.Near, f.Far, f.Produced = m.Near.hop(), m.Far.hop(), m.Produced.UTC()
@@ -84,17 +92,17 @@ func (d *decoder) convert(m *message, f *fie.FIE) error {
 	return nil
 }
 
-func (d *decoder) agentAddr(name string) netip.Addr {
-	addr, known := d.agents[name]
+func (d *decoder) agent(name []byte) agent {
+	a, known := d.agents[string(name)]
 	if !known {
 		if d.agents == nil || len(d.agents) == maxAgents {
-			d.agents = map[string]netip.Addr{}
+			d.agents = map[string]agent{}
 		}
-		addr, _ = netip.ParseAddr(name) // most names are none
-		addr = plain(addr)
-		d.agents[name] = addr
+		addr, _ := netip.ParseAddr(string(name)) // most names are none
+		a = agent{name: string(name), addr: plain(addr)}
+		d.agents[a.name] = a
 	}
-	return addr
+	return a
 }
 
 func (r *reply) hop() fie.Hop {

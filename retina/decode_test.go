@@ -83,7 +83,8 @@ func TestScannerTakesTheServersLines(t *testing.T) {
 	var d decoder
 	for _, want := range retinatest.Generate(1, 2000) {
 		line := []byte(retinatest.Line(want))
-		require.True(t, d.scanner.scan(line, new(message)), "%s", line)
+		_, scanned := d.scanner.scan(line, new(message))
+		require.True(t, scanned, "%s", line)
 		var got fie.FIE
 		require.NoError(t, d.decode(line, &got))
 		require.Equal(t, want, got)
@@ -100,7 +101,8 @@ func FuzzScanner(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, line []byte) {
 		var fast message
-		if new(scanner).scan(line, &fast) {
+		if name, scanned := new(scanner).scan(line, &fast); scanned {
+			fast.Agent.Name = string(name)
 			slow, err := unmarshal(line)
 			require.NoError(t, err)
 			require.Equal(t, slow, fast)

@@ -1,11 +1,11 @@
 // Package retina captures Retina's live stream of forwarding info elements:
 //
 //	client, err := retina.NewClient(retina.Options{})
-//	sink := fie.Codec.Stream(db, store.Destination{Table: "fies", Policy: store.Append})
-//	stats, err := client.FIEs().StopOn(stop).Run(ctx, sink)
+//	stats, err := client.Fetch(ctx, db, store.Destination{Table: "fies", Policy: store.Append}, stop)
 //
 // Closing stop stores all that was received and ends the run; cancelling ctx
 // abandons what is not stored yet. The table has the layout of computed FIEs.
+// [Client.FIEs] begins a pipeline of your own.
 //
 // # What can be lost
 //

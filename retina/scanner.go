@@ -3,7 +3,6 @@ package retina
 import (
 	"bytes"
 	"math"
-	"math/bits"
 	"net/netip"
 	"time"
 )
@@ -14,15 +13,15 @@ import (
 type scanner struct {
 	rest   []byte
 	failed bool
-	names  map[string]string // so that FIEs share their agent's name
 	day    [len("2006-01-02T")]byte
 	dayAt  int64 // when that day begins; unset while day is
 }
 
-func (s *scanner) scan(line []byte, m *message) bool {
+// scan fills in all of m but the agent's name, which it returns as part of the line.
+func (s *scanner) scan(line []byte, m *message) (name []byte, ok bool) {
 	s.rest, s.failed = line, false
 	s.expect(`{"agent":{"agent_id":"`)
-	m.Agent.Name = s.name()
+	name = s.text()
 	s.expect(`"},"probing_directive_id":`)
 	m.DirectiveID = s.number(math.MaxUint64)
 	s.expect(`,"ip_version":`)
@@ -47,7 +46,7 @@ func (s *scanner) scan(line []byte, m *message) bool {
 	s.expect(`Z","sequence_number":`)
 	m.Sequence = s.number(math.MaxUint64)
 	s.expect(`}`)
-	return !s.failed && len(s.rest) == 0
+	return name, !s.failed && len(s.rest) == 0
 }
 
 func (s *scanner) reply(r *reply) {
@@ -87,39 +86,21 @@ func (s *scanner) text() []byte {
 	return text
 }
 
-func (s *scanner) name() string {
-	text := s.text()
-	name, known := s.names[string(text)]
-	if !known {
-		if s.names == nil || len(s.names) == maxAgents {
-			s.names = map[string]string{}
-		}
-		name = string(text)
-		s.names[name] = name
-	}
-	return name
-}
-
 // digits reads a decimal number and returns its length too.
 func (s *scanner) digits() (value uint64, length int) {
-	var overflow uint64
-	for _, c := range s.rest {
-		if c-'0' > 9 {
-			break
-		}
-		high, low := bits.Mul64(value, 10)
-		sum, carry := bits.Add64(low, uint64(c-'0'), 0)
-		value, overflow = sum, overflow|high|carry
-		length++
+	const most = "18446744073709551615"
+	r := s.rest
+	for ; length < len(r) && r[length]-'0' <= 9; length++ {
+		value = 10*value + uint64(r[length]-'0')
 	}
-	s.rest = s.rest[length:]
-	if length == 0 || overflow != 0 {
+	if length == 0 || length > len(most) || length == len(most) && string(r[:length]) > most {
 		s.failed = true
 	}
+	s.rest = r[length:]
 	return value, length
 }
 
-// number refuses leading zeros, as JSON and IPv4 addresses both do.
+// number refuses leading zeros, as JSON does.
 func (s *scanner) number(most uint64) uint64 {
 	start := s.rest
 	value, length := s.digits()
@@ -129,16 +110,33 @@ func (s *scanner) number(most uint64) uint64 {
 	return value
 }
 
-func (s *scanner) addr() netip.Addr {
-	if r := s.rest; len(r) > 3 && (r[1] == '.' || r[2] == '.' || r[3] == '.') {
-		var octets [4]byte
-		for i := range octets {
-			if i > 0 {
-				s.expect(".")
+// ipv4 reads a dotted address up to a quote, without the string that netip would need.
+func (s *scanner) ipv4() (_ netip.Addr, ok bool) {
+	var packed, octet uint32
+	dots, start := 0, 0
+	for i, c := range s.rest {
+		if c-'0' <= 9 {
+			if octet = 10*octet + uint32(c-'0'); octet > math.MaxUint8 || i > start && octet < 10 {
+				break
 			}
-			octets[i] = uint8(s.number(math.MaxUint8))
+			continue
 		}
-		return netip.AddrFrom4(octets)
+		packed = packed<<8 | octet
+		if i > start && c == '"' && dots == 3 {
+			s.rest = s.rest[i:]
+			return netip.AddrFrom4([4]byte{byte(packed >> 24), byte(packed >> 16), byte(packed >> 8), byte(packed)}), true
+		}
+		if i == start || c != '.' {
+			break
+		}
+		dots, start, octet = dots+1, i+1, 0
+	}
+	return netip.Addr{}, false
+}
+
+func (s *scanner) addr() netip.Addr {
+	if addr, ok := s.ipv4(); ok {
+		return addr
 	}
 	var addr netip.Addr
 	if addr.UnmarshalText(s.text()) != nil {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/mpat-go/mpat/examples/cli"
-	"github.com/mpat-go/mpat/fie"
 	"github.com/mpat-go/mpat/retina"
 	"github.com/mpat-go/mpat/store"
 )
@@ -32,8 +31,6 @@ func main() {
 		if err != nil {
 			return cli.Usagef("%w", err)
 		}
-		dest := database.Destination(args[0])
-		dest.Origin.Source = client.String()
 		return database.Use(ctx, func(db *store.Store) error {
 			// A signal or the timeout stops the stream, and the run goes on to store what it holds.
 			listening, stop := context.WithCancel(ctx)
@@ -41,9 +38,9 @@ func main() {
 			if *timeout > 0 {
 				time.AfterFunc(*timeout, stop)
 			}
-			stats, err := client.FIEs().StopOn(listening.Done()).Run(context.WithoutCancel(ctx), fie.Codec.Stream(db, dest))
+			stats, err := client.Fetch(context.WithoutCancel(ctx), db, database.Destination(args[0]), listening.Done())
 			if err == nil {
-				fmt.Printf("%d FIEs written to %s\n", stats.Written, dest.Table)
+				fmt.Printf("%d FIEs written to %s\n", stats.Written, args[0])
 			}
 			return err
 		})
