@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,6 +16,8 @@ import (
 	"github.com/mpat-go/mpat/store"
 )
 
+var defaultUsers = []string{"default", "mpat_dictionary"}
+
 // DictionaryOptions configures a [Dictionary]. The zero value works.
 type DictionaryOptions struct {
 	// Name is the dictionary's, default the table's with "_origins" added. A
@@ -23,8 +26,9 @@ type DictionaryOptions struct {
 	Name string
 	// Snapshot is a query_time in the table. It may be left out if there is one only.
 	Snapshot time.Time
-	// User is the account as which the server reads the table, default "default".
-	// It must have no password, since the server would keep that in its metadata.
+	// User is the account as which the server reads the table. It must have no
+	// password, since the server would keep that in its metadata. The default is
+	// "default", or if that one cannot read the table, "mpat_dictionary".
 	User string
 }
 
@@ -70,21 +74,36 @@ func (d *Dictionary) create(ctx context.Context, options DictionaryOptions) erro
 	if d.snapshot, err = findSnapshot(ctx, d.db, d.table, options.Snapshot); err != nil {
 		return err
 	}
-	conn := d.db.Conn()
-	if err := conn.QueryRow(ctx, d.checksumQuery()).Scan(&d.checksum); err != nil {
+	if err := d.db.Conn().QueryRow(ctx, d.checksumQuery()).Scan(&d.checksum); err != nil {
 		return err
 	}
-	user := cmp.Or(options.User, "default")
-	err = conn.Exec(ctx, fmt.Sprintf(`CREATE OR REPLACE DICTIONARY %s (prefix String, origins Array(UInt32), checksum UInt64)
-		PRIMARY KEY prefix SOURCE(CLICKHOUSE(USER %s QUERY %s)) LAYOUT(IP_TRIE) LIFETIME(0)`,
-		d.qualified(d.name), sqltext.String(user), sqltext.String(d.sourceQuery())))
-	if err == nil {
-		// The server loads a dictionary when it is first used.
-		if err = conn.QueryRow(ctx, "SELECT "+d.Origins("'::'")).Scan(new([]uint32)); err != nil {
-			err = errors.Join(err, d.Drop(context.WithoutCancel(ctx)))
+	users := defaultUsers
+	if options.User != "" {
+		users = []string{options.User}
+	}
+	for _, user := range users {
+		if err = d.load(ctx, user); !isAccessError(err) {
+			return err
 		}
 	}
-	return explainAccess(err, user, d.qualified(d.table))
+	return fmt.Errorf("the server must read the table as an account without a password, and cannot as %s; make one with "+
+		"CREATE USER %s IDENTIFIED WITH no_password HOST LOCAL; GRANT SELECT ON %s TO %[2]s: %[4]w",
+		sqltext.Names(users), schema.Quote(users[len(users)-1]), d.qualified(d.table), err)
+}
+
+// load leaves no dictionary that cannot be used.
+func (d *Dictionary) load(ctx context.Context, user string) error {
+	err := d.db.Conn().Exec(ctx, fmt.Sprintf(`CREATE OR REPLACE DICTIONARY %s (prefix String, origins Array(UInt32), checksum UInt64)
+		PRIMARY KEY prefix SOURCE(CLICKHOUSE(USER %s QUERY %s)) LAYOUT(IP_TRIE) LIFETIME(0)`,
+		d.qualified(d.name), sqltext.String(user), sqltext.String(d.sourceQuery())))
+	if err != nil {
+		return err
+	}
+	// The server loads a dictionary when it is first used.
+	if err := d.db.Conn().QueryRow(ctx, "SELECT "+d.Origins("'::'")).Scan(new([]uint32)); err != nil {
+		return errors.Join(err, d.Drop(context.WithoutCancel(ctx)))
+	}
+	return nil
 }
 
 // Name is the dictionary's name in the store's database.
@@ -131,20 +150,14 @@ func (d *Dictionary) checksumQuery() string {
 // addresses, which 0.0.0.0/0 shields from ::/0; ::/128 does so for the absent address.
 func (d *Dictionary) sourceQuery() string {
 	return fmt.Sprintf(`SELECT prefix, arraySort(groupUniqArrayArray(asns)) AS origins, (%s) AS checksum FROM (
-		SELECT concat(if(%s, IPv4NumToString(toUInt32(toUInt128(network))), toString(network)), '/', toString(prefix_len)) AS prefix,
+		SELECT concat(if(%s AND prefix_len <= 32, IPv4NumToString(toUInt32(toUInt128(network))), toString(network)), '/', toString(prefix_len)) AS prefix,
 			[toUInt32(asn)] AS asns FROM %s
 		UNION ALL SELECT arrayJoin(['0.0.0.0/0', '::/128']), emptyArrayUInt32()) GROUP BY prefix`,
 		d.checksumQuery(), sqltext.IsIPv4("network"), d.rows())
 }
 
-// explainAccess says what to do if the server cannot read the table as the user.
-func explainAccess(err error, user, table string) error {
+func isAccessError(err error) bool {
 	const requiredPassword, accessDenied, authenticationFailed = 194, 497, 516
 	exception, ok := errors.AsType[*clickhouse.Exception](err)
-	if !ok || exception.Code != requiredPassword && exception.Code != accessDenied && exception.Code != authenticationFailed {
-		return err
-	}
-	return fmt.Errorf("the server must read the table as %s, without a password; "+
-		"if that account cannot, name one that can (CREATE USER u IDENTIFIED WITH no_password HOST LOCAL; GRANT SELECT ON %s TO u): %w",
-		schema.Quote(user), table, err)
+	return ok && slices.Contains([]int32{requiredPassword, accessDenied, authenticationFailed}, exception.Code)
 }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/netip"
+	"net/url"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -184,10 +186,29 @@ func TestDictionaryRefuses(t *testing.T) {
 		{"empty", ripe.DictionaryOptions{}, "no rows"},
 		{"other", ripe.DictionaryOptions{}, "missing column network"},
 		{"prefixes", ripe.DictionaryOptions{Name: "other"}, "belongs to a table"},
-		{"prefixes", ripe.DictionaryOptions{User: "nobody"}, "must read the table as `nobody`, without a password"},
+		{"prefixes", ripe.DictionaryOptions{User: "nobody"}, "CREATE USER `nobody` IDENTIFIED WITH no_password"},
 	} {
 		_, err := ripe.NewDictionary(t.Context(), db, c.table, c.options)
 		assert.ErrorContains(t, err, c.want)
 	}
 	assert.Empty(t, storetest.Rows(t, db, "SELECT name FROM system.dictionaries WHERE database = currentDatabase()"))
+}
+
+func TestDictionaryKeepsThePasswordOutOfTheMetadata(t *testing.T) {
+	server := storetest.Start(t)
+	db := storetest.Connect(t, server.URL(), store.Options{})
+	dsn, err := url.Parse(server.URL())
+	require.NoError(t, err)
+	password, _ := dsn.User.Password()
+	require.NotEmpty(t, password)
+	write(t, db, "prefixes", store.Fail, prefix(1, "192.0.2.0/24", dawn))
+	dictionary(t, db, "prefixes", ripe.DictionaryOptions{})
+
+	// SHOW CREATE would hide a password, so read the file that the server keeps.
+	path := storetest.Rows(t, db, "SELECT if(startsWith(metadata_path, '/'), '', (SELECT path FROM system.disks WHERE name = 'default')) || metadata_path "+
+		"FROM system.tables WHERE name = 'prefixes_origins'")
+	metadata, err := os.ReadFile(path[0])
+	require.NoError(t, err)
+	assert.Contains(t, string(metadata), "IP_TRIE")
+	assert.NotContains(t, string(metadata), password)
 }

@@ -3,22 +3,37 @@ package main
 
 import (
 	"context"
+	"strings"
 
 	"github.com/mpat-go/mpat/ark"
 	"github.com/mpat-go/mpat/examples/cli"
+	"github.com/mpat-go/mpat/ripe"
 	"github.com/mpat-go/mpat/ripe/rib"
 )
 
 func main() {
 	program := cli.New("ark-fake-ips", "MONITORS.csv PREFIX_FILE OUT.csv",
 		"Gives each monitor an address in its AS, which stands in for a private source address.\n"+
-			"PREFIX_FILE is a py-radix pickle or a pfx2as file, compressed or not.")
+			"PREFIX_FILE is a py-radix pickle or a pfx2as file, compressed or not, or the word\n"+
+			"ripestat, which asks RIPEstat for the newest prefixes of the monitors' ASes.")
 	program.Main(func(ctx context.Context, args []string) error {
 		monitors, _, err := ark.ReadMonitors(ctx, args[0])
 		if err != nil {
 			return err
 		}
-		fakes, _, err := ark.AllocateFakeIPs(ctx, monitors, rib.Files(args[1]))
+		routes := rib.Files(args[1])
+		if strings.EqualFold(args[1], "ripestat") {
+			client, err := ripe.NewClient(ripe.OptionsFromEnv())
+			if err != nil {
+				return err
+			}
+			var asns []uint32
+			for _, monitor := range monitors {
+				asns = append(asns, monitor.ASNs()...)
+			}
+			routes = client.ASNs(asns...).Routes()
+		}
+		fakes, _, err := ark.AllocateFakeIPs(ctx, monitors, routes)
 		if err != nil {
 			return err
 		}

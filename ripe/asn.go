@@ -1,0 +1,62 @@
+package ripe
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// Tier1 lists the tier-1 ASes, as mp does.
+func Tier1() []uint32 {
+	return []uint32{
+		3356,  // Lumen
+		1299,  // Arelion
+		3257,  // GTT
+		2914,  // NTT
+		6453,  // Tata
+		6461,  // Zayo
+		6762,  // Sparkle
+		3491,  // PCCW Global
+		5511,  // Orange
+		12956, // Telxius
+		3320,  // Deutsche Telekom
+		6830,  // Liberty Global
+		7018,  // AT&T
+		701,   // Verizon
+		174,   // Cogent
+		6939,  // Hurricane Electric
+	}
+}
+
+var asLabel = regexp.MustCompile(`(?i)\bASN?[\s\p{Z}]*(\d)`)
+
+// ParseASNs reads a list as people type it, such as "AS3356, as174 1299". Commas,
+// semicolons and spaces separate the numbers, and repeats are dropped.
+func ParseASNs(text string) ([]uint32, error) {
+	var asns []uint32
+	for word := range strings.FieldsFuncSeq(asLabel.ReplaceAllString(text, "$1"), func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) }) {
+		asn, err := strconv.ParseUint(word, 10, 32)
+		if err != nil {
+			return nil, fmt.Errorf("%.40q is not an AS number such as 3356 or AS3356", word)
+		}
+		asns = append(asns, uint32(asn))
+	}
+	if len(asns) == 0 {
+		return nil, errors.New("the list of ASes is empty")
+	}
+	return distinct(asns), nil
+}
+
+// distinct returns a copy with the first of each number.
+func distinct(asns []uint32) []uint32 {
+	seen := map[uint32]bool{}
+	return slices.DeleteFunc(slices.Clone(asns), func(asn uint32) bool {
+		repeat := seen[asn]
+		seen[asn] = true
+		return repeat
+	})
+}
