@@ -22,7 +22,7 @@ import (
 // A fault strikes once, at a message that is on its way, and says whether that arrives.
 type fault struct {
 	strike func(r *trial) (arrives bool)
-	remote bool // it needs a workflow that reads from a service
+	remote bool // it needs a workflow that reads from Iris
 }
 
 var faults = map[string]fault{
@@ -53,8 +53,11 @@ var faults = map[string]fault{
 		return true
 	}},
 	"disk refuses writes": {strike: func(r *trial) bool {
-		r.limitFiles(0)
-		r.later(func() { r.limitFiles(math.MaxUint64) })
+		limitFiles(r.pid, uint64(r.point%3*200))
+		r.later(func() {
+			limitFiles(r.pid, math.MaxUint64)
+			r.victim().Restart()
+		})
 		return true
 	}},
 	"credentials expire": {remote: true, strike: func(r *trial) bool {
@@ -91,11 +94,9 @@ func (r *trial) signal(signal os.Signal) {
 
 func (r *trial) victim() *storetest.Server { return r.servers[r.point%len(r.servers)] }
 
-// limitFiles makes the victim's writes to files fail beyond a size.
-func (r *trial) limitFiles(size uint64) {
-	if err := unix.Prlimit(r.pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: math.MaxUint64}, nil); err != nil {
-		r.t.Logf("limiting files: %v", err) // the engine may have died of it
-	}
+// limitFiles makes a process's writes to files fail beyond a size.
+func limitFiles(pid int, size uint64) {
+	_ = unix.Prlimit(pid, unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: math.MaxUint64}, nil) // it may have ended
 }
 
 func (r *trial) victimPID() (pid int) {

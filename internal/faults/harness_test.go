@@ -32,7 +32,7 @@ import (
 )
 
 var (
-	runs  = flag.Int("runs", 24, "number of broken runs")
+	runs  = flag.Int("runs", 27, "number of broken runs")
 	first = flag.Int("seed", 1, "seed of the first run; each later one takes the next")
 )
 
@@ -53,6 +53,14 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		log.Fatal(err)
 	}
+}
+
+func (t task) command(ctx context.Context, tb testing.TB) *exec.Cmd {
+	text, err := json.Marshal(t)
+	require.NoError(tb, err)
+	child := exec.CommandContext(ctx, os.Args[0])
+	child.Env = append(os.Environ(), "FAULTS_TASK="+string(text), "GORACE=atexit_sleep_ms=0")
+	return child
 }
 
 // A rig is servers that hold the inputs and each workflow's right results.
@@ -160,8 +168,6 @@ type trial struct {
 // breakRun runs a task in a child process, strikes, and returns once all has healed.
 func (r *trial) breakRun(task task, f fault) (output string, err error) {
 	task.Patience = patience
-	text, err := json.Marshal(task)
-	require.NoError(r.t, err)
 	var (
 		printed  bytes.Buffer
 		messages atomic.Int64
@@ -169,8 +175,7 @@ func (r *trial) breakRun(task task, f fault) (output string, err error) {
 	)
 	ctx, cancel := context.WithTimeout(r.t.Context(), 2*time.Minute)
 	defer cancel()
-	r.child = exec.CommandContext(ctx, os.Args[0])
-	r.child.Env = append(os.Environ(), "FAULTS_TASK="+string(text), "GORACE=atexit_sleep_ms=0")
+	r.child = task.command(ctx, r.t)
 	r.child.Stderr = &printed
 	r.pid, r.started, r.ended = r.victimPID(), make(chan struct{}), make(chan struct{})
 	r.intercept(func() bool {
@@ -231,6 +236,9 @@ func (r *rig) try(t *testing.T, rng *rand.Rand, faultName string) string {
 	outcome, after := "exact", r.signature(t, w, "dest")
 	switch unknown := strings.Contains(output, "outcome is unknown"); {
 	case err == nil:
+	case w.live:
+		r.requirePartOfStream(t, task, before)
+		return "part of a stream, each row once"
 	case after == exact && !unknown:
 		require.Empty(t, output, "an error, although the destination changed")
 		outcome = "exact, killed after the commit"
@@ -256,6 +264,21 @@ func (r *rig) try(t *testing.T, rng *rand.Rand, faultName string) string {
 	return outcome
 }
 
+// requirePartOfStream checks what a broken stream left, and that the next one can add to it.
+func (r *rig) requirePartOfStream(t *testing.T, task task, before string) {
+	if r.signature(t, workflows["stream"], "dest") != before {
+		const row = "* EXCEPT sequence_number"
+		old := map[bool]int{true: 500}[task.Policy == store.Append]
+		require.Equal(t, []string{fmt.Sprint(old, " 0 0")}, storetest.Rows(t, r.db, fmt.Sprintf(`SELECT countIf(old), countIf(NOT old AND NOT new), count() - uniqExact(row)
+			FROM (SELECT row, row IN (SELECT tuple(%[1]s) FROM want_stream0) AS old, row IN (SELECT tuple(%[1]s) FROM want_stream1) AS new
+				FROM (SELECT tuple(%[1]s) AS row FROM dest LIMIT 1000000))`, row)), "old, strange and repeated rows")
+	}
+	task.Policy = store.Append
+	_, err := task.run(t.Context(), "dest")
+	require.NoError(t, err)
+	require.Equal(t, []string{"0"}, storetest.Rows(t, r.db, "SELECT count() - uniqExact(sequence_number) FROM dest"))
+}
+
 func (r *rig) requireTidy(t *testing.T, writes int) {
 	_, err := r.db.Sweep(t.Context())
 	require.NoError(t, err)
@@ -274,7 +297,7 @@ func TestBrokenRuns(t *testing.T) {
 	source, err := iristest.Start(t.Context(), storetest.Start(t).URL(), iristest.Options{})
 	require.NoError(t, err)
 	defer source.Close()
-	common := task{Iris: source.Account(iristest.Ordinary), Patience: time.Minute}
+	common := task{Iris: source.Account(iristest.Ordinary), Patience: time.Minute, Warts: wartsFiles(t, 2, 300)}
 	for input := range common.Measurements {
 		common.Measurements[input], err = source.Add(t.Context(), iristest.Measurement{Agents: []iristest.Agent{
 			{Data: iristest.Generated{Seed: input, Prefixes: 4 + 20*input}}, {Data: iristest.Generated{Seed: input, Prefixes: 4 + 10*input, Agent: 1, IPv6: true}},

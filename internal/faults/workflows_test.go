@@ -4,13 +4,16 @@ package faults
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/fie/traces"
 	"github.com/mpat-go/mpat/iris"
+	"github.com/mpat-go/mpat/retina"
 	"github.com/mpat-go/mpat/retina/retinatest"
 	"github.com/mpat-go/mpat/store"
 )
@@ -28,13 +31,16 @@ type task struct {
 
 	Iris         iris.Options
 	Measurements [2]uuid.UUID
+	Warts        []string
+	Dir          string // if set, the task is to convert and bin the warts files there
 }
 
 type workflow struct {
 	run      func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error)
 	varying  string // columns that differ from run to run
 	sequence string // a column that must be unique
-	remote   bool   // it reads from a service
+	remote   bool   // it reads from Iris
+	live     bool   // it is a stream, which keeps what it has stored
 }
 
 var workflows = map[string]workflow{
@@ -52,11 +58,29 @@ var workflows = map[string]workflow{
 			return fie.Compute(ctx, db, inputTable("results", t.Input), dest, fie.Options{Cardinality: fie.All, Nullity: fie.Any, ChunkSize: 8})
 		},
 	},
-	"pipeline": {
-		varying: "sequence_number", sequence: "sequence_number",
+	"links": {run: func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {
+		return fie.Links(inputTable("fies", t.Input), nil, fie.AnalysisOptions{ChunkRows: 900}).Run(ctx, db, dest)
+	}},
+	"diff": {run: func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {
+		return fie.Diff(inputTable("fies", 1-t.Input), inputTable("fies", t.Input), fie.AnalysisOptions{ChunkRows: 1200}).Run(ctx, db, dest)
+	}},
+	"load": {varying: "trace_id", run: func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {
+		return traces.Load(ctx, db, t.Warts[t.Input:t.Input+1], dest, traces.Options{})
+	}},
+	"stream": {
+		varying: "sequence_number", sequence: "sequence_number", live: true,
 		run: func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {
-			dest.Origin.Source = inputTable("generated", t.Input)
-			return mpat.From(mpat.Items(retinatest.Generate(uint64(t.Input), 2000)...)).Run(ctx, fie.Codec.Sink(db, dest))
+			var scripts []retinatest.Script
+			for some := range slices.Chunk(retinatest.Generate(uint64(t.Input), 500+1500*t.Input), 500) {
+				scripts = append(scripts, retinatest.Script{retinatest.Send(some...), retinatest.Cut()})
+			}
+			server := retinatest.NewServer(append(scripts, retinatest.Script{retinatest.Raw("")})...)
+			defer server.Close()
+			client, err := retina.NewClient(retina.Options{Endpoint: server.URL, RetryDelay: time.Millisecond})
+			if err != nil {
+				return mpat.Stats{}, err
+			}
+			return client.FIEs().Rebatch(500, 0).Run(ctx, fie.Codec.Stream(db, dest))
 		},
 	},
 }
@@ -64,6 +88,9 @@ var workflows = map[string]workflow{
 func inputTable(name string, input int) string { return name + string(rune('0'+input)) }
 
 func (t task) run(ctx context.Context, table string) (mpat.Stats, error) {
+	if t.Dir != "" {
+		return t.convertAndBin(ctx)
+	}
 	db, err := store.Open(ctx, t.DSN, store.Options{Cluster: t.Cluster, Patience: t.Patience})
 	if err != nil {
 		return mpat.Stats{}, err
