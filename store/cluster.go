@@ -34,7 +34,7 @@ func (s *Store) connectShards(ctx context.Context, config clickhouse.Options) er
 			return errors.New("it has replicas, which mpat cannot keep in step; define a cluster with one server a shard")
 		}
 		config.Addr = []string{net.JoinHostPort(host, fmt.Sprint(port))}
-		shard, err := connect(ctx, &config)
+		shard, err := s.connect(ctx, &config)
 		if err != nil {
 			return fmt.Errorf("shard %d: %w", len(s.shards)+1, err)
 		}

@@ -37,8 +37,10 @@ var writeSettings = clickhouse.Settings{
 }
 
 // connect creates the database if the server lacks it, and adds the exact settings to config.
-func connect(ctx context.Context, config *clickhouse.Options) (node, error) {
-	known, err := prepare(ctx, *config)
+func (s *Store) connect(ctx context.Context, config *clickhouse.Options) (node, error) {
+	limited, cancel := context.WithTimeout(ctx, s.options.Patience)
+	defer cancel()
+	known, err := prepare(limited, *config)
 	if err != nil {
 		return node{}, fmt.Errorf("connecting to ClickHouse at %s: %w", strings.Join(config.Addr, ", "), err)
 	}
@@ -50,7 +52,7 @@ func connect(ctx context.Context, config *clickhouse.Options) (node, error) {
 	config.Settings = maps.Clone(config.Settings)
 	maps.Copy(config.Settings, only(exactSettings))
 	n, err := openNode(*config)
-	n.writeSettings = only(writeSettings)
+	n.writeSettings, n.patience = only(writeSettings), s.options.Patience
 	return n, err
 }
 

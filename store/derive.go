@@ -78,13 +78,13 @@ func (s *Store) Derive(ctx context.Context, dest Destination, d Derivation) (mpa
 	}
 	return s.run(ctx, dest, d.Layout, func(ctx context.Context, w *write) (job, error) {
 		p := &deriving{Derivation: d, w: w}
-		if err := s.persist(ctx, s.watched(p.plan)); err != nil {
+		if err := s.persist(ctx, p.plan); err != nil {
 			return job{}, err
 		}
 		for what, n := range p.counted {
 			mpat.Count(ctx, what, n)
 		}
-		j := job{origin: d.Origin, workers: p.Workers, prepare: s.watched(p.prepare), fill: p.fill, check: p.checkInputs}
+		j := job{origin: d.Origin, workers: p.Workers, prepare: p.prepare, fill: p.fill, check: p.checkInputs}
 		for _, r := range p.ranges {
 			j.rows = append(j.rows, int64(r.rows))
 		}
@@ -171,10 +171,8 @@ func (d *deriving) fill(ctx context.Context, index int) (*part, error) {
 			nodes, into = d.w.shards, p.table
 		}
 		return onEach(nodes, func(shard int, n node) error {
-			return d.w.watched(func(ctx context.Context) error {
-				return n.change(ctx, "INSERT INTO %s (%s) SELECT * FROM (\n%s\n) SETTINGS max_threads = 1, %s",
-					into, sqltext.Names(d.Layout.Inserted()), d.Query(d.slice(index, shard, len(nodes))), boundedMemory)
-			})(ctx)
+			return n.change(ctx, "INSERT INTO %s (%s) SELECT * FROM (\n%s\n) SETTINGS max_threads = 1, %s",
+				into, sqltext.Names(d.Layout.Inserted()), d.Query(d.slice(index, shard, len(nodes))), boundedMemory)
 		})
 	})
 }

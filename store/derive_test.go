@@ -94,6 +94,17 @@ func TestDeriveGivesUpOnASilentServer(t *testing.T) {
 	assert.ErrorContains(t, err, "still fails after 300ms")
 }
 
+func TestDeriveWaitsForASlowQuery(t *testing.T) {
+	everywhere(t, func(t *testing.T, s setup) {
+		require.NoError(t, write(t.Context(), s.connect(t), "in", store.Fail, items(0, 20)))
+		d := copying("in", func(store.Slice) bool { return false })
+		quick := d.Query
+		d.Query = func(s store.Slice) string { return quick(s) + " AND sleep(2.5) = 0" }
+		_, err := s.patient(2*time.Second).connect(t).Derive(t.Context(), store.Destination{Table: "out"}, d)
+		require.NoError(t, err)
+	})
+}
+
 func TestSettingsCannotCutAResultShort(t *testing.T) {
 	server := storetest.Start(t)
 	require.NoError(t, write(t.Context(), storetest.Connect(t, server.URL(), store.Options{}), "in", store.Fail, items(0, 100_000)))

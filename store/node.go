@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"time"
 
 	"github.com/ClickHouse/ch-go/proto"
 	"github.com/ClickHouse/clickhouse-go/v2"
@@ -18,8 +19,9 @@ import (
 // A node is one server. Its methods run one statement, once, and return a
 // serverError if that fails.
 type node struct {
-	conn driver.Conn
-	http bool
+	conn     driver.Conn
+	http     bool
+	patience time.Duration
 	// writeSettings are those that the server knows.
 	writeSettings clickhouse.Settings
 }
@@ -38,7 +40,7 @@ func (n node) writing(ctx context.Context, options ...clickhouse.QueryOption) co
 }
 
 func (n node) exec(ctx context.Context, sql string) error {
-	return failed(n.conn.Exec(ctx, sql))
+	return n.watched(ctx, func(ctx context.Context) error { return failed(n.conn.Exec(ctx, sql)) })
 }
 
 // change runs a statement that is part of a write.
@@ -60,11 +62,16 @@ func (n node) insert(ctx context.Context, table string, block proto.Input) error
 }
 
 func (n node) row(ctx context.Context, sql string, into ...any) error {
-	return failed(n.conn.QueryRow(ctx, sql).Scan(into...))
+	return n.watched(ctx, func(ctx context.Context) error { return failed(n.conn.QueryRow(ctx, sql).Scan(into...)) })
 }
 
-// each scans every row into the same variables, and calls use after each.
+// each is scan, for a use that takes no time.
 func (n node) each(ctx context.Context, sql string, use func() error, into ...any) error {
+	return n.watched(ctx, func(ctx context.Context) error { return n.scan(ctx, sql, use, into...) })
+}
+
+// scan reads every row into the same variables, and calls use after each.
+func (n node) scan(ctx context.Context, sql string, use func() error, into ...any) error {
 	ctx, cancel := context.WithCancel(ctx)
 	rows, err := n.conn.Query(ctx, sql)
 	if err != nil {

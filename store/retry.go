@@ -92,25 +92,34 @@ func (s *Store) retry(ctx context.Context, step func(context.Context) error) err
 	})
 }
 
-// watched is for a step that may rightly take long. It fails the step if a server
-// leaves a trivial query unanswered for Options.Patience.
-func (s *Store) watched(step func(context.Context) error) func(context.Context) error {
-	return func(ctx context.Context) error {
-		ctx, cancel := context.WithCancel(ctx)
-		var watcher sync.WaitGroup
-		defer watcher.Wait()
-		defer cancel()
-		watcher.Go(func() {
-			for sleep(ctx, s.options.Patience/4) == nil {
-				ping, release := context.WithTimeout(ctx, s.options.Patience)
-				if onEach(s.everywhere(), func(_ int, n node) error { return n.exec(ping, "SELECT 1") }) != nil && ping.Err() != nil {
-					cancel()
-				}
-				release()
-			}
-		})
-		return step(ctx)
+var errNoAnswer = errors.New("the server did not answer")
+
+// watched runs one statement that may rightly take long. It gives up once the
+// server has not shown for the length of its patience that the statement is running.
+func (n node) watched(ctx context.Context, statement func(context.Context) error) error {
+	if deadline, ok := ctx.Deadline(); n.patience == 0 || ok && time.Until(deadline) <= n.patience {
+		return statement(ctx)
 	}
+	ctx, cancel := context.WithCancelCause(clickhouse.Context(ctx, clickhouse.WithQueryID(reservedPrefix+randomWord())))
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer cancel(nil)
+	watcher.Go(func() {
+		for running := time.Now(); sleep(ctx, n.patience/4) == nil; {
+			probe, release := context.WithTimeout(ctx, n.patience)
+			if hasCode(n.conn.Exec(probe, "SELECT 1"), codeQueryIDInUse) { // it has the statement's id
+				running = time.Now()
+			} else if time.Since(running) >= n.patience {
+				cancel(errNoAnswer)
+			}
+			release()
+		}
+	})
+	err := statement(ctx)
+	if err != nil && errors.Is(context.Cause(ctx), errNoAnswer) {
+		return failed(errNoAnswer)
+	}
+	return err
 }
 
 // retryOnEach is retry on all nodes at once.

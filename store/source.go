@@ -43,7 +43,7 @@ func (c Codec[T]) Source(db *Store, table string) mpat.Source[T] {
 		mpat.Expect(ctx, int64(total))
 
 		var batch []T
-		err = db.head.each(ctx, "SELECT "+strings.Join(selected, ", ")+" FROM "+schema.Quote(table), func() error {
+		err = db.head.scan(ctx, "SELECT "+strings.Join(selected, ", ")+" FROM "+schema.Quote(table), func() error {
 			if batch == nil {
 				batch = make([]T, 0, sourceBatchRows)
 			}

@@ -72,7 +72,7 @@ func Open(ctx context.Context, dsn string, options Options) (_ *Store, err error
 	}
 	// Staging tables and locks are on one server, so all connections must prefer the same one.
 	config.ConnOpenStrategy = clickhouse.ConnOpenInOrder
-	if s.head, err = connect(ctx, config); err != nil {
+	if s.head, err = s.connect(ctx, config); err != nil {
 		return nil, err
 	}
 	if s.locks, err = openLockPool(*config); err != nil {
