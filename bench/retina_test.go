@@ -17,16 +17,14 @@ import (
 	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/retina"
 	"github.com/mpat-go/mpat/store"
-	"github.com/mpat-go/mpat/store/local"
 	"github.com/mpat-go/mpat/store/storetest"
 )
 
 // A retinaRig is a generated stream on loopback, an engine and the program.
 type retinaRig struct {
+	engine
 	lines   int
-	url     string // add /N for the lines N times over, the sequence starting again each time
-	dsn     string
-	db      *store.Store
+	stream  string // its URL; add /N for the lines N times over, the sequence starting again each time
 	program string
 }
 
@@ -48,13 +46,7 @@ func newRetinaRig(b *testing.B) retinaRig {
 	}))
 	b.Cleanup(server.Close)
 
-	require.NoError(b, local.Install(b.Context(), os.Stderr))
-	engine, err := local.Start(b.Context(), b.TempDir())
-	require.NoError(b, err)
-	b.Cleanup(func() { require.NoError(b, engine.Close()) })
-	r.url, r.dsn = server.URL, engine.DSN()
-	r.db = storetest.Connect(b, r.dsn, store.Options{Database: "bench"})
-	b.Setenv("MPAT_CLICKHOUSE", r.dsn)
+	r.engine, r.stream = startEngine(b), server.URL
 	return r
 }
 
@@ -65,7 +57,7 @@ func (r retinaRig) check(b *testing.B, times int) {
 }
 
 func (r retinaRig) fetch(b *testing.B, times int) outcome {
-	result := run(b, r.program, "fies", "--database", "bench", "--endpoint", fmt.Sprint(r.url, "/", times))
+	result := run(b, r.program, "fies", "--endpoint", fmt.Sprint(r.stream, "/", times))
 	r.check(b, times)
 	return result
 }
@@ -78,13 +70,13 @@ func BenchmarkRetina(b *testing.B) {
 	out, err := build.CombinedOutput()
 	require.NoError(b, err, "%s", out)
 	r := newRetinaRig(b)
-	client, err := retina.NewClient(retina.Options{Endpoint: r.url + "/1"})
+	client, err := retina.NewClient(retina.Options{Endpoint: r.stream + "/1"})
 	require.NoError(b, err)
 
 	dest := store.Destination{Table: "fies"}
 
 	for b.Loop() {
-		base := run(b, plain, r.dsn, r.url+"/1", "bench.fies")
+		base := run(b, plain, r.url, r.stream+"/1", r.qualified("fies"))
 		r.check(b, 1)
 		program := r.fetch(b, 1)
 		stats, err := client.Fetch(b.Context(), r.db, dest, nil)
