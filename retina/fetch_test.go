@@ -135,8 +135,8 @@ func TestTheBufferIsBounded(t *testing.T) {
 		return true
 	})
 	close(send)
-	assert.Eventually(t, func() bool { return read.Load() >= 3000 }, time.Minute, time.Millisecond)
-	assert.Never(t, func() bool { return read.Load() > 7000 }, 500*time.Millisecond, time.Millisecond, "an insert, the buffer and a read")
+	assert.Eventually(t, func() bool { return read.Load() >= 2000 }, time.Minute, time.Millisecond)
+	assert.Never(t, func() bool { return read.Load() > 4000 }, 500*time.Millisecond, time.Millisecond, "the buffer and two reads")
 	close(resume)
 	_, err := wait()
 	require.NoError(t, err)

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -9,12 +10,15 @@ import (
 	"github.com/mpat-go/mpat"
 )
 
+// gatherRows is where a block ends, so that a backlog needs no large buffer.
+const gatherRows = 100_000
+
 // Gather is [mpat.Pipeline.Gather] and [Codec.Stream] in one. The rows wait as
 // columns, in buffers that are used again, which takes a fraction of the memory
 // and time. It never keeps a batch.
 //
 // An insert starts when size rows are waiting or the first has waited maxAge, and
-// takes all of them. Write waits only while limit rows do, and returns the error
+// takes all of them. Write waits only while limit rows are not stored yet, and returns the error
 // of an earlier insert. If an earlier stage fails, what waits is still stored; if
 // the run is cancelled, it is not.
 func (c Codec[T]) Gather(db *Store, dest Destination, size int, maxAge time.Duration, limit int) mpat.Sink[T] {
@@ -26,48 +30,64 @@ func (c Codec[T]) Gather(db *Store, dest Destination, size int, maxAge time.Dura
 		if err != nil {
 			return nil, err
 		}
-		g := &gatherer[T]{stream: s.(*stream[T]), size: size, maxAge: maxAge, limit: max(limit, size)}
+		g := &gatherer[T]{stream: s.(*stream[T]), codec: c, size: size, maxAge: maxAge, limit: max(limit, size)}
 		g.changed.L = &g.mu
-		g.filling, _ = c.newBlock() // NewCodec has tried it
 		g.inserter.Go(func() { g.insertAll(ctx) })
 		return g, nil
 	})
 }
 
-// A gatherer fills one block while the stream's own is on its way.
+// A gatherer fills blocks while others are on their way.
 type gatherer[T any] struct {
 	*stream[T]
+	codec       Codec[T]
 	size, limit int
 	maxAge      time.Duration
 	inserter    sync.WaitGroup
 
-	mu      sync.Mutex
-	changed sync.Cond
-	filling *block[T]
-	due     time.Time // when its first row has waited maxAge
-	closed  bool
-	err     error // after which nothing more is inserted
+	mu               sync.Mutex
+	changed          sync.Cond
+	filled, spare    []*block[T]
+	waiting, sending int       // rows
+	due              time.Time // when the first waiting row is maxAge old
+	closed           bool
+	err              error // after which nothing more is inserted
 }
 
 func (g *gatherer[T]) Write(_ context.Context, batch []T) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for g.filling.rows >= g.limit && g.err == nil {
+	for g.waiting+g.sending >= g.limit && g.err == nil {
 		g.changed.Wait() // a cancel fails the insert under way, which ends this wait
 	}
 	if g.err != nil {
 		return g.err
 	}
-	if g.filling.rows == 0 {
+	if g.waiting == 0 {
 		g.due = time.Now().Add(g.maxAge)
 		time.AfterFunc(g.maxAge, g.wake)
 	}
 	g.renumber(batch)
-	g.err = g.dest.describe(g.filling.add(batch))
-	if g.filling.rows >= g.size {
+	g.err = g.dest.describe(g.blockWithRoom().add(batch))
+	if g.waiting += len(batch); g.waiting >= g.size {
 		g.changed.Broadcast()
 	}
 	return g.err
+}
+
+func (g *gatherer[T]) blockWithRoom() *block[T] {
+	if n := len(g.filled); n > 0 && g.filled[n-1].rows < gatherRows {
+		return g.filled[n-1]
+	}
+	var b *block[T]
+	if n := len(g.spare); n > 0 {
+		b, g.spare = g.spare[n-1], g.spare[:n-1]
+		b.reset()
+	} else {
+		b, _ = g.codec.newBlock() // NewCodec has tried it
+	}
+	g.filled = append(g.filled, b)
+	return b
 }
 
 func (g *gatherer[T]) wake() {
@@ -76,29 +96,23 @@ func (g *gatherer[T]) wake() {
 	g.changed.Broadcast()
 }
 
+// insertAll holds the lock except while it waits or inserts.
 func (g *gatherer[T]) insertAll(ctx context.Context) {
-	for g.takeBlock() {
-		if err := g.insert(ctx, g.block); err != nil {
-			g.mu.Lock()
-			defer g.mu.Unlock()
-			g.err = err
-			g.changed.Broadcast()
-			return
-		}
-	}
-}
-
-// takeBlock waits for an insert to be due, and reports false if none will be.
-func (g *gatherer[T]) takeBlock() bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for !g.closed && g.filling.rows < g.size && (g.filling.rows == 0 || time.Now().Before(g.due)) {
-		g.changed.Wait()
+	for g.err == nil && (g.waiting > 0 || !g.closed) {
+		if !g.closed && g.waiting < g.size && (g.waiting == 0 || time.Now().Before(g.due)) {
+			g.changed.Wait()
+			continue
+		}
+		blocks := g.filled
+		g.filled, g.waiting, g.sending = nil, 0, g.waiting
+		g.mu.Unlock()
+		err := g.insert(ctx, blocks...)
+		g.mu.Lock()
+		g.spare, g.sending, g.err = append(g.spare, blocks...), 0, cmp.Or(g.err, err)
+		g.changed.Broadcast()
 	}
-	g.block.reset()
-	g.block, g.filling = g.filling, g.block
-	g.changed.Broadcast()
-	return g.block.rows > 0 && g.err == nil
 }
 
 // flush returns when all that waits is stored, or cannot be.

@@ -95,16 +95,26 @@ func (s *sink[T]) flush(ctx context.Context) error {
 	return nil
 }
 
-// sendBlock returns a part that holds the block exactly once.
-func sendBlock[T any](ctx context.Context, w *write, b *block[T]) (p *part, err error) {
+// sendBlock returns a part that holds the blocks exactly once.
+func sendBlock[T any](ctx context.Context, w *write, blocks ...*block[T]) (p *part, err error) {
+	var rows uint64
 	err = w.persist(ctx, func(ctx context.Context) (err error) {
-		p, err = w.fillPart(ctx, func(p *part) error { return p.insert(ctx, b.input) })
+		rows = 0
+		p, err = w.fillPart(ctx, func(p *part) error {
+			for _, b := range blocks {
+				if err := p.insert(ctx, b.input); err != nil {
+					return err
+				}
+				rows += uint64(b.rows)
+			}
+			return nil
+		})
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return p, p.expect(uint64(b.rows))
+	return p, p.expect(rows)
 }
 
 func (s *sink[T]) Commit(ctx context.Context) error {

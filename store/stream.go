@@ -48,8 +48,8 @@ func (s *stream[T]) Write(ctx context.Context, batch []T) error {
 	return s.insert(ctx, s.block)
 }
 
-func (s *stream[T]) insert(ctx context.Context, b *block[T]) error {
-	p, err := sendBlock(ctx, s.write, b)
+func (s *stream[T]) insert(ctx context.Context, blocks ...*block[T]) error {
+	p, err := sendBlock(ctx, s.write, blocks...)
 	switch {
 	case err != nil:
 	case s.committed:
