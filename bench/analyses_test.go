@@ -1,0 +1,109 @@
+package bench
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/mpat-go/mpat/ark"
+	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/fie/traces"
+	"github.com/mpat-go/mpat/internal/testenv"
+	"github.com/mpat-go/mpat/schema"
+	"github.com/mpat-go/mpat/store"
+	"github.com/mpat-go/mpat/store/storetest"
+)
+
+// BenchmarkLoadTraces times load-traces and its package against T, which is the
+// limit, on warts files and on the same traces as Atlas results.
+func BenchmarkLoadTraces(b *testing.B) {
+	program, convert, e := testenv.Build(b, "load-traces"), testenv.Build(b, "ark-to-atlas"), startEngine(b)
+	for _, count := range []int{1, 200} {
+		b.Run(fmt.Sprintf("files=%d", count), func(b *testing.B) {
+			inputs, out := wartsFiles(b, count, scaled(100_000)/count), b.TempDir()
+			fakes := filepath.Join(b.TempDir(), "fake_ips.csv")
+			require.NoError(b, ark.WriteFakeIPs(fakes, ark.FakeIPs{{Monitor: "mon0-nl", ASN: "1103"}}))
+			run(b, convert, filepath.Dir(inputs[0]), fakes, "probe_data", out)
+			results, err := filepath.Glob(filepath.Join(out, "*"))
+			require.NoError(b, err)
+			for b.Loop() {
+				t, peakMB := medianOfThree(func() { timeScamper(b, inputs) }), 0.0
+				b.ReportMetric(t, "T-seconds")
+				for unit, paths := range map[string][]string{"program/T": inputs, "atlas/T": results} {
+					b.ReportMetric(medianOfThree(func() {
+						peakMB = max(peakMB, run(b, program, slices.Concat([]string{"traces", "--policy", "replace"}, paths)...).peakMB)
+					})/t, unit)
+				}
+				b.ReportMetric(medianOfThree(func() {
+					_, err := traces.Load(b.Context(), e.db, inputs, store.Destination{Table: "traces", Policy: store.Replace}, traces.Options{})
+					require.NoError(b, err)
+				})/t, "Load/T")
+				b.ReportMetric(peakMB, "peak-MB")
+				b.ReportMetric(0, "ns/op")
+			}
+		})
+	}
+}
+
+// BenchmarkAnalyses reports each program's time as a multiple of the time that
+// computing its input took. The limit is 1 for links and route scores and 2 for
+// the diff, with the engine under 2,500 MB. The multiples should not grow with -scale.
+func BenchmarkAnalyses(b *testing.B) {
+	links, scores, diff := testenv.Build(b, "links"), testenv.Build(b, "route-scores"), testenv.Build(b, "diff-fies")
+	e := startEngine(b)
+	compute := func(table string) float64 {
+		e.awaitMerges(b)
+		stats, err := fie.Compute(b.Context(), e.db, "source", store.Destination{Table: table, Policy: store.Replace}, fie.Options{})
+		require.NoError(b, err)
+		return stats.Elapsed.Seconds()
+	}
+	e.baseline(b, "source", e.qualified("source"), strconv.Itoa(scaled(220_000)), strconv.Itoa(*seed+1))
+	compute("unrelated")
+	e.makeSource(b, "source")
+	computing := compute("fies")
+	// In the later table, one next hop in twenty is another, and one prefix in twenty is not probed.
+	storetest.Exec(b, e.db, "DROP TABLE source SYNC", "CREATE TABLE later AS fies", `INSERT INTO later
+		SELECT * REPLACE (if(cityHash64(far_reply_address) % 20 = 0, toIPv6(toUInt128(far_reply_address) + 1), far_reply_address) AS far_reply_address)
+		FROM fies WHERE cityHash64(IPv6CIDRToRange(destination_address, 120).1) % 20 > 0`,
+		schema.RIPEPrefixes().DDL("prefixes"), `INSERT INTO prefixes (asn, network, prefix_len, query_time)
+		SELECT cityHash64(number) % 70000, toIPv6(toIPv4(toUInt32(number * 4096))), 20 + number % 5, 1780300000 FROM numbers(900000)`)
+	for b.Loop() {
+		var peakMB float64
+		for _, job := range [][]string{
+			{"links", links, "fies"}, {"links-filter", links, "fies", "--filter"}, {"links-prefixes", links, "fies", "--prefixes", "prefixes"},
+			{"scores", scores, "fies"}, {"forwarding", scores, "fies", "--forwarding-table"},
+			{"diff", diff, "fies", "later"}, {"diff-unrelated", diff, "fies", "unrelated"},
+		} {
+			e.awaitMerges(b)
+			peakMB = max(peakMB, enginePeakMB(b, func() {
+				b.ReportMetric(run(b, job[1], append(job[2:], "answer")...).elapsed.Seconds()/computing, job[0]+"-x")
+			}))
+			require.Positive(b, e.count(b, "answer"))
+			storetest.Exec(b, e.db, "DROP TABLE answer SYNC")
+		}
+		b.ReportMetric(computing, "compute-seconds")
+		b.ReportMetric(float64(e.count(b, "fies")), "FIEs")
+		b.ReportMetric(peakMB, "engine-peak-MB")
+		b.ReportMetric(0, "ns/op")
+	}
+}
+
+// BenchmarkExport writes a million FIEs in each format.
+func BenchmarkExport(b *testing.B) {
+	program, e := testenv.Build(b, "sql"), startEngine(b)
+	e.baseline(b, "source", e.qualified("source"), strconv.Itoa(scaled(14_400)), strconv.Itoa(*seed))
+	stats, err := fie.Compute(b.Context(), e.db, "source", store.Destination{Table: "fies"}, fie.Options{})
+	require.NoError(b, err)
+	for b.Loop() {
+		for _, suffix := range []string{"csv", "jsonl", "parquet"} {
+			result := run(b, program, "SELECT * FROM fies", "-o", filepath.Join(b.TempDir(), "fies."+suffix))
+			b.ReportMetric(float64(stats.Written)/result.elapsed.Seconds(), suffix+"-rows/s")
+			b.ReportMetric(result.peakMB, suffix+"-MB")
+		}
+		b.ReportMetric(0, "ns/op")
+	}
+}

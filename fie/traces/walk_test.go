@@ -1,0 +1,178 @@
+package traces_test
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/netip"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mpat-go/mpat/internal/addrs"
+	"github.com/mpat-go/mpat/internal/testenv"
+	"github.com/mpat-go/mpat/store/storetest"
+)
+
+// TestTheWalkInTheDocs runs the commands of docs/analyses.md on real Ark, Atlas and
+// pfx2as files, and finds the same AS-level links without mpat's readers or SQL.
+func TestTheWalkInTheDocs(t *testing.T) {
+	const ark = "trace_192.172.226.122_20250923_230514"
+	data := func(name string) string { return testenv.Shared(t, "data/"+name) }
+	atlas, pfx2as := []string{data("atlas/msm-29792007.jsonl"), data("atlas/firmware-4460-4720.jsonl")}, data("prefixes/routeviews-rv2-20170329-0200.pfx2as.gz")
+	run := programs(t, "load-traces", "compute-fies", "load-prefixes", "links", "route-scores", "diff-fies", "graph", "sql")
+
+	assert.Regexp(t, `^\d+ replies of 33 traces written to traces\n$`, run(0, "load-traces", "traces", data("warts/"+ark+".warts"), atlas[0], atlas[1]))
+	run(0, "compute-fies", "traces", "fies")
+	run(0, "load-prefixes", "prefixes", pfx2as)
+	run(0, "links", "fies", "links", "--prefixes", "prefixes", "--filter")
+	out := filepath.Join(t.TempDir(), "as-links.jsonl")
+	run(0, "sql", "-o", out, `SELECT near_asns, far_asns, count() AS links, sum(fie_count) AS fies
+		FROM links WHERE origins_differ GROUP BY near_asns, far_asns ORDER BY fies DESC`)
+	got, err := os.ReadFile(out)
+	require.NoError(t, err)
+	want := referenceASLinks(t, pfx2as, append(atlas, data("warts/expected/"+ark+".scamper.jsonl")))
+	require.Greater(t, len(want), 10)
+	assert.ElementsMatch(t, want, strings.Fields(string(got)))
+
+	render := exec.Command(testenv.Tool(t, "dot"), "-Tsvg")
+	render.Stdin = strings.NewReader(run(0, "graph", "fies", "192.172.226.122", "--prefixes", "prefixes", "--filter=private"))
+	picture, err := render.CombinedOutput()
+	require.NoError(t, err)
+	assert.True(t, bytes.HasPrefix(picture, []byte("<?xml")), "Graphviz has no warnings")
+	for _, label := range []string{"Paths towards 192.172.226.0/24", "abz2&#45;uk", "AS786", "192.172.226.122"} {
+		assert.Contains(t, string(picture), ">"+label+"</text>")
+	}
+
+	assert.Regexp(t, `^\d+ routers written to scores`, run(0, "route-scores", "fies", "scores"))
+	assert.Regexp(t, `^\d+ routes written to scores`, run(0, "route-scores", "fies", "scores", "--forwarding-table", "--policy", "replace"))
+	assert.Equal(t, "0 differences written to diff\n", run(0, "diff-fies", "fies", "fies", "diff"))
+	assert.Equal(t, run(0, "sql", "SELECT count() FROM links"),
+		run(0, "sql", "SELECT count() FROM ("+run(0, "links", "fies", "unused", "--prefixes", "prefixes", "--filter", "--print-sql")+")"))
+	assert.Contains(t, run(0, "sql", "--history", "links"), "links, with origins from `prefixes_origins`")
+	run(1, "links", "fies", "links")
+	run(1, "graph", "fies", "1.2.3.0/24")
+	run(2, "graph", "fies", "example.org")
+	run(2, "links", "fies", "other", "--snapshot", "2017-03-29")
+	run(2, "sql", "SELECT 1", "-o", "out.xlsx")
+}
+
+// programs returns a function that runs one, checks its exit code and returns its output.
+func programs(t *testing.T, names ...string) func(code int, name string, args ...string) string {
+	bin, server := t.TempDir(), storetest.Start(t)
+	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", bin)
+	for _, name := range names {
+		build.Args = append(build.Args, "./examples/"+name)
+	}
+	build.Dir = testenv.Root()
+	out, err := build.CombinedOutput()
+	require.NoError(t, err, "%s", out)
+	return func(code int, name string, args ...string) string {
+		t.Helper()
+		var stderr bytes.Buffer
+		cmd := exec.Command(filepath.Join(bin, name), args...)
+		cmd.Env, cmd.Stderr = []string{"MPAT_CLICKHOUSE=" + server.URL()}, &stderr
+		stdout, _ := cmd.Output()
+		require.Equal(t, code, cmd.ProcessState.ExitCode(), "%s: %s", name, &stderr)
+		return string(stdout)
+	}
+}
+
+// sampleLinks counts the FIEs of each link in Atlas results and scamper's JSON.
+func sampleLinks(t *testing.T, paths []string) map[[2]netip.Addr]int {
+	links := map[[2]netip.Addr]int{}
+	for _, path := range paths {
+		content, err := os.ReadFile(path)
+		require.NoError(t, err)
+		for line := range bytes.Lines(content) {
+			var trace struct {
+				Dst     string
+				DstAddr string `json:"dst_addr"`
+				Hops    []struct {
+					Addr string
+					TTL  int `json:"probe_ttl"`
+				}
+				Result []struct {
+					Hop    int
+					Result []struct {
+						From string
+						Late int
+					}
+				}
+			}
+			require.NoError(t, json.Unmarshal(line, &trace))
+			var hops [257][]string
+			for _, hop := range trace.Hops {
+				hops[hop.TTL] = append(hops[hop.TTL], hop.Addr)
+			}
+			for _, hop := range trace.Result {
+				for _, reply := range hop.Result {
+					if reply.From != "" && reply.Late == 0 {
+						hops[hop.Hop] = append(hops[hop.Hop], reply.From)
+					}
+				}
+			}
+			router := func(ttl int) (netip.Addr, bool) {
+				distinct := slices.Compact(slices.Clone(hops[ttl]))
+				if len(distinct) != 1 {
+					return netip.Addr{}, false
+				}
+				return addr(distinct[0]), distinct[0] != trace.Dst+trace.DstAddr && !addrs.IsPrivate(addr(distinct[0]))
+			}
+			for ttl := range 256 {
+				near, nearOK := router(ttl)
+				if far, farOK := router(ttl + 1); nearOK && farOK && near != far {
+					links[[2]netip.Addr{near, far}]++
+				}
+			}
+		}
+	}
+	return links
+}
+
+func referenceASLinks(t *testing.T, pfx2as string, paths []string) (rows []string) {
+	packed, err := os.ReadFile(pfx2as)
+	require.NoError(t, err)
+	unpacked, err := gzip.NewReader(bytes.NewReader(packed))
+	require.NoError(t, err)
+	text, err := io.ReadAll(unpacked)
+	require.NoError(t, err)
+	routes := map[string]string{}
+	for line := range strings.Lines(string(text)) {
+		tab := strings.LastIndexByte(line, '\t')
+		routes[line[:tab]] = strings.TrimSpace(line[tab:])
+	}
+	origins := func(addr netip.Addr) string {
+		asns := map[int]bool{}
+		for bits := addr.BitLen(); bits > 0 && len(asns) == 0; bits-- {
+			route := routes[fmt.Sprintf("%v\t%d", netip.PrefixFrom(addr, bits).Masked().Addr(), bits)]
+			for word := range strings.FieldsFuncSeq(route, func(r rune) bool { return r == '_' || r == ',' }) {
+				asn, _ := strconv.Atoi(word)
+				asns[asn] = true
+			}
+		}
+		return strings.ReplaceAll(fmt.Sprint(slices.Sorted(maps.Keys(asns))), " ", ",")
+	}
+	links, fies := map[string]int{}, map[string]int{}
+	for link, n := range sampleLinks(t, paths) {
+		if near, far := origins(link[0]), origins(link[1]); near != "[]" && far != "[]" && near != far {
+			key := `{"near_asns":` + near + `,"far_asns":` + far
+			links[key]++
+			fies[key] += n
+		}
+	}
+	for key := range links {
+		rows = append(rows, fmt.Sprintf(`%s,"links":%d,"fies":%d}`, key, links[key], fies[key]))
+	}
+	return rows
+}
