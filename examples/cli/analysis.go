@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"strconv"
-	"time"
 
 	"github.com/mpat-go/mpat/fie"
 	"github.com/mpat-go/mpat/ripe"
@@ -84,8 +83,7 @@ type Prefixes struct {
 func (p *Program) PrefixFlags() *Prefixes {
 	x := &Prefixes{}
 	p.StringVar(&x.table, "prefixes", "", "`table` of prefixes in which to find each address's origin ASes")
-	p.TimeVar(&x.options.Snapshot, "snapshot", time.Time{}, []string{time.RFC3339, time.DateTime, "2006-01-02T15:04", "2006-01-02 15:04", time.DateOnly},
-		"query_time of the prefixes, in UTC, if the table has several")
+	p.TimeFlag(&x.options.Snapshot, "snapshot", "the prefixes' query_time, if the table has several; a `time` such as 2026-06-01T08:00")
 	p.StringVar(&x.options.User, "prefixes-user", "", "`account` without a password as which the server reads the prefixes (default \"default\")")
 	return x
 }

@@ -58,7 +58,7 @@ func TestTheWalkInTheDocs(t *testing.T) {
 	assert.Regexp(t, `^\d+ routes written to scores`, run(0, "route-scores", "fies", "scores", "--forwarding-table", "--policy", "replace"))
 	assert.Equal(t, "0 differences written to diff\n", run(0, "diff-fies", "fies", "fies", "diff"))
 	assert.Equal(t, run(0, "sql", "SELECT count() FROM links"),
-		run(0, "sql", "SELECT count() FROM ("+run(0, "links", "fies", "unused", "--prefixes", "prefixes", "--filter", "--print-sql")+")"))
+		run(0, "sql", "SELECT count() FROM ("+run(0, "links", "fies", "unused", "--filter", "--print-sql")+")"))
 	assert.Contains(t, run(0, "sql", "--history", "links"), "links, with origins from `prefixes_origins`")
 	run(1, "links", "fies", "links")
 	run(1, "graph", "fies", "1.2.3.0/24")
