@@ -17,8 +17,8 @@ import (
 const (
 	// insertRows makes data parts that are few enough, from blocks that are small enough.
 	insertRows = 250_000
-	// heldRows is the most that gather, one of ClickHouse's blocks past insertRows.
-	heldRows = insertRows + 1<<16
+	// heldRows leaves room for the block that crosses insertRows, as a rule.
+	heldRows = insertRows + insertRows/16
 
 	// Limits on a block of the Native format. ClickHouse's have 65,409 rows.
 	maxBlockRows   = 1 << 22
@@ -127,9 +127,9 @@ func (b *rawBlock) reset(rows int) {
 	size := 0
 	for _, c := range b.columns {
 		c.runs[0] = slices.Grow(c.runs[0], rows*c.widths[0])
-		size += cap(c.runs[0])
+		size += rows * c.widths[0]
 	}
-	b.columns[0].reserve = size
+	b.columns[0].reserve = size + size/32 // and the headers and labels
 }
 
 // relay reads exactly want rows, and calls send whenever the block is full, and at the end.

@@ -2,6 +2,7 @@ package iristest
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"encoding/csv"
 	"errors"
@@ -31,6 +32,7 @@ func CSV(path string) Data { return Rows(files.Source([]string{path}, decodeCSV)
 
 func decodeCSV(_ context.Context, _ string, content io.Reader, add func(iris.Result, int) error) error {
 	lines := bufio.NewScanner(transform.NewReader(content, unicode.BOMOverride(unicode.UTF8.NewDecoder())))
+	lines.Split(scanLine)
 	var table csvTable
 	line := 1
 	for ; lines.Scan(); line++ {
@@ -46,12 +48,22 @@ func decodeCSV(_ context.Context, _ string, content io.Reader, add func(iris.Res
 		}
 	}
 	switch {
+	case errors.Is(lines.Err(), bufio.ErrTooLong):
+		return fmt.Errorf("line %d: it is longer than %d KiB", line, bufio.MaxScanTokenSize>>10)
 	case lines.Err() != nil:
-		return fmt.Errorf("line %d: %w", line, lines.Err())
+		return lines.Err()
 	case table.header == nil:
 		return errors.New("no line is a header with the columns of Iris results, such as probe_dst_addr")
 	}
 	return nil
+}
+
+// scanLine is bufio.ScanLines for which a lone carriage return ends a line too.
+func scanLine(data []byte, atEOF bool) (advance int, line []byte, err error) {
+	if i := bytes.IndexAny(data, "\r\n"); i >= 0 && i+1 < len(data) && data[i] == '\r' && data[i+1] != '\n' {
+		return i + 1, data[:i], nil
+	}
+	return bufio.ScanLines(data, atEOF)
 }
 
 // A csvTable has no header until it has read one.
