@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -63,7 +64,14 @@ type Client struct {
 // defaultHTTPClient speaks HTTP/1, which gives each worker a TCP connection of its
 // own. It follows no redirect, so credentials go only where they were meant to.
 var defaultHTTPClient = &http.Client{
-	Transport:     &http.Transport{Proxy: http.ProxyFromEnvironment, MaxIdleConnsPerHost: 32, IdleConnTimeout: time.Minute, Protocols: onlyHTTP1()},
+	Transport: &http.Transport{
+		Proxy:               http.ProxyFromEnvironment,
+		DialContext:         (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
+		TLSHandshakeTimeout: 30 * time.Second,
+		MaxIdleConnsPerHost: 32,
+		IdleConnTimeout:     time.Minute,
+		Protocols:           onlyHTTP1(),
+	},
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 

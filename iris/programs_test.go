@@ -109,7 +109,7 @@ func TestFetchProgram(t *testing.T) {
 		_, stderr := fetch.run(0, line)
 		assert.Contains(t, stderr, "has no results table and is skipped")
 		assert.Contains(t, stderr, "2 tables, 6 chunks, "+rows(inFirst)+" rows")
-		assert.Contains(t, stderr, "2 chunks resumed")
+		assert.Contains(t, stderr, "chunks resumed from an interrupted run: 2")
 		db, err := local.Open(t.Context(), dir, store.Options{Database: "lab"})
 		require.NoError(t, err)
 		defer func() { require.NoError(t, db.Close()) }()
