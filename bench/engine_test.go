@@ -33,12 +33,10 @@ func startEngine(b *testing.B) engine {
 	return engine{url: running.DSN(), db: storetest.Connect(b, running.DSN(), store.Options{})}
 }
 
-// makeSource creates the baseline's Iris table, of 19.5 million rows at the usual
-// scale, and returns its number of rows.
-func (e engine) makeSource(b *testing.B, table string) int64 {
+// makeSource creates the baseline's Iris table, of 19.5 million rows at the usual scale.
+func (e engine) makeSource(b *testing.B, table string) {
 	b.Helper()
 	e.baseline(b, "source", e.qualified(table), strconv.Itoa(scaled(220_000)), strconv.Itoa(*seed))
-	return e.count(b, table)
 }
 
 // baseline runs one of the baseline's jobs and returns its seconds.

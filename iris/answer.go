@@ -87,7 +87,7 @@ func (a *answer) explain(err error) error {
 			}
 		}
 	}
-	if a.wire.err != nil && a.wire.err != io.EOF {
+	if a.wire.err != nil && !errors.Is(a.wire.err, io.EOF) {
 		return a.wire.err
 	}
 	return err
@@ -102,7 +102,7 @@ func (a *answer) feed(load func(io.Reader) error) error {
 	}
 	_, _ = io.CopyN(io.Discard, a, maxLeftover) // a.end keeps the error
 	switch {
-	case a.end == nil || a.end == io.EOF:
+	case a.end == nil || errors.Is(a.end, io.EOF):
 		return amiss{err}
 	case errors.Is(err, a.end):
 		return err

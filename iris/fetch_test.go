@@ -101,7 +101,8 @@ func TestTypedRows(t *testing.T) {
 	assert.Equal(t, full, collect(t, iris.Codec.Source(r.db, "out")))
 	assert.Equal(t, lite, collect(t, iris.LiteCodec.Source(r.db, "out")))
 
-	for range r.client.Results(selection, iris.FetchOptions{ChunkSize: 100, Workers: 2}).Batches(t.Context()) {
+	for _, err := range r.client.Results(selection, iris.FetchOptions{ChunkSize: 100, Workers: 2}).Batches(t.Context()) {
+		require.NoError(t, err)
 		break
 	}
 	assert.Less(t, len(r.requests(chunk)), 28, "break ends the download")

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -33,7 +34,7 @@ func newProgram(t *testing.T, name string, env ...string) program {
 }
 
 func (p program) with(env ...string) program {
-	p.env = append(p.env[:len(p.env):len(p.env)], env...)
+	p.env = append(slices.Clip(p.env), env...)
 	return p
 }
 
