@@ -57,16 +57,16 @@ func BenchmarkAnalyses(b *testing.B) {
 	e := startEngine(b)
 	compute := func(table string) float64 {
 		e.awaitMerges(b)
-		stats, err := fie.Compute(b.Context(), e.db, "source", store.Destination{Table: table, Policy: store.Replace}, fie.Options{})
+		stats, err := fie.Compute(b.Context(), e.db, "replies", store.Destination{Table: table, Policy: store.Replace}, fie.Options{})
 		require.NoError(b, err)
 		return stats.Elapsed.Seconds()
 	}
-	e.baseline(b, "source", e.qualified("source"), strconv.Itoa(scaled(220_000)), strconv.Itoa(*seed+1))
+	e.baseline(b, "source", e.qualified("replies"), strconv.Itoa(scaled(220_000)), strconv.Itoa(*seed+1))
 	compute("unrelated")
-	e.makeSource(b, "source")
+	require.Positive(b, e.makeSource(b, "replies"))
 	computing := compute("fies")
 	// In the later table, one next hop in twenty is another, and one prefix in twenty is not probed.
-	storetest.Exec(b, e.db, "DROP TABLE source SYNC", "CREATE TABLE later AS fies", `INSERT INTO later
+	storetest.Exec(b, e.db, "DROP TABLE replies SYNC", "CREATE TABLE later AS fies", `INSERT INTO later
 		SELECT * REPLACE (if(cityHash64(far_reply_address) % 20 = 0, toIPv6(toUInt128(far_reply_address) + 1), far_reply_address) AS far_reply_address)
 		FROM fies WHERE cityHash64(IPv6CIDRToRange(destination_address, 120).1) % 20 > 0`,
 		schema.RIPEPrefixes().DDL("prefixes"), `INSERT INTO prefixes (asn, network, prefix_len, query_time)
@@ -95,8 +95,8 @@ func BenchmarkAnalyses(b *testing.B) {
 // BenchmarkExport writes a million FIEs in each format.
 func BenchmarkExport(b *testing.B) {
 	program, e := testenv.Build(b, "sql"), startEngine(b)
-	e.baseline(b, "source", e.qualified("source"), strconv.Itoa(scaled(14_400)), strconv.Itoa(*seed))
-	stats, err := fie.Compute(b.Context(), e.db, "source", store.Destination{Table: "fies"}, fie.Options{})
+	e.baseline(b, "source", e.qualified("replies"), strconv.Itoa(scaled(14_400)), strconv.Itoa(*seed))
+	stats, err := fie.Compute(b.Context(), e.db, "replies", store.Destination{Table: "fies"}, fie.Options{})
 	require.NoError(b, err)
 	for b.Loop() {
 		for _, suffix := range []string{"csv", "jsonl", "parquet"} {

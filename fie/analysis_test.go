@@ -90,6 +90,7 @@ func requireAnalyses(t *testing.T, db *store.Store, oldTable string, oldFIEs, ne
 }
 
 func TestAnalysesMatchTheirReferences(t *testing.T) {
+	t.Parallel()
 	server := storetest.Start(t)
 	overHTTP, native := storetest.Connect(t, server.URL(), store.Options{}), storetest.Connect(t, server.DSN(), store.Options{})
 	const odd = "old `%s` {x}"
@@ -105,6 +106,7 @@ func TestAnalysesMatchTheirReferences(t *testing.T) {
 }
 
 func TestAnalysesReadTablesOfMp(t *testing.T) {
+	t.Parallel()
 	db := storetest.Open(t)
 	oldFIEs, newFIEs := storeFIEs(t, db, "ours", randomFIEs(3, 1000)), storeFIEs(t, db, "new", randomFIEs(4, 1000))
 	storetest.Exec(t, db, `CREATE TABLE of_mp ENGINE = MergeTree ORDER BY (near_reply_address, destination_address, agent_id, production_timestamp)
@@ -123,6 +125,7 @@ func TestAnalysesReadTablesOfMp(t *testing.T) {
 }
 
 func TestAnalysesOnACluster(t *testing.T) {
+	t.Parallel()
 	servers := storetest.StartCluster(t, 2)
 	db := storetest.Connect(t, servers[0].DSN(), store.Options{Cluster: storetest.Cluster})
 	oldFIEs, newFIEs := storeFIEs(t, db, "old", randomFIEs(5, 1500)), storeFIEs(t, db, "new", randomFIEs(6, 1500))
@@ -138,6 +141,7 @@ func TestAnalysesOnACluster(t *testing.T) {
 }
 
 func TestAnInterruptedDiffResumes(t *testing.T) {
+	t.Parallel()
 	server := storetest.Start(t)
 	db := storetest.Connect(t, server.URL(), store.Options{})
 	oldFIEs, newFIEs := storeFIEs(t, db, "old", randomFIEs(7, 1000)), storeFIEs(t, db, "new", randomFIEs(8, 1000))
@@ -174,6 +178,7 @@ func TestAnInterruptedDiffResumes(t *testing.T) {
 }
 
 func TestAnalysesRefuseBeforeAnythingChanges(t *testing.T) {
+	t.Parallel()
 	db := storetest.Open(t)
 	storeFIEs(t, db, "fies", randomFIEs(9, 50))
 	storetest.Exec(t, db, schema.ResultsLite().DDL("results"), schema.FIEs().DDL("empty"))

@@ -54,6 +54,7 @@ func requirePaths(t *testing.T, db *store.Store, table string, fies []fie.FIE, p
 }
 
 func TestPathsMatchTheirReference(t *testing.T) {
+	t.Parallel()
 	db := storetest.Open(t)
 	fies, prefix := storeFIEs(t, db, "fies", randomFIEs(10, 2000)), netip.MustParsePrefix("8.8.8.8/23")
 	requirePaths(t, db, "fies", fies, netip.MustParsePrefix("2a00::/64"), nil)

@@ -48,6 +48,7 @@ func pictureReplies() (replies []traces.Reply) {
 
 // TestThePictureInTheDocs rewrites docs/graph.dot and docs/graph.svg with -update.
 func TestThePictureInTheDocs(t *testing.T) {
+	t.Parallel()
 	ctx, db := t.Context(), storetest.Open(t)
 	var prefixes []ripe.Prefix
 	for i, network := range strings.Fields("192.0.2.0/26 192.0.2.64/26 192.0.2.128/26 198.51.100.0/25 198.51.100.128/25 203.0.113.0/24") {

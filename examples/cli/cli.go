@@ -12,6 +12,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/pflag"
 
@@ -47,7 +48,8 @@ func (p *Program) SmoothingFlag() {
 // progress and their statistics on standard error.
 func (p *Program) Main(run func(ctx context.Context, args []string) error) {
 	ctx, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	context.AfterFunc(ctx, release)
+	// timeout(1) signals the program and then its group, which is one request to stop.
+	context.AfterFunc(ctx, func() { time.AfterFunc(250*time.Millisecond, release) })
 	os.Exit(p.execute(ctx, os.Args[1:], os.Stdout, os.Stderr, run))
 }
 
