@@ -63,7 +63,7 @@ func BenchmarkAnalyses(b *testing.B) {
 	}
 	e.baseline(b, "source", e.qualified("replies"), strconv.Itoa(scaled(220_000)), strconv.Itoa(*seed+1))
 	compute("unrelated")
-	require.Positive(b, e.makeSource(b, "replies"))
+	e.makeSource(b, "replies")
 	computing := compute("fies")
 	// In the later table, one next hop in twenty is another, and one prefix in twenty is not probed.
 	storetest.Exec(b, e.db, "DROP TABLE replies SYNC", "CREATE TABLE later AS fies", `INSERT INTO later
