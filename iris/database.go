@@ -58,7 +58,7 @@ func (d *database) send(ctx context.Context, user *credentials, sql string, comp
 	}
 	request.SetBasicAuth(user.username, user.password)
 	request.Header.Set("Accept-Encoding", "zstd, gzip")
-	request.Header["Idempotency-Key"] = nil // lets net/http send it again if a kept connection turns out closed
+	request.Header["Idempotency-Key"] = nil                                                       // lets net/http send it again if a kept connection turns out closed
 	response, err := web.Send(d.client.options.HTTPClient, request, d.client.options.IdleTimeout) //nolint:bodyclose // the answer does
 	if err != nil {
 		return nil, err
