@@ -11,8 +11,8 @@ import (
 
 // ClickHouse has no locks, but it refuses a query whose id is in use. So a lock
 // is an endless query: the server ends it when it next sends a row to a client
-// that has gone, even one that was killed.
-const lockQuery = "SELECT sleep(0.05) FROM numbers(1000000000000000)"
+// that has gone, even one that was killed. Its first row comes at once.
+const lockQuery = "SELECT 0 AS `sleep()` UNION ALL SELECT sleep(0.05) FROM numbers(1000000000000000)"
 
 // lockWait is time enough for the server to notice that a holder has gone.
 const lockWait = 1500 * time.Millisecond
@@ -79,7 +79,7 @@ func (s *Store) startLockQuery(ctx, holding context.Context, name string) (*held
 	queryCtx, cancel := context.WithCancel(holding)
 	defer context.AfterFunc(ctx, cancel)()
 	rows, err := s.locks.conn.Query(clickhouse.Context(queryCtx, clickhouse.WithQueryID(name), clickhouse.WithSettings(clickhouse.Settings{
-		"max_block_size": 1, "max_execution_time": 0, "max_rows_to_read": 0, "max_result_rows": 0, "replace_running_query": 0,
+		"max_block_size": 1, "max_threads": 2, "max_execution_time": 0, "max_rows_to_read": 0, "max_result_rows": 0, "replace_running_query": 0,
 		"http_wait_end_of_query": 0, "http_response_buffer_size": 0,
 	})), lockQuery)
 	if err != nil {
