@@ -66,8 +66,8 @@ func isSameFolder(a, b string) bool {
 //
 // A line that its bin holds already is counted and not added again, and neither is
 // one that another input file has too. Identical lines within one file all stay.
-// Only lines that were added count as written. A folder with bins of another size
-// is refused.
+// All that comes from [Lines] counts as one file. Only lines that were added count
+// as written. A folder with bins of another size is refused.
 //
 // No bin changes before the commit, and then each is replaced whole. So an abort
 // or a crash leaves every bin either old or new, and running again completes the

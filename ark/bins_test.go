@@ -205,10 +205,13 @@ func TestABadInputChangesNoBin(t *testing.T) {
 	good := randomLines(1, 500, 2)
 	cut := folderOf(t, good, good)
 	require.NoError(t, os.Truncate(filepath.Join(cut, "in1.json.gz"), 1000))
+	empty := folderOf(t, good, good)
+	require.NoError(t, os.Truncate(filepath.Join(empty, "in1.json.gz"), 0))
 	for want, in := range map[string]string{
-		"in1.json.gz: unexpected EOF":      cut,
-		"must hold one JSON object a line": folderOf(t, good, []string{"[", lineAt(1, "a"), ",", lineAt(2, "b"), "]"}),
-		"over the limit of 4 MiB":          folderOf(t, good, []string{lineAt(1, strings.Repeat("a", 4<<20))}),
+		"in1.json.gz: unexpected EOF":                  cut,
+		"in1.json.gz: the compressed file has 0 bytes": empty,
+		"must hold one JSON object a line":             folderOf(t, good, []string{"[", lineAt(1, "a"), ",", lineAt(2, "b"), "]"}),
+		"over the limit of 4 MiB":                      folderOf(t, good, []string{lineAt(1, strings.Repeat("a", 4<<20))}),
 	} {
 		out := t.TempDir()
 		stats, err := ark.Bin(t.Context(), in, out, ark.BinOptions{})

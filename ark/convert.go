@@ -117,15 +117,7 @@ func Results(inputs []string, options ConvertOptions) mpat.Source[atlas.Result] 
 				return add(c.detach(), weight)
 			})
 		})
-		for batch, err := range results.Batches(ctx) {
-			if err == nil {
-				err = emit(batch)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
+		return eachBatch(ctx, results, emit)
 	})
 }
 

@@ -32,9 +32,9 @@ func (f FakeIPs) Lookup(monitor string) (FakeIP, bool) {
 
 // ReadFakeIPs reads a CSV file with the columns name, asn, ip and, optionally,
 // ipv6. An address of "0" or nothing means none, and the AS number stays text.
-// A monitor that is listed twice is an error.
+// A monitor that is listed twice is an error, and so is a file over 1 MiB.
 func ReadFakeIPs(path string) (FakeIPs, error) {
-	content, err := text.ReadFile(path)
+	content, err := text.ReadFile(path, maxTable)
 	if err != nil {
 		return nil, err
 	}

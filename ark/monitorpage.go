@@ -19,11 +19,18 @@ const (
 	monitorTableID = "list-monitors"
 	monitorCells   = 6 // name, activation, city, country, AS number, organisation
 	asnCell        = 4
+
+	maxPage = 16 << 20 // bytes, with room for the images in a saved page
+	maxTags = 250_000  // a monitor's row has about 30, and each takes a node of the tree
 )
 
 var monitorNamePattern = regexp.MustCompile(`(?i)^[a-z][a-z0-9]*-[a-z]{2}$`)
 
 func parseMonitorPage(ctx context.Context, content []byte) ([]Monitor, error) {
+	content, err := withoutFormatting(content)
+	if err != nil {
+		return nil, err
+	}
 	if !bytes.Contains(bytes.ToLower(content), []byte("<table")) {
 		// An inspector can copy the tbody alone, whose tags HTML ignores outside a table.
 		content = append([]byte("<table>"), content...)
@@ -36,7 +43,7 @@ func parseMonitorPage(ctx context.Context, content []byte) ([]Monitor, error) {
 	for i, cells := range tableRows(findMonitorTable(page)) {
 		place := fmt.Sprint("table row ", i+1)
 		switch {
-		case isBlank(cells):
+		case isBlank(cells), isTotal(cells, 0):
 		case len(cells) < monitorCells:
 			mpat.Count(ctx, "short table rows skipped", 1)
 			mpat.Announce(ctx, fmt.Sprintf("skipped %s, which has %d of the %d cells needed: %.60q", place, len(cells), monitorCells, strings.Join(cells, " | ")))
@@ -59,6 +66,31 @@ func parseMonitorPage(ctx context.Context, content []byte) ([]Monitor, error) {
 		monitors[i] = Monitor{Name: c[0], Activation: c[1], City: c[2], Country: c[3], ASN: c[asnCell], Organization: c[5]}
 	}
 	return monitors, nil
+}
+
+// formattingTags are those that HTML opens again in each paragraph until they are
+// closed, so that a page of few tags could make a tree of very many.
+var formattingTags = []atom.Atom{
+	atom.A, atom.B, atom.Big, atom.Code, atom.Em, atom.Font, atom.I, atom.Nobr, atom.S, atom.Small, atom.Strike, atom.Strong, atom.Tt, atom.U,
+}
+
+// withoutFormatting keeps a page's text and structure, within the limit on tags.
+func withoutFormatting(page []byte) ([]byte, error) {
+	plain := make([]byte, 0, len(page))
+	tokens := html.NewTokenizer(bytes.NewReader(page))
+	for tags := 0; tokens.Next() != html.ErrorToken; {
+		before := len(plain)
+		if plain = append(plain, tokens.Raw()...); bytes.HasPrefix(plain[before:], []byte("<")) {
+			tags++
+		}
+		if tags > maxTags {
+			return nil, fmt.Errorf("the page is over the limit of %d tags; copy the table alone", maxTags)
+		}
+		if name, _ := tokens.TagName(); slices.Contains(formattingTags, atom.Lookup(name)) {
+			plain = plain[:before]
+		}
+	}
+	return plain, nil
 }
 
 // isHeading recognises a header that is written with td.

@@ -25,11 +25,14 @@ type Monitor struct {
 // ReadMonitors reads a list of monitors in any of three forms, known by content:
 // the HTML table of CAIDA's Ark locations page, CAIDA's list with "|" between
 // its fields, or the CSV of [WriteMonitors]. Table rows that are too short for a
-// monitor are skipped and counted. A monitor that is listed twice is an error.
+// monitor are skipped and counted, and a row named "Total" is no monitor. A monitor
+// that is listed twice is an error.
+//
+// A list may have 1 MiB, and a page 16 MiB and 250,000 tags.
 func ReadMonitors(ctx context.Context, path string) ([]Monitor, mpat.Stats, error) {
 	var monitors []Monitor
 	stats, err := mpat.Measure(ctx, func(ctx context.Context) error {
-		content, err := text.ReadFile(path)
+		content, err := text.ReadFile(path, maxPage)
 		if err == nil {
 			monitors, err = parseMonitors(ctx, content)
 		}

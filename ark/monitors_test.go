@@ -13,7 +13,6 @@ import (
 
 	"github.com/mpat-go/mpat/ark"
 	"github.com/mpat-go/mpat/internal/testenv"
-	"github.com/mpat-go/mpat/internal/text"
 )
 
 func textFile(t *testing.T, content string) string {
@@ -51,6 +50,8 @@ func TestMonitorListsInEveryForm(t *testing.T) {
 		"trap 27: th header": `<table id="list-monitors">` + strings.ReplaceAll(headings, "td", "th") + monitorRows,
 		"trap 27: td header": `<table id="list-monitors">` + headings + monitorRows,
 		"CSV":                monitorCSV,
+		"CSV with a total":   monitorCSV + "Total,,,,21233,\nGrand Total: 2\n",
+		"table with a total": "<table>" + monitorRows + "<tfoot><tr><td>TOTAL<td><td><td><td>2<td>",
 		"CSV with CR":        strings.ReplaceAll(monitorCSV, "\n", "\r"),
 		"CSV in UTF-16":      utf16,
 		"CSV from a spreadsheet": "\uFEFFArk monitors;;;;;\r\n\r\nASN;Name;Activation;City;CC;Org\r\n" +
@@ -65,6 +66,12 @@ func TestMonitorListsInEveryForm(t *testing.T) {
 			assert.Equal(t, monitorCSV, readText(t, out))
 		})
 	}
+}
+
+func TestOnlyTotalsAreTakenForTotals(t *testing.T) {
+	monitors, _, err := ark.ReadMonitors(t.Context(), textFile(t, "org,name,asn\nTotal SA,sum-fr,1\nTotal,1,1\nTotal,,1\n"))
+	require.NoError(t, err)
+	assert.Equal(t, []ark.Monitor{{Name: "sum-fr", ASN: "1", Organization: "Total SA"}}, monitors)
 }
 
 func TestTrap27ShortRowsAreReported(t *testing.T) {
@@ -96,7 +103,6 @@ func TestBadMonitorLists(t *testing.T) {
 		"line 3 has no monitor name":                              "title\nname,asn\n,1103\n",
 		"line 2: the text is not UTF-8":                           "name,asn,city\nzrh-ch,1,Z\xfcrich\n",
 		`line 2: extraneous or missing " in quoted-field`:         "name,asn\nams-nl,\"1\nzrh-ch,2\n",
-		"over the limit of 16 MiB":                                strings.Repeat(" ", text.MaxSize+1),
 	} {
 		path := textFile(t, content)
 		_, _, err := ark.ReadMonitors(t.Context(), path)

@@ -6,16 +6,23 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/mpat-go/mpat/internal/files"
 	"github.com/mpat-go/mpat/internal/text"
 )
 
-// headerLines is how far down a table its header may stand.
-const headerLines = 100
+const (
+	headerLines = 100     // how far down a table its header may stand
+	maxTable    = 1 << 20 // bytes; a real list has about 100 a monitor
+)
+
+// totalName matches the name in the row of sums that a spreadsheet adds.
+var totalName = regexp.MustCompile(`(?i)^\s*((grand|sub) ?)?(totals?|sum)([\s:(]|$)`)
 
 // A column lists the headings that it may have, the usual one first.
 type column []string
@@ -34,15 +41,19 @@ var errNoHeader = errors.New("no header")
 func parseTable(content []byte, required, optional []column) ([]row, error) {
 	line := 0
 	for header := range bytes.Lines(content) {
-		if line++; line > headerLines {
+		if line++; line > headerLines || len(header) > maxTable {
 			break
 		}
 		for _, separator := range ",;\t|" {
 			headings, _ := newCSVReader(header, separator).Read() // a line that is no CSV is no header
 			places := locate(headings, slices.Concat(required, optional))
-			if !slices.Contains(places[:len(required)], -1) {
-				return parseRows(newCSVReader(content, separator), line-1, places, slices.Max(places[:len(required)])+1)
+			if slices.Contains(places[:len(required)], -1) {
+				continue
 			}
+			if len(content) > maxTable {
+				return nil, text.TooLarge(maxTable)
+			}
+			return parseRows(newCSVReader(content, separator), line-1, places, slices.Max(places[:len(required)])+1)
 		}
 		content = content[len(header):]
 	}
@@ -88,7 +99,7 @@ func parseRows(r *csv.Reader, linesAbove int, places []int, fewestCells int) ([]
 		line, _ := r.FieldPos(0)
 		line += linesAbove
 		switch {
-		case isBlank(record), strings.HasPrefix(record[0], "#"), slices.Equal(record, header):
+		case isBlank(record), strings.HasPrefix(record[0], "#"), slices.Equal(record, header), isTotal(record, places[0]):
 			continue
 		case len(record) < fewestCells, len(record) > len(header) && !isBlank(record[len(header):]):
 			return nil, fmt.Errorf("line %d has %d cells, but the header has %d", line, len(record), len(header))
@@ -107,6 +118,16 @@ func parseRows(r *csv.Reader, linesAbove int, places []int, fewestCells int) ([]
 }
 
 func isBlank(cells []string) bool { return strings.TrimSpace(strings.Join(cells, "")) == "" }
+
+// isTotal looks for the label of a row of sums in the first cell and where the
+// name belongs. A row with a monitor's name is never one.
+func isTotal(cells []string, nameCell int) bool {
+	name := ""
+	if nameCell < len(cells) {
+		name = strings.TrimSpace(cells[nameCell])
+	}
+	return totalName.MatchString(name) || totalName.MatchString(cells[0]) && !strings.ContainsFunc(name, unicode.IsLetter)
+}
 
 func checkNames(rows []row) error {
 	places := make(map[string]string, len(rows))

@@ -22,7 +22,10 @@ import (
 // Forever is the [Options.Retention] of a topic that deletes nothing.
 const Forever = -time.Millisecond
 
-const defaultRetention = 30 * 24 * time.Hour
+const (
+	defaultRetention = 30 * 24 * time.Hour
+	maxConfig        = 64 << 10 // bytes; the INI parser's time grows with the square of the keys
+)
 
 // Options says where messages go. Brokers and Topic are required.
 type Options struct {
@@ -76,9 +79,10 @@ func (o Options) withDefaults() (Options, error) {
 //	replication_factor = 2
 //	retention_ms = 2592000000
 //
-// Keys in [DEFAULT] count for both sections, and other keys are ignored.
+// Keys in [DEFAULT] count for both sections, and other keys are ignored. A file
+// over 64 KiB is an error.
 func ReadConfig(path string) (Options, error) {
-	content, err := text.ReadFile(path)
+	content, err := text.ReadFile(path, maxConfig)
 	if err != nil {
 		return Options{}, err
 	}

@@ -69,6 +69,13 @@ func TestCutFilesAreErrors(t *testing.T) {
 	}
 }
 
+func TestOpenReadsWhatPzstdWrites(t *testing.T) {
+	const skippableFrame = "\x50\x2a\x4d\x18\x04\x00\x00\x00size"
+	var got bytes.Buffer
+	require.NoError(t, readBack(t, zstd.EncodeTo([]byte(skippableFrame), []byte("content")), &got))
+	assert.Equal(t, "content", got.String())
+}
+
 func TestExpansionIsLimited(t *testing.T) {
 	mebibyte := zstd.EncodeTo(nil, make([]byte, 1<<20))
 	require.NoError(t, readBack(t, bytes.Repeat(mebibyte, 64), io.Discard))

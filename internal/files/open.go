@@ -11,9 +11,13 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
+	"github.com/ulikunitz/xz/lzma"
 )
 
 // A file may expand to freeBytes plus maxRatio times the bytes read from it so
@@ -21,6 +25,16 @@ import (
 const (
 	freeBytes = 64 << 20
 	maxRatio  = 500
+)
+
+// maxWindow is the most memory that an xz or zstd file may ask for its dictionary.
+// The highest presets, xz -9 and zstd --ultra -22, stay within it.
+const maxWindow = 128 << 20
+
+var (
+	errWindow = fmt.Errorf("its dictionary is over the limit of %d MiB; decompress the file first", maxWindow>>20)
+
+	compressedSuffixes = []string{".gz", ".bz2", ".xz", ".zst"}
 )
 
 // ErrTooLarge is the cause of a read error once a file has expanded past the limit.
@@ -42,7 +56,12 @@ func open(path string) (*reader, error) {
 		return nil, err
 	}
 	r := &reader{stored: counter{file: file}}
-	if r.content, err = decompress(bufio.NewReaderSize(&r.stored, 64<<10)); err != nil {
+	r.content, err = decompress(bufio.NewReaderSize(&r.stored, 64<<10))
+	if err == nil && r.stored.n == 0 && slices.Contains(compressedSuffixes, strings.ToLower(filepath.Ext(path))) {
+		// Even empty content has a header, so a download or a writer was interrupted.
+		err = fmt.Errorf("the compressed file has 0 bytes: %w", io.ErrUnexpectedEOF)
+	}
+	if err != nil {
 		return nil, errors.Join(r.named(err), file.Close())
 	}
 	return r, nil
@@ -59,8 +78,8 @@ func decompress(stored *bufio.Reader) (io.ReadCloser, error) {
 		return io.NopCloser(bzip2.NewReader(stored)), nil
 	case bytes.HasPrefix(head, []byte("\xfd7zXZ\x00")):
 		return openXZ(stored)
-	case bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")):
-		content, err := zstd.NewReader(stored, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(128<<20))
+	case bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")), bytes.HasPrefix(head, []byte("\x50\x2a\x4d\x18")): // the second is pzstd's
+		content, err := zstd.NewReader(stored, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
 		if err != nil {
 			return nil, err
 		}
@@ -104,8 +123,11 @@ func (r *reader) Close() error {
 }
 
 func (r *reader) named(err error) error {
-	if errors.Is(err, io.EOF) {
+	switch _, xzWindow := errors.AsType[*lzma.ErrDictSize](err); {
+	case errors.Is(err, io.EOF):
 		err = io.ErrUnexpectedEOF
+	case xzWindow, errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
+		err = errWindow
 	}
 	return Named(r.stored.file.Name(), err)
 }

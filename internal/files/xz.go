@@ -13,7 +13,7 @@ import (
 func openXZ(stored io.Reader) (io.ReadCloser, error) {
 	r := new(xzReader)
 	var err error
-	r.content, err = xz.NewReader(io.TeeReader(stored, &r.tail))
+	r.content, err = xz.ReaderConfig{DictCap: maxWindow}.NewReader(io.TeeReader(stored, &r.tail))
 	return io.NopCloser(r), err
 }
 

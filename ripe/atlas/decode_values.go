@@ -22,7 +22,7 @@ type keyError struct {
 	err  error
 }
 
-func (e *keyError) Error() string { return fmt.Sprintf("key %q: %v", e.path, e.err) }
+func (e *keyError) Error() string { return fmt.Sprintf("key %.200q: %v", e.path, e.err) }
 func (e *keyError) Unwrap() error { return e.err }
 
 // object calls value for each key whose value is not null.
@@ -41,10 +41,18 @@ func (d *decoder) object(value func(key []byte) error) error {
 			if inner, ok := errors.AsType[*keyError](err); ok {
 				return &keyError{string(keys.Key()) + "." + inner.path, inner.err}
 			}
-			return &keyError{string(keys.Key()), err}
+			return &keyError{string(keys.Key()), rootCause(err)}
 		}
 	}
 	return keys.Err()
+}
+
+// rootCause drops what jx adds to an error, which is a word for each level of nesting.
+func rootCause(err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err
 }
 
 // list appends an item for each object of an array.

@@ -52,7 +52,10 @@ var argumentSize = [256]int{
 // maxStack is well above Python's batches of 1,000 items.
 const maxStack = 10_000
 
-var errLayout = errors.New("not the layout of a py-radix tree")
+var (
+	errLayout     = errors.New("not the layout of a py-radix tree")
+	errLongString = fmt.Errorf("a string is over the limit of %d KiB", maxText>>10)
+)
 
 type kind byte
 
@@ -86,7 +89,7 @@ type unpickler struct {
 }
 
 func parsePickle(r *bufio.Reader, add func(Route) error) error {
-	u := unpickler{in: r, add: add}
+	u := &unpickler{in: r, add: add}
 	for {
 		start := u.offset
 		op, argument, err := u.next()
@@ -158,7 +161,7 @@ func (u *unpickler) step(op byte, argument uint64) error {
 		return u.push(value{kind: kindText, text: strconv.Itoa(int(int32(argument)))})
 	case opShortBytes, opBytes, opShortText, opText:
 		if argument > maxText {
-			return fmt.Errorf("a string is over the limit of %d KiB", maxText>>10)
+			return errLongString
 		}
 		raw, err := u.take(int(argument))
 		if err != nil {
@@ -203,6 +206,9 @@ func (u *unpickler) global() error {
 	var names [2]string
 	for i := range names {
 		line, err := u.in.ReadSlice('\n')
+		if errors.Is(err, bufio.ErrBufferFull) {
+			return errLongString
+		}
 		if err != nil {
 			return err
 		}
@@ -293,7 +299,7 @@ func (u *unpickler) appendPairs(list *value, items []value) error {
 // A memo holds the strings that a pickle may refer to again. Python stores
 // every object, four a route, so the strings are packed end to end.
 type memo struct {
-	texts  []byte
+	texts  strings.Builder // whose String is no copy, so fetching a string costs nothing
 	ends   []int
 	isText []bool
 }
@@ -308,9 +314,9 @@ func (m *memo) put(index uint64, v *value) bool {
 	}
 	v.stored = true
 	if v.kind == kindText {
-		m.texts = append(m.texts, v.text...)
+		m.texts.WriteString(v.text)
 	}
-	m.ends, m.isText = append(m.ends, len(m.texts)), append(m.isText, v.kind == kindText)
+	m.ends, m.isText = append(m.ends, m.texts.Len()), append(m.isText, v.kind == kindText)
 	return true
 }
 
@@ -322,5 +328,5 @@ func (m *memo) get(index uint64) (string, bool) {
 	if index > 0 {
 		start = m.ends[index-1]
 	}
-	return string(m.texts[start:m.ends[index]]), true
+	return m.texts.String()[start:m.ends[index]], true
 }

@@ -15,8 +15,10 @@ import (
 	"github.com/mpat-go/mpat/internal/files"
 )
 
-// maxText limits a line of pfx2as and a string of a pickle.
-const maxText = 64 << 10
+const (
+	maxText    = 64 << 10 // bytes in a line of pfx2as or a string of a pickle
+	maxOrigins = 1024     // ASes of one route; a segment of a BGP path holds 255
+)
 
 // A Route is a prefix and the ASes that announce it.
 type Route struct {
@@ -30,10 +32,11 @@ type Route struct {
 }
 
 // Files is a source of the routes in pfx2as files and py-radix pickles, in file
-// order. A file that is malformed, cut short or without routes is an error.
+// order. A file that is malformed, cut short or without routes is an error. So
+// is a line or a string over 64 KiB, and a route with over 1,024 ASes.
 func Files(paths ...string) mpat.Source[Route] {
 	return files.Source(paths, func(ctx context.Context, _ string, content io.Reader, add func(Route, int) error) error {
-		return read(ctx, content, func(route Route) error { return add(route, 0) })
+		return read(ctx, content, func(route Route) error { return add(route, len(route.Origins)/8+len(route.Set)/8) })
 	})
 }
 
@@ -72,6 +75,9 @@ func parseRoute(prefix, origins string) (Route, error) {
 	route := Route{Prefix: parsed.Masked()}
 	if origins == "" {
 		return route, nil
+	}
+	if len(origins) > maxOrigins && strings.Count(origins, "_")+strings.Count(origins, ",") >= maxOrigins {
+		return Route{}, fmt.Errorf("the origins of %v are over the limit of %d ASes", parsed, maxOrigins)
 	}
 	for origin := range strings.SplitSeq(origins, "_") {
 		list := &route.Origins
