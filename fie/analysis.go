@@ -29,10 +29,14 @@ type Analysis struct {
 	layout   schema.Table
 	method   string
 	inputs   []string
+	origins  Origins // may be nil
 	options  AnalysisOptions
 	perShard bool
 	query    func(inputs []reading, slice store.Slice) string
 	set      func(inputs []reading) string // may be nil
+	// withoutNames, if given, is the query less the part that names a dictionary,
+	// which may be another in each run. The method stands for that part.
+	withoutNames func(inputs []reading, slice store.Slice) string
 }
 
 // Inputs names the tables that the analysis reads.
@@ -41,6 +45,9 @@ func (a Analysis) Inputs() []string { return append([]string(nil), a.inputs...) 
 // Run writes the answer, in the server. It is all or nothing, and resumes after an
 // interruption. The statistics count FIEs read and rows written.
 func (a Analysis) Run(ctx context.Context, db *store.Store, dest store.Destination) (mpat.Stats, error) {
+	if a.origins != nil && a.origins.Table() == dest.Table {
+		return mpat.Stats{}, fmt.Errorf("%s is both an input and the output", schema.Quote(dest.Table))
+	}
 	tables := make([]schema.Table, len(a.inputs))
 	for i, name := range a.inputs {
 		var err error
@@ -93,6 +100,9 @@ func (a Analysis) derivation(tables []schema.Table) (store.Derivation, error) {
 		Counts:    a.options.Filter.counts(),
 		ChunkRows: a.options.ChunkRows,
 		Workers:   a.options.Workers,
+	}
+	if a.withoutNames != nil {
+		d.Identity = a.method + a.withoutNames(inputs, store.WholeSlice(a.inputs...))
 	}
 	if a.set != nil {
 		d.Set = a.set(inputs)
@@ -162,8 +172,11 @@ const agentText = "if(name = '', replaceOne(toString(id), '::ffff:', ''), name)"
 type Origins interface {
 	// Origins is an expression for a sorted Array(UInt32), given one for an IPv6 value.
 	Origins(addr string) string
-	// Name says where they come from, for a table's history.
-	Name() string
+	// Table is the table of prefixes, which an analysis refuses to write.
+	Table() string
+	// String says where they come from, for a table's history. An interrupted run
+	// resumes only if it is the same, so it must differ whenever the origins do.
+	String() string
 }
 
 // indent starts a subquery on a new line, some levels in.

@@ -177,6 +177,33 @@ func TestAnInterruptedDiffResumes(t *testing.T) {
 	assert.ElementsMatch(t, referenceDiff(oldFIEs, newFIEs, 0), answerRows(t, db, "diff"))
 }
 
+func TestLinksResumeWithAnotherDictionaryOfTheSameRows(t *testing.T) {
+	t.Parallel()
+	server := storetest.Start(t)
+	db := storetest.Connect(t, server.URL(), store.Options{})
+	fies, _ := used(storeFIEs(t, db, "fies", randomFIEs(7, 1000)), 0)
+	options, dest := fie.AnalysisOptions{ChunkRows: 200, Workers: 1}, store.Destination{Table: "links"}
+	ctx, cancel := context.WithCancel(t.Context())
+	var chunks atomic.Int32
+	server.Intercept(func(toServer bool, data []byte) bool {
+		if toServer && bytes.Contains(data, []byte("AS fie_count")) && chunks.Add(1) == 3 {
+			cancel()
+		}
+		return true
+	})
+	_, err := fie.Links("fies", storeOrigins(t, db), options).Run(ctx, db, dest)
+	require.ErrorIs(t, err, context.Canceled)
+
+	another, err := ripe.NewDictionary(t.Context(), db, "prefixes", ripe.DictionaryOptions{Name: "another"})
+	require.NoError(t, err)
+	_, err = fie.Links("fies", another, options).Run(t.Context(), db, store.Destination{Table: "prefixes", Policy: store.Replace})
+	require.ErrorContains(t, err, "both an input and the output")
+	stats, err := fie.Links("fies", another, options).Run(t.Context(), db, dest)
+	require.NoError(t, err)
+	assert.EqualValues(t, 2, stats.Counts["chunks resumed from an interrupted run"])
+	assert.ElementsMatch(t, referenceLinks(fies, true), answerRows(t, db, "links"))
+}
+
 func TestAnalysesRefuseBeforeAnythingChanges(t *testing.T) {
 	t.Parallel()
 	db := storetest.Open(t)

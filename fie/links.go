@@ -15,18 +15,20 @@ import (
 // differ if both sides have some and they are not the same. That marks a candidate
 // border, and does not say who owns a router.
 func Links(fies string, origins Origins, options AnalysisOptions) Analysis {
-	a := Analysis{layout: schema.Links(), method: "links", inputs: []string{fies}, options: options}
-	extra := ""
+	a := Analysis{layout: schema.Links(), method: "links", inputs: []string{fies}, origins: origins, options: options, query: linksQuery("")}
 	if origins != nil {
-		a.layout, a.method = schema.LinksWithOrigins(), "links, with origins from "+schema.Quote(origins.Name())
-		extra = fmt.Sprintf(originsSQL, origins.Origins("near_address"), origins.Origins("far_address"))
-	}
-	a.query = func(in []reading, slice store.Slice) string {
-		rows := in[0].forwarding(slice.Inputs[0], slice.Where,
-			"near", "far", "prefix", "block", "name", "id", "near_seen", "far_seen", "near_rtt", "far_rtt")
-		return fmt.Sprintf(linksSQL, extra, indent(rows, 2))
+		a.layout, a.method = schema.LinksWithOrigins(), "links, with origins from "+origins.String()
+		a.withoutNames, a.query = a.query, linksQuery(fmt.Sprintf(originsSQL, origins.Origins("near_address"), origins.Origins("far_address")))
 	}
 	return a
+}
+
+func linksQuery(moreColumns string) func([]reading, store.Slice) string {
+	return func(in []reading, slice store.Slice) string {
+		rows := in[0].forwarding(slice.Inputs[0], slice.Where,
+			"near", "far", "prefix", "block", "name", "id", "near_seen", "far_seen", "near_rtt", "far_rtt")
+		return fmt.Sprintf(linksSQL, moreColumns, indent(rows, 2))
+	}
 }
 
 // An FIE with no round-trip time on either side is one of mp's, which kept none.

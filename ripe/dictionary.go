@@ -5,18 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
 
+	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/sqltext"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
 )
-
-var defaultUsers = []string{"default", "mpat_dictionary"}
 
 // DictionaryOptions configures a [Dictionary]. The zero value works.
 type DictionaryOptions struct {
@@ -26,20 +26,21 @@ type DictionaryOptions struct {
 	Name string
 	// Snapshot is a query_time in the table. It may be left out if there is one only.
 	Snapshot time.Time
-	// User is the account as which the server reads the table. It must have no
-	// password, since the server would keep that in its metadata. The default is
-	// "default", or if that one cannot read the table, "mpat_dictionary".
-	User string
 }
 
-// A Dictionary finds the origins of an address by longest match, in the server.
-// It is an IP_TRIE dictionary of one snapshot, and lasts until it is dropped.
+// A Dictionary finds the origins of an address by longest match, in the server. It
+// holds one snapshot as it was when it was made, and lasts until it is dropped.
+//
+// It is an IP_TRIE dictionary, which the server fills as its account "default". If
+// that has a password, which the server would have to keep in its metadata, or may
+// not read the table, it is a Join table. That gives the same answers more slowly.
 type Dictionary struct {
 	db       *store.Store
 	name     string
 	table    string
 	snapshot snapshot
 	checksum uint64 // of the snapshot's rows
+	index    index
 }
 
 // NewDictionary makes a dictionary of one snapshot in a prefix table, which may
@@ -65,49 +66,52 @@ func (d *Dictionary) create(ctx context.Context, options DictionaryOptions) erro
 	if err := schema.CheckReadable(Codec.Layout(), table); err != nil {
 		return err
 	}
-	switch old, err := d.db.Describe(ctx, d.name); {
-	case err == nil && old.Engine != "Dictionary":
-		return fmt.Errorf("the name %s belongs to a table", schema.Quote(d.name))
-	case err != nil && !errors.Is(err, store.ErrNoTable):
-		return err
-	}
 	if d.snapshot, err = findSnapshot(ctx, d.db, d.table, options.Snapshot); err != nil {
 		return err
 	}
-	if err := d.db.Conn().QueryRow(ctx, d.checksumQuery()).Scan(&d.checksum); err != nil {
-		return err
-	}
-	users := defaultUsers
-	if options.User != "" {
-		users = []string{options.User}
-	}
-	for _, user := range users {
-		if err = d.load(ctx, user); !isAccessError(err) {
-			return err
-		}
-	}
-	return fmt.Errorf("the server must read the table as an account without a password, and cannot as %s; make one with "+
-		"CREATE USER %s IDENTIFIED WITH no_password HOST LOCAL; GRANT SELECT ON %s TO %[2]s: %[4]w",
-		sqltext.Names(users), schema.Quote(users[len(users)-1]), d.qualified(d.table), err)
-}
-
-// load leaves no dictionary that cannot be used.
-func (d *Dictionary) load(ctx context.Context, user string) error {
-	err := d.db.Conn().Exec(ctx, fmt.Sprintf(`CREATE OR REPLACE DICTIONARY %s (prefix String, origins Array(UInt32), checksum UInt64)
-		PRIMARY KEY prefix SOURCE(CLICKHOUSE(USER %s QUERY %s)) LAYOUT(IP_TRIE) LIFETIME(0)`,
-		d.qualified(d.name), sqltext.String(user), sqltext.String(d.sourceQuery())))
+	var lengths join
+	err = d.db.Conn().QueryRow(ctx, fmt.Sprintf("SELECT %s, groupUniqArrayIf(%s, %s), groupUniqArrayIf(%[2]s, NOT (%[3]s)) FROM %s",
+		checksumSQL, bitsSQL, sqltext.IsIPv4("network"), d.rows())).Scan(&d.checksum, &lengths.ipv4, &lengths.ipv6)
 	if err != nil {
 		return err
 	}
-	// The server loads a dictionary when it is first used.
-	if err := d.db.Conn().QueryRow(ctx, "SELECT "+d.Origins("'::'")).Scan(new([]uint32)); err != nil {
+	if err := d.Drop(ctx); err != nil {
+		return err
+	}
+	if err := d.load(ctx, trie{}); !isAccessError(err) {
+		return err
+	}
+	mpat.Announce(ctx, "the server's account default cannot fill a dictionary; using a Join table, which is slower")
+	return d.load(ctx, lengths)
+}
+
+// load leaves no dictionary that cannot be used.
+func (d *Dictionary) load(ctx context.Context, index index) error {
+	d.index = index
+	err := d.db.Conn().Exec(ctx, index.create(d.qualified(d.name), d.rows()))
+	if err == nil { // the server fills a trie when it is first used
+		err = d.db.Conn().QueryRow(ctx, "SELECT "+d.Origins("'::'")).Scan(new([]uint32))
+	}
+	if err != nil {
 		return errors.Join(err, d.Drop(context.WithoutCancel(ctx)))
 	}
 	return nil
 }
 
+// String names the table and the snapshot, and differs whenever the rows do.
+func (d *Dictionary) String() string {
+	when := d.snapshot.String()
+	if ipv4, ipv6 := d.Snapshots(); !ipv4.IsZero() && !ipv6.IsZero() && !ipv4.Equal(ipv6) {
+		when = snapshot{ipv4: ipv4}.String() + " and " + snapshot{ipv6: ipv6}.String()
+	}
+	return fmt.Sprintf("%s at %s, checksum %016x", schema.Quote(d.table), when, d.checksum)
+}
+
 // Name is the dictionary's name in the store's database.
 func (d *Dictionary) Name() string { return d.name }
+
+// Table is the name of the table that the dictionary was made of.
+func (d *Dictionary) Table() string { return d.table }
 
 // Snapshots gives the query_time of each family's prefixes; it is zero for a
 // family that the dictionary lacks.
@@ -119,41 +123,40 @@ func (d *Dictionary) Snapshots() (ipv4, ipv6 time.Time) { return d.snapshot.ipv4
 // text. The query must run in the store's database, on the DSN's server: shards
 // do not have the dictionary.
 //
-// A query with the expression fails, and does not answer from stale rows, once
-// the snapshot has changed in the table or the dictionary was replaced by another.
-// The text differs whenever the rows do.
+// A query with the expression fails if the dictionary has come to hold other rows:
+// another took its name, or the server restarted and filled it from a changed table.
 func (d *Dictionary) Origins(addr string) string {
 	name := sqltext.String(d.name)
-	stale := fmt.Sprintf("(%s) != %d OR dictGet(%s, 'checksum', toIPv6('::')) != %[2]d", d.checksumQuery(), d.checksum, name)
-	message := fmt.Sprintf("the prefixes in %s have changed since the dictionary %s was made; make it again", d.table, d.name)
-	return fmt.Sprintf("if(throwIf(%s, %s), emptyArrayUInt32(), dictGet(%s, 'origins', toIPv6(%s)))", stale, sqltext.String(message), name, addr)
+	message := fmt.Sprintf("the dictionary %s no longer holds the prefixes that it was made of; make it again", d.name)
+	return fmt.Sprintf("if(throwIf(%s != %d, %s), emptyArrayUInt32(), %s)",
+		d.index.checksum(name), d.checksum, sqltext.String(message), d.index.origins(name, "toIPv6("+addr+")"))
 }
 
 // Drop removes the dictionary, if it is still there, and frees its memory.
 func (d *Dictionary) Drop(ctx context.Context) error {
-	return d.db.Conn().Exec(ctx, "DROP DICTIONARY IF EXISTS "+d.qualified(d.name))
+	old, err := d.db.Describe(ctx, d.name)
+	_, ours := old.Column("prefix_checksum")
+	switch {
+	case errors.Is(err, store.ErrNoTable):
+		return nil
+	case err != nil:
+		return err
+	case old.Engine == "Dictionary":
+		return d.db.Conn().Exec(ctx, "DROP DICTIONARY IF EXISTS "+d.qualified(d.name)+" SYNC")
+	case old.Engine == "Join" && ours:
+		return d.db.Conn().Exec(ctx, "DROP TABLE IF EXISTS "+d.qualified(d.name)+" SYNC")
+	}
+	return fmt.Errorf("the name %s belongs to a table", schema.Quote(d.name))
 }
 
 func (d *Dictionary) qualified(name string) string {
 	return schema.Quote(d.db.Database()) + "." + schema.Quote(name)
 }
 
+// rows reads through merge, since the server refuses to drop a table that a dictionary names.
 func (d *Dictionary) rows() string {
-	return d.qualified(d.table) + " WHERE " + d.snapshot.condition()
-}
-
-func (d *Dictionary) checksumQuery() string {
-	return "SELECT sum(cityHash64(asn, network, prefix_len)) FROM " + d.rows()
-}
-
-// sourceQuery adds two prefixes without origins. The trie holds IPv4 as mapped
-// addresses, which 0.0.0.0/0 shields from ::/0; ::/128 does so for the absent address.
-func (d *Dictionary) sourceQuery() string {
-	return fmt.Sprintf(`SELECT prefix, arraySort(groupUniqArrayArray(asns)) AS origins, (%s) AS checksum FROM (
-		SELECT concat(if(%s AND prefix_len <= 32, IPv4NumToString(toUInt32(toUInt128(network))), toString(network)), '/', toString(prefix_len)) AS prefix,
-			[toUInt32(asn)] AS asns FROM %s
-		UNION ALL SELECT arrayJoin(['0.0.0.0/0', '::/128']), emptyArrayUInt32()) GROUP BY prefix`,
-		d.checksumQuery(), sqltext.IsIPv4("network"), d.rows())
+	return fmt.Sprintf("merge(%s, %s) WHERE %s",
+		sqltext.String(d.db.Database()), sqltext.String("^"+regexp.QuoteMeta(d.table)+"$"), d.snapshot.condition())
 }
 
 func isAccessError(err error) bool {

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/engine"
 	"github.com/mpat-go/mpat/ripe"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
@@ -45,7 +46,20 @@ func lookUp(t *testing.T, db *store.Store, d *ripe.Dictionary, addrs ...string) 
 	return storetest.Rows(t, db, "SELECT "+d.Origins("addr")+" FROM (SELECT toIPv6(arrayJoin(['"+strings.Join(addrs, "','")+"'])) AS addr)")
 }
 
-func TestDictionaryMatchesBothFamilies(t *testing.T) {
+// eachIndex runs a test with a trie, and with the Join table that stands in for one.
+func eachIndex(t *testing.T, test func(*testing.T)) {
+	t.Run("trie", test)
+	t.Run("join", func(t *testing.T) {
+		ripe.FillTriesAs(t, engine.User)
+		test(t)
+	})
+}
+
+func TestDictionaryMatchesBothFamilies(t *testing.T)   { eachIndex(t, matchesBothFamilies) }
+func TestDictionaryAgreesWithALinearScan(t *testing.T) { eachIndex(t, agreesWithALinearScan) }
+func TestDictionaryKeepsItsRows(t *testing.T)          { eachIndex(t, keepsItsRows) }
+
+func matchesBothFamilies(t *testing.T) {
 	server := storetest.Start(t)
 	for name, dsn := range map[string]string{"native": server.DSN(), "http": server.URL()} {
 		t.Run(name, func(t *testing.T) {
@@ -67,7 +81,7 @@ func TestDictionaryMatchesBothFamilies(t *testing.T) {
 	}
 }
 
-func TestDictionaryAgreesWithALinearScan(t *testing.T) {
+func agreesWithALinearScan(t *testing.T) {
 	db := storetest.Open(t)
 	random := rand.New(rand.NewPCG(1, 2))
 	addr := func(ipv4 bool) netip.Addr {
@@ -142,24 +156,26 @@ func TestDictionaryPairsFilesOfEachFamily(t *testing.T) {
 	assert.ErrorContains(t, err, "several snapshots")
 }
 
-func TestDictionaryIsNeverStale(t *testing.T) {
+func keepsItsRows(t *testing.T) {
 	server := storetest.Start(t)
 	db := storetest.Connect(t, server.URL(), store.Options{})
 	write(t, db, "prefixes", store.Fail, prefix(1, "192.0.2.0/24", dawn))
 	d := dictionary(t, db, "prefixes", ripe.DictionaryOptions{})
 	for i, policy := range []store.Policy{store.Replace, store.Truncate, store.Append} {
-		asn := uint32(10 + i)
+		asn, old, was := uint32(10+i), d, lookUp(t, db, d, "192.0.2.1")
 		write(t, db, "prefixes", policy, prefix(asn, fmt.Sprint("192.0.2.0/", 24+i), dawn))
-		require.ErrorContains(t, db.Conn().Exec(t.Context(), "SELECT "+d.Origins("toIPv4(number)")+" FROM numbers(3)"), "make it again")
+		assert.Equal(t, was, lookUp(t, db, old, "192.0.2.1"))
 		d = dictionary(t, db, "prefixes", ripe.DictionaryOptions{})
 		assert.Equal(t, []string{fmt.Sprintf("[%d]", asn)}, lookUp(t, db, d, "192.0.2.1"))
+		assert.NotEqual(t, old.String(), d.String())
+		require.ErrorContains(t, db.Conn().Exec(t.Context(), "SELECT "+old.Origins("toIPv4(number)")+" FROM numbers(3)"), "make it again")
 	}
 	server.Kill()
 	server.Restart()
 	db = storetest.Connect(t, server.URL(), store.Options{})
 	assert.Equal(t, []string{"[12]"}, lookUp(t, db, d, "192.0.2.1"))
-	require.NoError(t, d.Drop(t.Context()))
-	assert.NoError(t, db.Drop(t.Context(), "prefixes"))
+	assert.NoError(t, db.Drop(t.Context(), "prefixes"), "the dictionary does not hold the table back")
+	assert.NoError(t, d.Drop(t.Context()))
 }
 
 func TestDictionaryOfATableByMP(t *testing.T) {
@@ -186,7 +202,6 @@ func TestDictionaryRefuses(t *testing.T) {
 		{"empty", ripe.DictionaryOptions{}, "no rows"},
 		{"other", ripe.DictionaryOptions{}, "missing column network"},
 		{"prefixes", ripe.DictionaryOptions{Name: "other"}, "belongs to a table"},
-		{"prefixes", ripe.DictionaryOptions{User: "nobody"}, "CREATE USER `nobody` IDENTIFIED WITH no_password"},
 	} {
 		_, err := ripe.NewDictionary(t.Context(), db, c.table, c.options)
 		assert.ErrorContains(t, err, c.want)
@@ -211,4 +226,24 @@ func TestDictionaryKeepsThePasswordOutOfTheMetadata(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, string(metadata), "IP_TRIE")
 	assert.NotContains(t, string(metadata), password)
+}
+
+func TestDictionaryNeedsNoAdministrator(t *testing.T) {
+	library, err := engine.Install(t.Context(), os.Stderr)
+	require.NoError(t, err)
+	server, err := engine.Join(t.Context(), engine.Config{Dir: t.TempDir(), Library: library, UsersXML: `<plain><password>hunter2</password>
+		<grants><query>GRANT SELECT, INSERT, ALTER, CREATE TABLE, DROP TABLE ON theirs.*</query><query>GRANT TABLE ENGINE ON *</query></grants></plain>`})
+	require.NoError(t, err)
+	t.Cleanup(func() { assert.NoError(t, server.Close()) })
+	address, err := server.Address(t.Context())
+	require.NoError(t, err)
+	storetest.Connect(t, address.URL(), store.Options{Database: "theirs"})
+	ripe.FillTriesAs(t, "plain")
+
+	db := storetest.Connect(t, "http://plain:hunter2@"+address.Host()+"/theirs", store.Options{})
+	write(t, db, "prefixes", store.Fail, prefix(1, "192.0.2.0/24", dawn))
+	d := dictionary(t, db, "prefixes", ripe.DictionaryOptions{})
+	assert.Equal(t, []string{"[1]", "[]"}, lookUp(t, db, d, "192.0.2.1", "2001:db8::1"))
+	require.NoError(t, d.Drop(t.Context()))
+	assert.NotContains(t, storetest.Rows(t, db, "SELECT name FROM system.tables WHERE database = 'theirs'"), d.Name())
 }

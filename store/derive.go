@@ -32,6 +32,9 @@ type Derivation struct {
 
 	// Query is a SELECT of the layout's inserted columns, in order, for one slice.
 	Query func(Slice) string
+	// Identity, if given, stands for Query's text in deciding whether an interrupted run
+	// was the same job. It is for a query that names something made anew for each run.
+	Identity string
 	// Set, if given, is a SELECT over the whole of the inputs. It runs before the
 	// chunks, and the server holds its rows in memory for Query to test with IN.
 	// It rules out PerShard.
@@ -89,7 +92,7 @@ func (s *Store) Derive(ctx context.Context, dest Destination, d Derivation) (mpa
 			j.rows = append(j.rows, int64(r.rows))
 		}
 		if !slices.ContainsFunc(p.inputs, func(in input) bool { return in.front == "" }) {
-			j.identity = []string{d.Query(WholeSlice(d.Inputs...)), d.Set, fmt.Sprint(p.ranges, p.perShard)}
+			j.identity = []string{cmp.Or(d.Identity, d.Query(WholeSlice(d.Inputs...))), d.Set, fmt.Sprint(p.ranges, p.perShard)}
 			for _, in := range p.inputs {
 				j.identity = append(j.identity, fmt.Sprint(in.tableVersion))
 			}

@@ -2,10 +2,12 @@ package cli
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"strconv"
+	"time"
 
 	"github.com/mpat-go/mpat/fie"
 	"github.com/mpat-go/mpat/ripe"
@@ -16,9 +18,8 @@ import (
 // An Analyzer is a [Database] with the flags of a program that runs a [fie.Analysis].
 type Analyzer struct {
 	*Database
-	Options fie.AnalysisOptions
-
-	printSQL bool
+	Options  fie.AnalysisOptions
+	PrintSQL bool
 }
 
 // AnalysisFlags adds --filter, --workers and --print-sql to those of [Program.WriteFlags].
@@ -30,7 +31,7 @@ func (p *Program) AnalysisFlags() *Analyzer {
 		a.Options.Workers = int(n)
 		return err
 	})
-	p.BoolVar(&a.printSQL, "print-sql", false, "print the query and write no table")
+	p.BoolVar(&a.PrintSQL, "print-sql", false, "print the query and write no table")
 	a.Database = p.WriteFlags(store.Fail)
 	return a
 }
@@ -44,7 +45,7 @@ func (p *Program) FilterFlag(filter *fie.Filter) {
 // Run writes an analysis to the table dest and says how many rows, of the given
 // name, that were. With --print-sql it prints the query in place of that.
 func (a *Analyzer) Run(ctx context.Context, db *store.Store, analysis fie.Analysis, dest, rows string) error {
-	if a.printSQL {
+	if a.PrintSQL {
 		return printSQL(ctx, db, analysis)
 	}
 	stats, err := analysis.Run(ctx, db, a.Destination(dest))
@@ -79,27 +80,40 @@ type Prefixes struct {
 	options ripe.DictionaryOptions
 }
 
-// PrefixFlags adds --prefixes, --snapshot and --prefixes-user.
+// PrefixFlags adds --prefixes and --snapshot.
 func (p *Program) PrefixFlags() *Prefixes {
 	x := &Prefixes{}
 	p.StringVar(&x.table, "prefixes", "", "`table` of prefixes in which to find each address's origin ASes")
 	p.TimeFlag(&x.options.Snapshot, "snapshot", "the prefixes' query_time, if the table has several; a `time` such as 2026-06-01T08:00")
-	p.StringVar(&x.options.User, "prefixes-user", "", "`account` without a password as which the server reads the prefixes (default \"default\")")
 	return x
 }
 
-// Origins makes the table's dictionary, which stays for later queries. Without
-// --prefixes it returns nil.
-func (x *Prefixes) Origins(ctx context.Context, db *store.Store) (fie.Origins, error) {
-	if x.table == "" {
-		if x.options != (ripe.DictionaryOptions{}) {
-			return nil, Usagef("--snapshot and --prefixes-user need --prefixes")
-		}
-		return nil, nil
+// Use makes a dictionary of the table for the length of a call, under a name that
+// no other run has. Without --prefixes the origins are nil. For a query that is only
+// printed, the dictionary has its usual name and stays, so that the query can be run.
+func (x *Prefixes) Use(ctx context.Context, db *store.Store, printOnly bool, use func(fie.Origins) error) error {
+	options := x.options
+	switch {
+	case x.table == "" && !options.Snapshot.IsZero():
+		return Usagef("--snapshot needs --prefixes")
+	case x.table == "":
+		return use(nil)
+	case !printOnly:
+		options.Name = "origins_of_run_" + rand.Text()
 	}
-	dictionary, err := ripe.NewDictionary(ctx, db, x.table, x.options)
+	dictionary, err := ripe.NewDictionary(ctx, db, x.table, options)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return dictionary, nil
+	if printOnly {
+		fmt.Fprintf(os.Stderr, "the query needs the dictionary %s, which stays until you drop it\n", dictionary.Name())
+		return use(dictionary)
+	}
+	err = use(dictionary)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second) // also after Ctrl-C
+	defer cancel()
+	if dropErr := dictionary.Drop(ctx); dropErr != nil { // the result stands all the same
+		fmt.Fprintf(os.Stderr, "the dictionary %s is left behind: %v\n", dictionary.Name(), dropErr)
+	}
+	return err
 }

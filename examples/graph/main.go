@@ -30,17 +30,16 @@ func main() {
 			return cli.Usagef("--max-links must be positive")
 		}
 		return database.Use(ctx, func(db *store.Store) error {
-			if options.Origins, err = prefixes.Origins(ctx, db); err != nil {
-				return err
-			}
-			if *printSQL {
-				return printQuery(ctx, db, args[0], prefix, options)
-			}
-			graph, _, err := fie.Paths(ctx, db, args[0], prefix, options)
-			if err != nil {
-				return err
-			}
-			return graph.WriteDOT(os.Stdout)
+			return prefixes.Use(ctx, db, *printSQL, func(origins fie.Origins) error {
+				if options.Origins = origins; *printSQL {
+					return printQuery(ctx, db, args[0], prefix, options)
+				}
+				graph, _, err := fie.Paths(ctx, db, args[0], prefix, options)
+				if err != nil {
+					return err
+				}
+				return graph.WriteDOT(os.Stdout)
+			})
 		})
 	})
 }

@@ -16,11 +16,9 @@ func main() {
 
 	program.Main(func(ctx context.Context, args []string) error {
 		return analyzer.Use(ctx, func(db *store.Store) error {
-			origins, err := prefixes.Origins(ctx, db)
-			if err != nil {
-				return err
-			}
-			return analyzer.Run(ctx, db, fie.Links(args[0], origins, analyzer.Options), args[1], "links")
+			return prefixes.Use(ctx, db, analyzer.PrintSQL, func(origins fie.Origins) error {
+				return analyzer.Run(ctx, db, fie.Links(args[0], origins, analyzer.Options), args[1], "links")
+			})
 		})
 	})
 }

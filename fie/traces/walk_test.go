@@ -59,7 +59,8 @@ func TestTheWalkInTheDocs(t *testing.T) {
 	assert.Equal(t, "0 differences written to diff\n", run(0, "diff-fies", "fies", "fies", "diff"))
 	assert.Equal(t, run(0, "sql", "SELECT count() FROM links"),
 		run(0, "sql", "SELECT count() FROM ("+run(0, "links", "fies", "unused", "--filter", "--print-sql")+")"))
-	assert.Contains(t, run(0, "sql", "--history", "links"), "links, with origins from `prefixes_origins`")
+	assert.Contains(t, run(0, "sql", "--history", "links"), "links, with origins from `prefixes` at 2017-03-29T02:00:00Z")
+	assert.NotContains(t, run(0, "sql", "SHOW TABLES"), "origins", "no dictionary is left")
 	run(1, "links", "fies", "links")
 	run(1, "graph", "fies", "1.2.3.0/24")
 	run(2, "graph", "fies", "example.org")
