@@ -39,7 +39,7 @@ func pictureReplies() (replies []traces.Reply) {
 		for at := r.Agent; next[at] != ""; {
 			choices := strings.Fields(next[at])
 			at = choices[rng.IntN(len(choices))]
-			r.ProbeTTL, r.From = r.ProbeTTL+1, netip.MustParseAddr(at)
+			r.TTL, r.ReplyAddr = r.TTL+1, netip.MustParseAddr(at)
 			replies = append(replies, r)
 		}
 	}

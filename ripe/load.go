@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/files"
 	"github.com/mpat-go/mpat/ripe/rib"
 	"github.com/mpat-go/mpat/store"
 )
@@ -21,20 +22,26 @@ import (
 type LoadOptions struct {
 	// Snapshot is the time of all the routes. By default each file has the time in
 	// its name, as in routeviews-rv2-20260601-1200.pfx2as.gz or rib.20260601.pickle.bz2,
-	// or else the time at which it was last modified.
+	// or else the time at which it was last modified. That is rarely the routes' time,
+	// so the statistics count such files, and the table's history says so.
 	Snapshot time.Time
 }
 
 // Load writes the routes in pfx2as files and py-radix pickles to a table, all or
 // nothing. There is a row for each origin of a prefix, the members of AS sets
-// included. Those, and any default routes, are counted.
+// included. Those, and any default routes, are counted. A file that is named twice
+// is read once.
 func Load(ctx context.Context, db *store.Store, paths []string, dest store.Destination, options LoadOptions) (mpat.Stats, error) {
 	if len(paths) == 0 {
 		return mpat.Stats{}, fmt.Errorf("no file to load into %s", dest.Table)
 	}
 	loaded := time.Now().UTC()
 	source := mpat.SourceFunc[Prefix](func(ctx context.Context, emit func([]Prefix) error) error {
-		for _, path := range paths {
+		distinct, err := files.Distinct(ctx, paths)
+		if err != nil {
+			return err
+		}
+		for _, path := range distinct {
 			snapshot, err := options.snapshotOf(ctx, path)
 			if err != nil {
 				return err
@@ -51,6 +58,9 @@ func Load(ctx context.Context, db *store.Store, paths []string, dest store.Desti
 		return nil
 	})
 	dest.Origin.Source = cmp.Or(dest.Origin.Source, strings.Join(paths, ", "))
+	if options.Snapshot.IsZero() && slices.ContainsFunc(paths, func(path string) bool { return timeInName(path).IsZero() }) {
+		dest.Origin.Method = cmp.Or(dest.Origin.Method, "query_time is a file's modification time, where its name has no date")
+	}
 	return mpat.From(source).Run(ctx, Codec.Sink(db, dest))
 }
 
@@ -71,21 +81,30 @@ func originsOf(ctx context.Context, routes []rib.Route, p Prefix) []Prefix {
 	return prefixes
 }
 
-var timeInName = regexp.MustCompile(`(?:^|\D)((?:19|20)\d\d)-?(\d\d)-?(\d\d)(?:[-._T]?(\d\d):?(\d\d)(?::?\d\d)?)?(?:\D|$)`)
+var timePattern = regexp.MustCompile(`(?:^|\D)((?:19|20)\d\d)-?(\d\d)-?(\d\d)(?:[-._T]?(\d\d):?(\d\d)(?::?\d\d)?)?(?:\D|$)`)
+
+// timeInName is zero for a name without a date.
+func timeInName(path string) time.Time {
+	for _, match := range timePattern.FindAllStringSubmatch(filepath.Base(path), -1) {
+		if t, err := time.Parse("200601021504", strings.Join(match[1:4], "")+cmp.Or(match[4]+match[5], "0000")); err == nil && t.Unix() > 0 {
+			return t
+		}
+	}
+	return time.Time{}
+}
 
 func (o LoadOptions) snapshotOf(ctx context.Context, path string) (time.Time, error) {
 	if !o.Snapshot.IsZero() {
 		return o.Snapshot, nil
 	}
-	file, err := os.Stat(path)
-	if err != nil {
-		return time.Time{}, err
-	}
-	snapshot, basis := file.ModTime().UTC(), "when the file was modified, as its name has no date"
-	if match := timeInName.FindStringSubmatch(filepath.Base(path)); match != nil {
-		if named, err := time.Parse("200601021504", strings.Join(match[1:4], "")+cmp.Or(match[4]+match[5], "0000")); err == nil {
-			snapshot, basis = named, "by its name"
+	snapshot, basis := timeInName(path), "by its name"
+	if snapshot.IsZero() {
+		file, err := os.Stat(path)
+		if err != nil {
+			return time.Time{}, err
 		}
+		snapshot, basis = file.ModTime().UTC(), "when the file was modified, as its name has no date"
+		mpat.Count(ctx, "files dated only by their modification time", 1)
 	}
 	mpat.Announce(ctx, fmt.Sprintf("%s is the snapshot %s, %s", path, snapshot.Format(time.RFC3339), basis))
 	return snapshot, nil

@@ -33,10 +33,10 @@ func TestLoadKeepsEveryOrigin(t *testing.T) {
 		"3 ::ffff:198.51.100.0 24 4 2026-06-01 12:00:00", "4 ::ffff:198.51.100.0 24 4 2026-06-01 12:00:00", "5 ::ffff:198.51.100.0 24 4 2026-06-01 12:00:00",
 		"6 2001:db8:: 32 6 2026-06-01 02:00:00", "7 ::ffff:203.0.113.0 24 4 2026-06-01 12:00:00",
 	}
-	stats, err := ripe.Load(t.Context(), db, paths, dest, ripe.LoadOptions{})
+	stats, err := ripe.Load(t.Context(), db, append(paths, paths[1]), dest, ripe.LoadOptions{})
 	require.NoError(t, err)
 	assert.Equal(t, want, rowsOf(t, db, "prefixes"))
-	assert.Equal(t, map[string]int64{"origins that are members of an AS set": 2}, stats.Counts)
+	assert.Equal(t, map[string]int64{"origins that are members of an AS set": 2, "files skipped as named twice": 1}, stats.Counts)
 	assert.Equal(t, []string{"[1,2]", "[6]"}, lookUp(t, db, dictionary(t, db, "prefixes", ripe.DictionaryOptions{}), "192.0.2.1", "2001:db8::1"))
 
 	_, err = ripe.Load(t.Context(), db, []string{paths[0], file(t, "bad.pfx2as", "192.0.2.0\t24\t1\noops\n")}, dest, ripe.LoadOptions{})
@@ -59,9 +59,14 @@ func TestLoadFindsTheSnapshotTime(t *testing.T) {
 	} {
 		path := file(t, c.name, "192.0.2.0\t24\t1\n")
 		require.NoError(t, os.Chtimes(path, dawn, dawn))
-		_, err := ripe.Load(t.Context(), db, []string{path}, store.Destination{Table: "prefixes", Policy: store.Replace}, ripe.LoadOptions{Snapshot: c.given})
+		stats, err := ripe.Load(t.Context(), db, []string{path}, store.Destination{Table: "prefixes", Policy: store.Replace}, ripe.LoadOptions{Snapshot: c.given})
 		require.NoError(t, err)
 		assert.Equal(t, []string{"1 ::ffff:192.0.2.0 24 4 " + c.want}, rowsOf(t, db, "prefixes"), c.name)
+		history, err := db.History(t.Context(), "prefixes")
+		require.NoError(t, err)
+		guessed := c.want == dawn.Format(time.DateTime)
+		assert.Equal(t, guessed, stats.Counts["files dated only by their modification time"] == 1, c.name)
+		assert.Equal(t, guessed, history[0].Method != "", c.name)
 	}
 }
 

@@ -23,7 +23,7 @@ func (l *loader) readAtlas(ctx context.Context, path string) error {
 }
 
 func (l *loader) addAtlas(t *atlas.Result) error {
-	shared := Reply{Agent: t.ProbeName, Destination: t.Destination, SourcePort: capped[uint16](t.ParisID), Received: t.Start}
+	shared := Reply{Agent: t.ProbeName, Destination: t.Destination, SourcePort: capped[uint16](t.ParisID), Captured: t.Start}
 	if t.ProbeName == "" && t.ProbeID != 0 {
 		shared.Agent = "atlas-" + strconv.Itoa(t.ProbeID)
 	}
@@ -55,7 +55,7 @@ func (l *loader) addAtlas(t *atlas.Result) error {
 					l.counts["replies left out for having no round-trip time or hop number"]++
 				default:
 					r := shared
-					r.ProbeTTL = uint8(hop.TTL)
+					r.TTL = uint8(hop.TTL)
 					r.fillFromAtlas(reply)
 					r.inferType(reply, reply.From == t.Destination && i == last, t.Ark != nil)
 					l.batch = append(l.batch, r)
@@ -70,12 +70,12 @@ func isAnswered(hop atlas.Hop) bool {
 }
 
 func (r *Reply) fillFromAtlas(reply atlas.Reply) {
-	r.From, r.RTT, r.ReplyTTL, r.Size = reply.From.Unmap(), reply.RTT, capped[uint8](reply.TTL), capped[uint16](reply.Size)
+	r.ReplyAddr, r.RTT, r.ReplyTTL, r.ReplySize = reply.From.Unmap(), reply.RTT, capped[uint8](reply.TTL), capped[uint16](reply.Size)
 	if r.QuotedTTL = 1; reply.Details != nil && reply.Details.QuotedTTL != nil {
 		r.QuotedTTL = capped[uint8](*reply.Details.QuotedTTL)
 	}
 	for _, label := range reply.MPLS() {
-		r.MPLS = append(r.MPLS, newLabel(label.Label, label.Exp, label.Bottom, label.TTL))
+		r.MPLSLabels = append(r.MPLSLabels, newLabel(label.Label, label.Exp, label.Bottom, label.TTL))
 	}
 }
 

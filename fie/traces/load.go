@@ -43,11 +43,10 @@ func Load(ctx context.Context, db *store.Store, paths []string, dest store.Desti
 // error that names it, and so does finding no trace in any file.
 func Files(paths []string, options Options) mpat.Source[Reply] {
 	return mpat.SourceFunc[Reply](func(ctx context.Context, emit func([]Reply) error) error {
-		distinct, err := distinctFiles(paths)
+		distinct, err := files.Distinct(ctx, paths)
 		if err != nil {
 			return err
 		}
-		mpat.Count(ctx, "files skipped as named twice", int64(len(paths)-len(distinct)))
 		l := loader{Options: options, emit: emit, counts: map[string]int64{}}
 		defer func() {
 			mpat.Count(ctx, "traces", int64(l.traces))
@@ -65,22 +64,6 @@ func Files(paths []string, options Options) mpat.Source[Reply] {
 		}
 		return emit(l.batch)
 	})
-}
-
-// distinctFiles also finds a missing file before hours are spent on the others.
-func distinctFiles(paths []string) (distinct []string, err error) {
-	seen := map[string]bool{}
-	for _, path := range paths {
-		if _, err := os.Stat(path); err != nil {
-			return nil, err
-		}
-		absolute, _ := filepath.Abs(path)
-		resolved, _ := filepath.EvalSymlinks(absolute) // a pipe has no other name
-		if name := cmp.Or(resolved, path); !seen[name] {
-			seen[name], distinct = true, append(distinct, path)
-		}
-	}
-	return distinct, nil
 }
 
 const batchSize = 4096

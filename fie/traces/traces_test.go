@@ -98,8 +98,8 @@ func TestWartsRepliesAgreeWithScamper(t *testing.T) {
 			}
 		}
 		for _, r := range replies(t, traces.Options{}, testenv.Shared(t, "data/warts/"+name)) {
-			got = append(got, fmt.Sprintln(r.TraceID, r.Source, r.Destination, r.From, r.ProbeTTL, float64(r.RTT.Microseconds())/1000, r.ICMPType,
-				r.ICMPCode, r.ReplyTTL, r.Size, r.QuotedTTL, len(r.MPLS)))
+			got = append(got, fmt.Sprintln(r.TraceID, r.Source, r.Destination, r.ReplyAddr, r.TTL, float64(r.RTT.Microseconds())/1000, r.ICMPType,
+				r.ICMPCode, r.ReplyTTL, r.ReplySize, r.QuotedTTL, len(r.MPLSLabels)))
 		}
 		assert.Equal(t, want, got, name)
 	}
@@ -162,9 +162,9 @@ func TestLoadThenCompute(t *testing.T) {
 	require.NoError(t, err)
 	assert.Len(t, stored, 10)
 	assert.Contains(t, stored, traces.Reply{
-		TraceID: 1, Agent: "atlas-7", Protocol: 17, Source: addr("7.0.0.1"), Destination: addr("8.8.8.8"), SourcePort: 3, ProbeTTL: 1,
-		From: addr("4.0.0.1"), Received: start.UTC(), RTT: 1300 * time.Microsecond, ReplyProtocol: 1, ICMPType: 11, ReplyTTL: 254, QuotedTTL: 2,
-		Size: 140, MPLS: []schema.MPLSLabel{{Label: 300000, Exp: 2, BottomOfStack: 1, TTL: 9}},
+		TraceID: 1, Agent: "atlas-7", Protocol: 17, Source: addr("7.0.0.1"), Destination: addr("8.8.8.8"), SourcePort: 3, TTL: 1,
+		ReplyAddr: addr("4.0.0.1"), Captured: start.UTC(), RTT: 1300 * time.Microsecond, ReplyProtocol: 1, ICMPType: 11, ReplyTTL: 254, QuotedTTL: 2,
+		ReplySize: 140, MPLSLabels: []schema.MPLSLabel{{Label: 300000, Exp: 2, BottomOfStack: 1, TTL: 9}},
 	})
 	assert.Equal(t, []string{"4294967295"}, storetest.Rows(t, db, "SELECT max(rtt) FROM traces"))
 

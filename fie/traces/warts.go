@@ -79,10 +79,10 @@ func (l *loader) addWarts(t *warts.Trace, monitor string) error {
 }
 
 func (r *Reply) fillFromWarts(t *warts.Trace, h *warts.Hop) {
-	r.ProbeTTL, r.From, r.RTT = h.ProbeTTL, h.Addr.Unmap(), h.RTT
-	r.ReplyTTL, r.QuotedTTL, r.Size = h.ReplyTTL, h.QuotedTTL, h.ReplySize
+	r.TTL, r.ReplyAddr, r.RTT = h.ProbeTTL, h.Addr.Unmap(), h.RTT
+	r.ReplyTTL, r.QuotedTTL, r.ReplySize = h.ReplyTTL, h.QuotedTTL, h.ReplySize
 	if sent := cmp.Or(h.Sent, t.Start); !sent.IsZero() { // old files have no send times
-		r.Received = sent.Add(h.RTT)
+		r.Captured = sent.Add(h.RTT)
 	}
 	switch {
 	case h.IsICMP():
@@ -93,6 +93,6 @@ func (r *Reply) fillFromWarts(t *warts.Trace, h *warts.Hop) {
 		r.ReplyProtocol = udp
 	}
 	for _, label := range h.MPLS() {
-		r.MPLS = append(r.MPLS, newLabel(label.Label, label.Exp, label.Bottom, label.TTL))
+		r.MPLSLabels = append(r.MPLSLabels, newLabel(label.Label, label.Exp, label.Bottom, label.TTL))
 	}
 }

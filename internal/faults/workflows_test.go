@@ -4,6 +4,7 @@ package faults
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -15,6 +16,8 @@ import (
 	"github.com/mpat-go/mpat/iris"
 	"github.com/mpat-go/mpat/retina"
 	"github.com/mpat-go/mpat/retina/retinatest"
+	"github.com/mpat-go/mpat/ripe"
+	"github.com/mpat-go/mpat/ripe/ripetest"
 	"github.com/mpat-go/mpat/store"
 )
 
@@ -66,6 +69,21 @@ var workflows = map[string]workflow{
 	}},
 	"load": {varying: "trace_id", run: func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {
 		return traces.Load(ctx, db, t.Warts[t.Input:t.Input+1], dest, traces.Options{})
+	}},
+	"prefixes": {varying: "fetched_at", run: func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {
+		prefixes := map[uint32][]string{}
+		for i := range 1000 + 2000*t.Input {
+			asn := uint32(1 + i%4)
+			prefixes[asn] = append(prefixes[asn], fmt.Sprintf("%d.%d.%d.0/24", 11+t.Input, i/256, i%256))
+		}
+		server := ripetest.NewServer(ripetest.Options{Prefixes: prefixes})
+		defer server.Close()
+		server.Fail(2, ripetest.Cut(), ripetest.Maintenance())
+		client, err := ripe.NewClient(ripe.Options{Endpoint: server.URL, RetryDelay: time.Millisecond})
+		if err != nil {
+			return mpat.Stats{}, err
+		}
+		return client.ASNs(1, 2, 3, 4).On(time.Date(2025, 6, 1, 0, 0, 0, 0, time.UTC), ripe.Dawn).Fetch(ctx, db, dest)
 	}},
 	"stream": {
 		varying: "sequence_number", sequence: "sequence_number", live: true,
