@@ -29,7 +29,7 @@ func AllocateFakeIPs(ctx context.Context, monitors []Monitor, routes mpat.Source
 		var wanted []uint32
 		for _, m := range monitors {
 			if m.ASNs() == nil && strings.ContainsFunc(m.ASN, unicode.IsDigit) {
-				return fmt.Errorf("the AS number of %s is %q; write plain digits, and join several numbers with _", m.Name, m.ASN)
+				return fmt.Errorf("the AS number of %s is %q; %s", m.Name, m.ASN, asnAdvice)
 			}
 			wanted = append(wanted, m.ASNs()...)
 		}
@@ -73,6 +73,8 @@ func AllocateFakeIPs(ctx context.Context, monitors []Monitor, routes mpat.Source
 // ASNs returns the numbers in m.ASN, which may be spelled "1103", "AS1103" or
 // "20130_54728". It returns nil for any other text.
 func (m Monitor) ASNs() []uint32 { return parseASNs(m.ASN) }
+
+const asnAdvice = "write plain digits, and join several numbers with _"
 
 // asnPattern allows the ".0" that pandas adds to a column with an empty cell.
 var asnPattern = regexp.MustCompile(`(?i)^\s*(?:AS\s*)?(\d+)(?:\.00?)?\s*$`)

@@ -74,6 +74,27 @@ func TestOnlyTotalsAreTakenForTotals(t *testing.T) {
 	assert.Equal(t, []ark.Monitor{{Name: "sum-fr", ASN: "1", Organization: "Total SA"}}, monitors)
 }
 
+func TestFormattedASNumbers(t *testing.T) {
+	read := func(asn string) (ark.FakeIPs, error) {
+		return ark.ReadFakeIPs(textFile(t, "name;asn;ip\na-nl;"+asn+";0\n"))
+	}
+	for asn, want := range map[string]string{"1103.0": "1103", "1103,00": "1103", "20130_54728": "20130_54728", "1100": "1100"} {
+		fakes, err := read(asn)
+		require.NoError(t, err)
+		assert.Equal(t, want, fakes[0].ASN)
+	}
+	for _, asn := range []string{"1,103", "20.000", "1\u00a0103", "1,103.00", "1.97E+05"} {
+		_, err := read(asn)
+		assert.ErrorContains(t, err, "line 2: the AS number is", asn)
+	}
+}
+
+func TestAPrefixFileIsNotTakenForTheOutput(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "routeviews-rv6.pfx2as.gz")
+	require.ErrorContains(t, ark.WriteFakeIPs(path, nil), "the output is plain CSV")
+	assert.NoFileExists(t, path)
+}
+
 func TestTrap27ShortRowsAreReported(t *testing.T) {
 	monitors, stats, err := ark.ReadMonitors(t.Context(), textFile(t, `<table id="list-monitors"><tr><td>cut-zz<td>2020`+monitorRows))
 	require.NoError(t, err)

@@ -37,7 +37,8 @@ var errNoHeader = errors.New("no header")
 
 // parseTable finds the header of separated values by the required columns, and
 // returns the rows below it. Cells come in the order of the columns, required
-// ones first. The first column names a monitor, and no name may come twice.
+// ones first. The first column names a monitor, and no name may come twice; the
+// second is its AS number.
 func parseTable(content []byte, required, optional []column) ([]row, error) {
 	line := 0
 	for header := range bytes.Lines(content) {
@@ -90,7 +91,7 @@ func parseRows(r *csv.Reader, linesAbove int, places []int, fewestCells int) ([]
 	var rows []row
 	for {
 		record, err := r.Read()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return rows, checkNames(rows)
 		}
 		if bad, ok := errors.AsType[*csv.ParseError](err); ok {
@@ -113,8 +114,26 @@ func parseRows(r *csv.Reader, linesAbove int, places []int, fewestCells int) ([]
 				}
 			}
 		}
+		if cells[1], err = restoreASN(cells[1]); err != nil {
+			return nil, fmt.Errorf("line %d: %w", line, err)
+		}
 		rows = append(rows, row{fmt.Sprint("line ", line), cells})
 	}
+}
+
+// How a spreadsheet or pandas may write a whole number.
+var (
+	withDecimals = regexp.MustCompile(`^(\d+)[.,]00?$`)
+	formatted    = regexp.MustCompile(`(?i)^(\d{1,3}([,.'’\pZ]\d{3})+([.,]0+)?|[\d.,]+e\+?\d+)$`)
+)
+
+// restoreASN keeps a number's formatting out of every result's ark_metadata. An
+// exponent may have lost digits, and "1,103" may be two ASes.
+func restoreASN(cell string) (string, error) {
+	if formatted.MatchString(cell) {
+		return "", fmt.Errorf("the AS number is %q; %s", cell, asnAdvice)
+	}
+	return withDecimals.ReplaceAllString(cell, "$1"), nil
 }
 
 func isBlank(cells []string) bool { return strings.TrimSpace(strings.Join(cells, "")) == "" }
@@ -152,6 +171,9 @@ func isFormula(cell string) bool { return len(cell) > 1 && strings.ContainsAny(c
 // writeTable replaces a file with CSV, whole or not at all. An apostrophe keeps
 // a formula text, and parseTable removes it.
 func writeTable(path string, records [][]string) error {
+	if files.IsCompressedName(path) { // most likely an input, with the output's name left out
+		return fmt.Errorf("cannot write %s: the output is plain CSV, so it needs a name such as out.csv", path)
+	}
 	for _, record := range records {
 		for i, cell := range record {
 			if isFormula(cell) {

@@ -43,7 +43,8 @@ func TestFromMonitorListToKafka(t *testing.T) {
 
 	binner, pusher := testenv.Build(t, "ark-bin"), testenv.Build(t, "ark-to-kafka")
 	run(0, testenv.Build(t, "ark-monitors"), filepath.Join(data, "monitors/ark-monitors-20160322.txt"), "monitors.csv")
-	run(0, testenv.Build(t, "ark-fake-ips"), "monitors.csv", filepath.Join(data, "prefixes/routeviews-rv2-20170329-0200.pfx2as.gz"), "fake_ips.csv")
+	run(0, testenv.Build(t, "ark-fake-ips"), "monitors.csv", filepath.Join(data, "prefixes/routeviews-rv2-20170329-0200.pfx2as.gz"),
+		filepath.Join(data, "prefixes/RouteViewIPv6.incomplete.gz"), "fake_ips.csv")
 	run(0, testenv.Build(t, "ark-to-atlas"), wartsName, "fake_ips.csv", "prefix_probing", "atlas")
 	run(0, binner, "atlas", "bins")
 	run(0, binner, "atlas", "bins", "-b", "1", "-n", "4")

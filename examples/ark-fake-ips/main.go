@@ -12,7 +12,7 @@ import (
 )
 
 func main() {
-	program := cli.New("ark-fake-ips", "MONITORS.csv PREFIX_FILE OUT.csv",
+	program := cli.New("ark-fake-ips", "MONITORS.csv PREFIX_FILE... OUT.csv",
 		"Gives each monitor an address in its AS, which stands in for a private source address.\n"+
 			"PREFIX_FILE is a py-radix pickle or a pfx2as file, compressed or not, or the word\n"+
 			"ripestat, which asks RIPEstat for the newest prefixes of the monitors' ASes.")
@@ -21,8 +21,9 @@ func main() {
 		if err != nil {
 			return err
 		}
-		routes := rib.Files(args[1])
-		if strings.EqualFold(args[1], "ripestat") {
+		prefixFiles, out := args[1:len(args)-1], args[len(args)-1]
+		routes := rib.Files(prefixFiles...)
+		if len(prefixFiles) == 1 && strings.EqualFold(prefixFiles[0], "ripestat") {
 			client, err := ripe.NewClient(ripe.OptionsFromEnv())
 			if err != nil {
 				return err
@@ -37,6 +38,6 @@ func main() {
 		if err != nil {
 			return err
 		}
-		return ark.WriteFakeIPs(args[2], fakes)
+		return ark.WriteFakeIPs(out, fakes)
 	})
 }

@@ -31,11 +31,7 @@ const (
 // The highest presets, xz -9 and zstd --ultra -22, stay within it.
 const maxWindow = 128 << 20
 
-var (
-	errWindow = fmt.Errorf("its dictionary is over the limit of %d MiB; decompress the file first", maxWindow>>20)
-
-	compressedSuffixes = []string{".gz", ".bz2", ".xz", ".zst"}
-)
+var errWindow = fmt.Errorf("its dictionary is over the limit of %d MiB; decompress the file first", maxWindow>>20)
 
 // ErrTooLarge is the cause of a read error once a file has expanded past the limit.
 var ErrTooLarge = fmt.Errorf("the file expands to more than %d MiB plus %d times its size", freeBytes>>20, maxRatio)
@@ -57,7 +53,7 @@ func open(path string) (*reader, error) {
 	}
 	r := &reader{stored: counter{file: file}}
 	r.content, err = decompress(bufio.NewReaderSize(&r.stored, 64<<10))
-	if err == nil && r.stored.n == 0 && slices.Contains(compressedSuffixes, strings.ToLower(filepath.Ext(path))) {
+	if err == nil && r.stored.n == 0 && IsCompressedName(path) {
 		// Even empty content has a header, so a download or a writer was interrupted.
 		err = fmt.Errorf("the compressed file has 0 bytes: %w", io.ErrUnexpectedEOF)
 	}
@@ -65,6 +61,11 @@ func open(path string) (*reader, error) {
 		return nil, errors.Join(r.named(err), file.Close())
 	}
 	return r, nil
+}
+
+// IsCompressedName reports whether a path has the suffix of a compression that [Open] reads.
+func IsCompressedName(path string) bool {
+	return slices.Contains([]string{".gz", ".bz2", ".xz", ".zst"}, strings.ToLower(filepath.Ext(path)))
 }
 
 func decompress(stored *bufio.Reader) (io.ReadCloser, error) {

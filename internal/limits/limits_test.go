@@ -27,7 +27,7 @@ import (
 )
 
 const (
-	memoryCap = 256 << 20
+	memoryCap = 384 << 20   // the hungriest case, a RIPEstat answer under -race, takes about 280 MiB
 	patience  = time.Minute // for a hang; the slowest case takes a second or two without -race
 
 	parserVariable = "MPAT_LIMITS_PARSER" // makes the test binary run that parser on its argument
