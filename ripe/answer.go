@@ -20,6 +20,7 @@ const timeLayout = "2006-01-02T15:04:05"
 type answer struct {
 	snapshot, fetched time.Time
 	networks          []netip.Prefix // sorted, each once
+	unlisted          int            // prefixes that it counts beyond those that it lists
 	warning           string
 }
 
@@ -68,7 +69,7 @@ func parseAnswer(body []byte, asn uint32, wanted time.Time) (answer, error) {
 			wanted.Format(timeLayout), served.Format(timeLayout), web.Excerpt([]byte(data.Earliest+" to "+data.Latest))))
 	}
 	networks, err := r.networks()
-	return answer{snapshot: served, fetched: time.Now().UTC(), networks: networks, warning: r.warning()}, err
+	return answer{snapshot: served, fetched: time.Now().UTC(), networks: networks, unlisted: r.unlisted(), warning: r.warning()}, err
 }
 
 func (r *response) checkStatus() error {
@@ -103,6 +104,14 @@ func (r *response) networks() ([]netip.Prefix, error) {
 	}
 	slices.SortFunc(networks, netip.Prefix.Compare)
 	return slices.Compact(networks), nil
+}
+
+// unlisted is no failure, since it is not known whether the counts include filtered noise.
+func (r *response) unlisted() (n int) {
+	for family, counted := range r.Data.Counts {
+		n += max(0, counted.Originating-len(r.Data.Prefixes[family].Originating))
+	}
+	return n
 }
 
 // text joins the messages of the given levels.

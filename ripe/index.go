@@ -65,7 +65,7 @@ func (join) checksum(name string) string {
 
 func (j join) origins(name, addr string) string {
 	list := func(lengths []uint8) string {
-		return "CAST(" + strings.ReplaceAll(fmt.Sprint(slices.Sorted(slices.Values(lengths))), " ", ",") + ", 'Array(UInt8)')"
+		return "CAST(" + strings.ReplaceAll(fmt.Sprintf("%d", slices.Sorted(slices.Values(lengths))), " ", ",") + ", 'Array(UInt8)')"
 	}
 	return fmt.Sprintf("arrayLast(_found -> notEmpty(_found), arrayMap(_bits -> joinGet(%s, 'origins', IPv6CIDRToRange(%s, _bits).1, _bits), "+
 		"multiIf(%[2]s = toIPv6('::'), emptyArrayUInt8(), %s, %s, %s)))", name, addr, sqltext.IsIPv4(addr), list(j.ipv4), list(j.ipv6))

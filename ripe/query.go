@@ -147,6 +147,7 @@ func (a answer) report(ctx context.Context, label string) {
 		note += "; RIPEstat warns: " + a.warning
 	}
 	mpat.Announce(ctx, note)
+	mpat.Count(ctx, "prefixes that RIPEstat counted but did not list", int64(a.unlisted))
 	if len(a.networks) == 0 {
 		mpat.Count(ctx, "ASes without prefixes", 1)
 	}

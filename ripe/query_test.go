@@ -262,3 +262,16 @@ func TestRefusedOptionsAndQueries(t *testing.T) {
 	}
 	assert.Empty(t, server.Requests())
 }
+
+func TestAListShorterThanItsCountIsReported(t *testing.T) {
+	server := ripetest.NewServer(ripetest.Options{})
+	defer server.Close()
+	server.Fail(1, ripetest.Body(`{"status":"ok","data":{"resource":"1","query_time":"2026-06-01T08:00:00",
+		"prefixes":{"v4":{"originating":["4.0.0.0/9"]}},"counts":{"v4":{"originating":3}}}}`))
+	client, err := ripe.NewClient(ripe.Options{Endpoint: server.URL})
+	require.NoError(t, err)
+	stats, err := client.ASNs(1).At(dawn).Fetch(t.Context(), storetest.Open(t), store.Destination{Table: "prefixes"})
+	require.NoError(t, err)
+	assert.EqualValues(t, 1, stats.Written)
+	assert.Equal(t, map[string]int64{"prefixes that RIPEstat counted but did not list": 2}, stats.Counts)
+}
