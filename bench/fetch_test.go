@@ -76,16 +76,23 @@ func BenchmarkFetch(b *testing.B) {
 	program, e := testenv.Build(b, "fetch-iris-results"), startEngine(b)
 	e.makeSource(b, "source")
 	r := newIrisRig(b, e, iristest.Link{}, []iristest.Agent{{Data: iristest.Existing(e.db.Database(), "source")}})
+	native := r // a second engine, behind the relay that its native port needs
+	native.db = storetest.Connect(b, storetest.Start(b).DSN(), store.Options{})
 	for b.Loop() {
 		base := e.baseline(b, "fetch", e.qualified("source"), e.qualified("paged"))
 		require.NoError(b, e.db.Drop(b.Context(), "paged"))
 		b.ReportMetric(base, "baseline-seconds")
 		for layout, full := range map[string]bool{"lite": false, "full": true} {
-			result := r.runProgram(b, program, fmt.Sprint("--lite=", !full))
-			b.ReportMetric(base/result.elapsed.Seconds(), layout+"-program-x")
-			b.ReportMetric(result.peakMB, layout+"-peak-MB")
+			var peakMB float64
+			b.ReportMetric(base/middleOfThree(func() float64 {
+				result := r.runProgram(b, program, fmt.Sprint("--lite=", !full))
+				peakMB = max(peakMB, result.peakMB)
+				return result.elapsed.Seconds()
+			}), layout+"-program-x")
+			b.ReportMetric(peakMB, layout+"-peak-MB")
 			options := iris.FetchOptions{Full: full}
-			b.ReportMetric(base/r.callFetch(b, options), layout+"-Fetch-x")
+			b.ReportMetric(base/middleOfThree(func() float64 { return r.callFetch(b, options) }), layout+"-Fetch-x")
+			b.ReportMetric(base/native.callFetch(b, options), layout+"-native-Fetch-x")
 			start := time.Now()
 			drainSource(b, r.client.Results(iris.ByMeasurement(r.id), options))
 			b.ReportMetric(base/time.Since(start).Seconds(), layout+"-Results-x")

@@ -6,6 +6,7 @@ import (
 	"io"
 	"regexp"
 	"sync"
+	"time"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
@@ -41,6 +42,7 @@ type answer struct {
 	content tail // decompressed, where ClickHouse does
 	zstd    *zstd.Decoder
 	end     error
+	arrived time.Time // when it ended
 }
 
 var zstdDecoders = sync.Pool{New: func() any {
@@ -72,7 +74,7 @@ func (a *answer) Read(p []byte) (int, error) {
 		return n, nil // the tail repeats its error
 	}
 	if err != nil && a.end == nil {
-		a.end = a.explain(err)
+		a.end, a.arrived = a.explain(err), time.Now()
 	}
 	return 0, a.end
 }

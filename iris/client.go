@@ -55,10 +55,11 @@ type Client struct {
 	options  Options
 	endpoint *url.URL
 
-	token        renewable[string]
-	databases    sync.Map    // *database by measurement UUID
-	ordinary     atomic.Bool // the account may not list everybody's measurements
-	uncompressed atomic.Bool // the database does not let its users turn compression on
+	token      renewable[string]
+	databases  sync.Map    // *database by measurement UUID
+	ordinary   atomic.Bool // the account may not list everybody's measurements
+	noSettings atomic.Bool // the database does not let its users turn HTTP compression on
+	link       link
 }
 
 // defaultHTTPClient speaks HTTP/1, which gives each worker a TCP connection of its

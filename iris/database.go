@@ -1,6 +1,7 @@
 package iris
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -9,9 +10,12 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
-	"github.com/mpat-go/mpat"
+	"github.com/ClickHouse/ch-go/compress"
+
 	"github.com/mpat-go/mpat/internal/web"
+	"github.com/mpat-go/mpat/store"
 )
 
 // ClickHouse's error codes, as its header X-ClickHouse-Exception-Code has them.
@@ -21,22 +25,27 @@ const (
 	codeAccessDenied = "497"
 )
 
+const httpCompression = "enable_http_compression"
+
 func hasCode(err error, codes ...string) bool {
 	status, ok := errors.AsType[*web.StatusError](err)
 	return ok && slices.Contains(codes, status.Header.Get("X-ClickHouse-Exception-Code"))
 }
 
-// open makes one attempt at a query.
-func (d *database) open(ctx context.Context, sql string) (a *answer, err error) {
+// open makes one attempt at a query. Unless it asks for frames, it asks for HTTP compression.
+func (d *database) open(ctx context.Context, sql string, framed bool) (a *answer, err error) {
 	err = d.asUser(ctx, func(user *credentials) (err error) {
-		compress := !d.client.uncompressed.Load()
-		a, err = d.send(ctx, user, sql, compress)
-		if compress && hasCode(err, codeReadOnly) {
-			// Under readonly=1, even compression is a setting that cannot be changed.
-			if !d.client.uncompressed.Swap(true) {
-				mpat.Announce(ctx, "Iris's database does not let its users ask for compression; going on without")
-			}
-			a, err = d.send(ctx, user, sql, false)
+		compression := ""
+		if framed {
+			compression = "compress"
+		} else if !d.client.noSettings.Load() {
+			compression = httpCompression
+		}
+		a, err = d.send(ctx, user, sql, compression)
+		if compression == httpCompression && hasCode(err, codeReadOnly) {
+			// Under readonly=1, even that is a setting that cannot be changed.
+			d.client.noSettings.Store(true)
+			a, err = d.send(ctx, user, sql, "")
 		}
 		return err
 	})
@@ -46,10 +55,10 @@ func (d *database) open(ctx context.Context, sql string) (a *answer, err error) 
 	return a, err
 }
 
-func (d *database) send(ctx context.Context, user *credentials, sql string, compress bool) (*answer, error) {
+func (d *database) send(ctx context.Context, user *credentials, sql, compression string) (*answer, error) {
 	address, parameters := *user.endpoint, url.Values{"database": {user.database}}
-	if compress {
-		parameters.Set("enable_http_compression", "1")
+	if compression != "" {
+		parameters.Set(compression, "1")
 	}
 	address.RawQuery = parameters.Encode()
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address.String(), strings.NewReader(sql))
@@ -57,7 +66,10 @@ func (d *database) send(ctx context.Context, user *credentials, sql string, comp
 		return nil, err
 	}
 	request.SetBasicAuth(user.username, user.password)
-	request.Header.Set("Accept-Encoding", "zstd, gzip")
+	request.Header.Set("Accept-Encoding", "identity")
+	if compression == httpCompression {
+		request.Header.Set("Accept-Encoding", "zstd, gzip")
+	}
 	request.Header["Idempotency-Key"] = nil                                                       // lets net/http send it again if a kept connection turns out closed
 	response, err := web.Send(d.client.options.HTTPClient, request, d.client.options.IdleTimeout) //nolint:bodyclose // the answer does
 	if err != nil {
@@ -65,6 +77,9 @@ func (d *database) send(ctx context.Context, user *credentials, sql string, comp
 	}
 	a := newAnswer(response.Body, response.Header.Get("Content-Encoding"))
 	response.Body = io.NopCloser(&a.content) // errors are compressed too
+	if compression == "compress" && response.StatusCode != http.StatusOK {
+		response.Body = unframed(response.Body)
+	}
 	if err := web.Check(response); err != nil {
 		a.close()
 		return nil, err
@@ -77,7 +92,7 @@ func (d *database) send(ctx context.Context, user *credentials, sql string, comp
 // document, so that an answer that was cut cannot pass for a shorter one.
 func (d *database) rows(ctx context.Context, columns int, sql string) (rows [][]string, err error) {
 	err = d.client.retry(ctx, func() error {
-		a, err := d.open(ctx, sql+" FORMAT JSONCompact")
+		a, err := d.open(ctx, sql+" FORMAT JSONCompact", false)
 		if err != nil {
 			return err
 		}
@@ -113,11 +128,28 @@ func (d *database) row(ctx context.Context, columns int, sql string) ([]string, 
 }
 
 // stream makes one attempt at passing the answer to a query to load.
-func (d *database) stream(ctx context.Context, sql string, load func(io.Reader) error) error {
-	a, err := d.open(ctx, sql)
+func (d *database) stream(ctx context.Context, sql string, rows int64, load func(io.Reader) error) error {
+	framed, start := rows <= maxFramedRows && (!d.client.link.slow() || d.client.noSettings.Load()), time.Now()
+	a, err := d.open(ctx, sql, framed)
 	if err != nil {
 		return err
 	}
 	defer a.close()
-	return a.feed(load)
+	if !framed {
+		return a.feed(load)
+	}
+	if err := a.feed(func(r io.Reader) error { return load(store.Framed(r)) }); err != nil {
+		return err
+	}
+	d.client.link.observe(a.arrived.Sub(start), time.Since(a.arrived))
+	return nil
+}
+
+// unframed reads an error's text, which ClickHouse may have put in frames and its proxy has not.
+func unframed(body io.Reader) io.ReadCloser {
+	text, _ := io.ReadAll(io.LimitReader(body, tailBytes)) // whatever came will do
+	if content, _ := io.ReadAll(io.LimitReader(compress.NewReader(bytes.NewReader(text)), tailBytes)); len(content) > 0 {
+		text = content
+	}
+	return io.NopCloser(bytes.NewReader(text))
 }

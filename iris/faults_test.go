@@ -1,8 +1,10 @@
 package iris_test
 
 import (
+	"bytes"
 	"context"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -39,8 +41,11 @@ var endings = map[iristest.Ending]string{
 func TestBrokenAnswersNeverPass(t *testing.T) {
 	r := newRig(t, iristest.Options{})
 	selection, _ := r.addOne(iristest.Generated{Prefixes: 10})
-	for _, encoding := range []accepting{"zstd", "gzip", "identity"} {
+	for _, encoding := range []accepting{"frames", "zstd", "gzip", "identity"} {
 		r.logIn(iristest.Ordinary, func(o *iris.Options) { o.HTTPClient, o.Attempts = &http.Client{Transport: encoding}, 1 })
+		if encoding != "frames" {
+			r.client.AssumeSlowLink()
+		}
 		for ending, message := range endings {
 			// In the last case, the text is exactly as long as the data that it replaces.
 			for _, after := range []int{0, 20_000, -max(1, len(ending.Text()))} {
@@ -79,6 +84,27 @@ func TestCutAfterPartOfAChunkIsStored(t *testing.T) {
 	selection, table := r.addOne(iristest.Generated{Prefixes: 4000})
 	r.spoil(1, chunk, iristest.Fault{Ending: iristest.CleanCut, After: -1})
 	assert.EqualValues(t, 1, r.fetchExactly(selection, iris.FetchOptions{}, table).Counts["Iris retries"])
+}
+
+func TestFramesPassThroughUntilTheLinkProvesSlow(t *testing.T) {
+	r := newRig(t, iristest.Options{})
+	selection, table := r.addOne(iristest.Generated{Prefixes: 50})
+	var passedOn atomic.Int64
+	r.engine.Intercept(func(_ bool, data []byte) bool {
+		passedOn.Add(int64(bytes.Count(data, []byte("decompress=1"))))
+		return true
+	})
+	r.Intercept(func(request iristest.Request) (none iristest.Fault) {
+		if request.IsChunk() && strings.Contains(request.URI, "compress=1") {
+			time.Sleep(2 * time.Second)
+		}
+		return none
+	})
+	r.fetchExactly(selection, iris.FetchOptions{ChunkSize: 500, Workers: 2, Full: true}, table)
+	framed := len(r.requests(containing("compress=1")))
+	assert.EqualValues(t, framed, passedOn.Load())
+	assert.GreaterOrEqual(t, framed, 2)
+	assert.Less(t, framed, len(r.requests(chunk)), "the later chunks come in zstd")
 }
 
 func TestPlanningSurvivesFaults(t *testing.T) {

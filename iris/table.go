@@ -13,6 +13,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/sqltext"
 	"github.com/mpat-go/mpat/internal/web"
 	"github.com/mpat-go/mpat/schema"
@@ -74,25 +75,37 @@ func (t *table) plan(ctx context.Context, layout schema.Table, chunkSize int64) 
 		t.addChunk(t.from(), t.rows)
 		return nil
 	}
-	borders, err := t.borders(ctx, chunkSize)
+	// The key's first columns are far less to read, and do unless a prefix is larger than a chunk.
+	err := t.cut(ctx, t.key[:min(prefixColumns, len(t.key))], chunkSize)
+	if err == nil && slices.ContainsFunc(t.chunks, func(c store.Chunk) bool { return c.Rows > chunkSize+chunkSize/2 }) {
+		err = t.cut(ctx, t.key, chunkSize)
+	}
+	return err
+}
+
+// cut makes a chunk of each range between borders in the given columns.
+func (t *table) cut(ctx context.Context, columns []string, chunkSize int64) error {
+	borders, err := t.borders(ctx, columns, chunkSize)
 	if err != nil {
 		return err
 	}
 	var ranges []string
 	var above key
 	for _, upTo := range append(borders, nil) {
-		ranges, above = append(ranges, t.from(between(t.key, above, upTo)...)), upTo
+		ranges, above = append(ranges, t.from(between(columns, above, upTo)...)), upTo
+	}
+	batches := mpat.From(mpat.Items(ranges...)).Rebatch(countsPerQuery, 0)
+	counts, err := mpat.Collect(ctx, mpat.Transform(batches, func(ctx context.Context, some []string) ([]int64, error) {
+		return t.count(ctx, some...)
+	}, mpat.Workers(2)))
+	if err != nil {
+		return err
 	}
 	var total int64
-	for some := range slices.Chunk(ranges, countsPerQuery) {
-		counts, err := t.count(ctx, some...)
-		if err != nil {
-			return err
-		}
-		for i, rows := range counts {
-			t.addChunk(some[i], rows)
-			total += rows
-		}
+	t.chunks = nil
+	for i, rows := range counts {
+		t.addChunk(ranges[i], rows)
+		total += rows
 	}
 	// This also proves that the ranges neither overlap nor leave a gap.
 	if total != t.rows {
@@ -188,18 +201,18 @@ func (t *table) survey(ctx context.Context) error {
 
 // borders finds the key of every chunkSize-th row. Each query goes on in the
 // table's own order from where the last one ended, so every row is read once.
-func (t *table) borders(ctx context.Context, chunkSize int64) ([]key, error) {
-	columns, perScan := strings.Join(t.key, ", "), min(max(1, rowsPerScan/chunkSize), chunksPerScan)
+func (t *table) borders(ctx context.Context, keyColumns []string, chunkSize int64) ([]key, error) {
+	columns, perScan := strings.Join(keyColumns, ", "), min(max(1, rowsPerScan/chunkSize), chunksPerScan)
 	var borders []key
 	for last := key(nil); ; {
-		rows, err := t.db.rows(ctx, len(t.key), fmt.Sprintf("SELECT toString(%s) FROM (SELECT %s, rowNumberInAllBlocks() + 1 AS place"+
+		rows, err := t.db.rows(ctx, len(keyColumns), fmt.Sprintf("SELECT toString(%s) FROM (SELECT %s, rowNumberInAllBlocks() + 1 AS place"+
 			" FROM (SELECT %[2]s%s ORDER BY %[2]s LIMIT %[4]d)) WHERE place %% %d = 0 ORDER BY place",
-			strings.Join(t.key, "), toString("), columns, t.from(between(t.key, last, nil)...), perScan*chunkSize, chunkSize))
+			strings.Join(keyColumns, "), toString("), columns, t.from(between(keyColumns, last, nil)...), perScan*chunkSize, chunkSize))
 		if err != nil {
 			return nil, err
 		}
 		for _, row := range rows {
-			if last, err = parseKey(row[:len(t.key)]); err != nil {
+			if last, err = parseKey(row[:len(keyColumns)]); err != nil {
 				return nil, err
 			}
 			borders = append(borders, last)
@@ -246,7 +259,7 @@ func (t *table) addChunk(from string, rows int64) {
 	sql := "SELECT " + t.selected + from + " ORDER BY " + strings.Join(t.key, ", ") + " FORMAT Native"
 	t.chunks = append(t.chunks, store.Chunk{ID: t.version + sql, Rows: rows, Read: func(ctx context.Context, load func(io.Reader) error) error {
 		return t.named(t.db.client.retry(ctx, func() error {
-			err := t.db.stream(ctx, sql, load)
+			err := t.db.stream(ctx, sql, rows, load)
 			if !errors.As(err, new(amiss)) {
 				return err
 			}

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -32,7 +33,7 @@ type Transfer struct {
 type Chunk struct {
 	ID   string // says which rows, such as the query that selects them
 	Rows int64  // exactly how many
-	// Read passes the rows to load, in the Native format and not compressed. After
+	// Read passes the rows to load, in the Native format, plain or [Framed]. After
 	// [ErrIncomplete] it may call load again with all of them. Any other error of
 	// load it must return; the store then calls Read again if that can help.
 	Read func(ctx context.Context, load func(native io.Reader) error) error
@@ -74,6 +75,9 @@ func (w *write) copyChunk(ctx context.Context, chunk Chunk, block *rawBlock) (p 
 		if p != nil {
 			p.drop(ctx)
 		}
+		if p = w.passOn(ctx, native, chunk.Rows, &block.frames); p != nil {
+			return nil
+		}
 		p, err = w.fillPart(ctx, func(p *part) error {
 			return block.relay(native, chunk.Rows, func() error { return p.insert(ctx, block.input) })
 		})
@@ -89,4 +93,24 @@ func (w *write) copyChunk(ctx context.Context, chunk Chunk, block *rawBlock) (p 
 		p.drop(ctx)
 	}
 	return p, err
+}
+
+// passOn inserts compressed frames as they are. It returns nil if that is not
+// possible or fails; reading them block by block then finds out why.
+func (w *write) passOn(ctx context.Context, native io.Reader, rows int64, buffer *bytes.Buffer) *part {
+	f, ok := native.(*framed)
+	columns := w.layout.Inserted()
+	if !ok || f.receive(buffer) != nil || !w.head.takesFrames || !f.hasColumns(len(columns)) {
+		return nil
+	}
+	p, err := w.fillPart(ctx, func(p *part) error {
+		ctx, cancel := context.WithTimeout(ctx, w.options.Patience)
+		defer cancel()
+		return w.head.insertFrames(ctx, p.front, columns, f.frames)
+	})
+	if err == nil && p.expect(uint64(rows)) != nil {
+		p.drop(ctx)
+		return nil
+	}
+	return p
 }

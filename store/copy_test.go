@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ClickHouse/ch-go/compress"
 	"github.com/ClickHouse/ch-go/proto"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -152,6 +153,34 @@ func TestCopyKeepsNothingOfABadAttempt(t *testing.T) {
 	}))
 	require.ErrorIs(t, err, store.ErrIncomplete, "a reader that overlooks the error")
 	assert.Equal(t, []string{"t"}, tables(t, db))
+}
+
+func TestCopyChecksFramesThatItPassesOn(t *testing.T) {
+	everywhere(t, func(t *testing.T, s setup) {
+		frames := func(data []byte) (framed []byte) {
+			frame := compress.NewWriter(0, compress.LZ4)
+			for piece := range slices.Chunk(data, 1000) {
+				require.NoError(t, frame.Compress(piece))
+				framed = append(framed, frame.Data...)
+			}
+			return framed
+		}
+		db, whole, message := s.connect(t), native(0, 200, 70), []byte("Code: 241. DB::Exception: out of memory")
+		damaged := frames(whole)
+		damaged[40]++
+		_, err := db.Copy(t.Context(), store.Destination{Table: "t"}, oneChunk(itemLayout, 200, func(load func(io.Reader) error) error {
+			for i, bad := range [][]byte{
+				nil, damaged, frames(whole)[:500], frames(whole[:3000]), frames(native(0, 199, 70)), frames(native(0, 201, 70)),
+				frames(bytes.ReplaceAll(whole, []byte("value"), []byte("other"))), frames(slices.Concat(whole[:len(whole)-len(message)], message)),
+				frames([]byte("\x01\xc8\x01\x05value\x05UInt8" + strings.Repeat("x", 200))), slices.Concat(frames(whole), message),
+			} {
+				require.ErrorIs(t, load(store.Framed(bytes.NewReader(bad))), store.ErrIncomplete, i)
+			}
+			return load(store.Framed(bytes.NewReader(frames(whole))))
+		}))
+		require.NoError(t, err)
+		requireValues(t, db, "t", 0, 200)
+	})
 }
 
 func TestCopyJoinsBlocksWithLabels(t *testing.T) {

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -103,6 +104,7 @@ func (c *rawColumn) readRun(r io.Reader, i, values int) ([]byte, error) {
 type rawBlock struct {
 	columns []*rawColumn
 	input   proto.Input
+	frames  bytes.Buffer // for data that comes in those
 }
 
 func newRawBlock(layout schema.Table) (*rawBlock, error) {

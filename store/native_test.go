@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"testing"
 
+	"github.com/ClickHouse/ch-go/compress"
 	"github.com/ClickHouse/ch-go/proto"
 	"github.com/stretchr/testify/require"
 
@@ -51,6 +52,17 @@ func TestNativeLimits(t *testing.T) {
 	} {
 		require.ErrorContains(t, block.relay(bytes.NewReader(data), 1<<40, nil), want)
 	}
+}
+
+func FuzzFrames(f *testing.F) {
+	frame := compress.NewWriter(0, compress.LZ4)
+	require.NoError(f, frame.Compress(twoBlocks()))
+	f.Add(frame.Data)
+	f.Fuzz(func(t *testing.T, data []byte) {
+		if len(data) > 1 && checkFrames(data) == nil {
+			require.Error(t, checkFrames(data[:len(data)-1]))
+		}
+	})
 }
 
 func FuzzNative(f *testing.F) {

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"maps"
@@ -19,16 +20,18 @@ import (
 // A node is one server. Its methods run one statement, once, and return a
 // serverError if that fails.
 type node struct {
-	conn     driver.Conn
-	http     bool
-	patience time.Duration
+	conn        driver.Conn
+	http        bool
+	takesFrames bool // that are compressed already
+	patience    time.Duration
 	// writeSettings are those that the server knows.
 	writeSettings clickhouse.Settings
 }
 
 func openNode(config clickhouse.Options) (node, error) {
 	conn, err := clickhouse.Open(&config)
-	return node{conn: conn, http: config.Protocol == clickhouse.HTTP}, err
+	http, plain := config.Protocol == clickhouse.HTTP, config.Compression == nil || config.Compression.Method == clickhouse.CompressionNone
+	return node{conn: conn, http: http, takesFrames: http && plain}, err
 }
 
 func (n node) writing(ctx context.Context, options ...clickhouse.QueryOption) context.Context {
@@ -59,6 +62,12 @@ func (n node) insert(ctx context.Context, table string, block proto.Input) error
 		return fmt.Errorf("%T cannot insert column blocks", n.conn)
 	}
 	return failed(inserter.InsertInput(n.writing(ctx), "INSERT INTO "+table+" "+block.Columns(), block))
+}
+
+func (n node) insertFrames(ctx context.Context, table string, columns []string, frames []byte) error {
+	n.writeSettings = maps.Clone(n.writeSettings)
+	n.writeSettings["decompress"], n.writeSettings["input_format_skip_unknown_fields"] = 1, 0
+	return failed(n.conn.InsertFormat(n.writing(ctx), "Native", "INSERT INTO "+table+" ("+sqltext.Names(columns)+")", bytes.NewReader(frames)))
 }
 
 func (n node) row(ctx context.Context, sql string, into ...any) error {

@@ -12,7 +12,7 @@ import (
 )
 
 func main() {
-	debug.SetGCPercent(10) // the heap is a few large buffers, so collecting often costs nothing
+	debug.SetMemoryLimit(200 << 20) // the heap is a few large buffers, so collecting early costs little
 	var options iris.FetchOptions
 	program := cli.New("fetch-iris-results", "DEST", "Copy replies from Iris into the table DEST, as the account in IRIS_USERNAME and IRIS_PASSWORD.\n"+
 		"Select them in one way: --table; --measurement; --from and --to; or --date, --kind and --index.")

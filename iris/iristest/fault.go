@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ClickHouse/ch-go/compress"
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 )
@@ -90,6 +91,9 @@ func (s *Server) withFault(w http.ResponseWriter, r *http.Request, sql string, s
 	case fault.Ending != 0:
 		plain, whole := r.Clone(r.Context()), httptest.NewRecorder()
 		plain.Header.Del("Accept-Encoding")
+		parameters := plain.URL.Query()
+		parameters.Del("compress")
+		plain.URL.RawQuery = parameters.Encode()
 		serve(whole, plain)
 		maps.Copy(w.Header(), whole.Header())
 		if whole.Code != http.StatusOK {
@@ -143,6 +147,8 @@ type encoder interface {
 func newEncoder(r *http.Request, out io.Writer) (string, encoder) {
 	accepted := r.Header.Get("Accept-Encoding")
 	switch {
+	case r.URL.Query().Get("compress") == "1":
+		return "", &framer{out: out}
 	case r.URL.Query().Get("enable_http_compression") != "1":
 	case strings.Contains(accepted, "zstd"):
 		e, _ := zstd.NewWriter(out, zstd.WithEncoderConcurrency(1), zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1<<17))
@@ -151,6 +157,26 @@ func newEncoder(r *http.Request, out io.Writer) (string, encoder) {
 		return "gzip", gzip.NewWriter(out)
 	}
 	return "", identity{out}
+}
+
+// A framer writes ClickHouse's own compressed frames.
+type framer struct {
+	bytes.Buffer
+	out io.Writer
+}
+
+func (f *framer) Close() error { return f.Flush() }
+
+func (f *framer) Flush() error {
+	for frame := compress.NewWriter(0, compress.LZ4); f.Len() > 0; {
+		if err := frame.Compress(f.Next(1 << 20)); err != nil {
+			return err
+		}
+		if _, err := f.out.Write(frame.Data); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 type identity struct{ io.Writer }
