@@ -93,14 +93,11 @@ func timeScamper(b *testing.B, paths []string) {
 }
 
 func medianOfThree(job func()) float64 {
-	var seconds [3]float64
-	for i := range seconds {
+	return middleOfThree(func() float64 {
 		start := time.Now()
 		job()
-		seconds[i] = time.Since(start).Seconds()
-	}
-	slices.Sort(seconds[:])
-	return seconds[1]
+		return time.Since(start).Seconds()
+	})
 }
 
 func drainSource[T any](b *testing.B, source mpat.Source[T]) {

@@ -70,7 +70,7 @@ func (r irisRig) callFetch(b *testing.B, options iris.FetchOptions) (seconds flo
 }
 
 // BenchmarkFetch reports how many times as fast as the baseline the program and
-// the package are. The baseline copies only the lite columns, for which the
+// the package are, at the median of three runs. The baseline copies only the lite columns, for which the
 // floor is 8 and the aim 12, in under 300 MB.
 func BenchmarkFetch(b *testing.B) {
 	program, e := testenv.Build(b, "fetch-iris-results"), startEngine(b)

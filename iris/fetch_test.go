@@ -131,7 +131,7 @@ func TestEqualKeysStayInOneRange(t *testing.T) {
 	selection, table := r.addOne(iristest.Rows(mpat.Items(slices.Repeat(rows, 11_000)...)))
 	r.fetchExactly(selection, iris.FetchOptions{ChunkSize: 1}, table)
 	assert.Len(t, r.requests(chunk), 3)
-	assert.Len(t, r.requests(containing("rowNumberInAllBlocks")), 4)
+	assert.Len(t, r.requests(containing("probe_ttl, rowNumberInAllBlocks")), 4)
 
 	storetest.Exec(t, r.Store(), "INSERT INTO "+table+" SELECT t.* FROM "+table+" AS t, numbers(3) AS n")
 	_, err := r.fetch(selection, iris.FetchOptions{ChunkSize: 1})
