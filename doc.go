@@ -1,5 +1,7 @@
-// Package mpat moves batches of measurements from a source, through
-// transforms, into a sink:
+// Package mpat brings Internet measurements from Iris, Retina, RIPE and CAIDA Ark
+// into ClickHouse. The module replaces the command mp and the ark-to-atlas scripts.
+// Start with packages iris and fie; this one holds the pipeline that they share,
+// which moves batches from a source, through transforms, into a sink:
 //
 //	traces := mpat.From(source).Filter(keep)
 //	rows := mpat.Transform(traces, toRows, mpat.Workers(8))

@@ -116,20 +116,6 @@ func BenchmarkFetchLink(b *testing.B) {
 	}
 }
 
-// BenchmarkFetchGrowth fetches ten agents, two of them IPv6, with 20 million rows
-// in all at the usual scale. Rows a second should be the same at -scale 10.
-func BenchmarkFetchGrowth(b *testing.B) {
-	program := testenv.Build(b, "fetch-iris-results")
-	var agents []iristest.Agent
-	for i := range 10 {
-		agents = append(agents, iristest.Agent{Data: iristest.Generated{Seed: *seed, Prefixes: scaled(22_000), Agent: i, IPv6: i >= 8}})
-	}
-	r := newIrisRig(b, startEngine(b), iristest.Link{}, agents)
-	for b.Loop() {
-		r.report(b, r.runProgram(b, program))
-	}
-}
-
 func (r irisRig) report(b *testing.B, result outcome) {
 	b.ReportMetric(float64(r.rows), "rows")
 	b.ReportMetric(result.elapsed.Seconds(), "seconds")

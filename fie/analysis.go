@@ -90,9 +90,9 @@ func (a Analysis) derivation(tables []schema.Table) (store.Derivation, error) {
 		}
 	}
 	d := store.Derivation{
-		Layout: a.layout,
-		Origin: store.Origin{Source: "FIEs in " + sqltext.Names(a.inputs), Selection: "filter " + a.options.Filter.String(), Method: a.method},
-		Inputs: a.inputs,
+		Layout:     a.layout,
+		Provenance: store.Provenance{Source: "FIEs in " + sqltext.Names(a.inputs), Selection: "filter " + a.options.Filter.String(), Method: a.method},
+		Inputs:     a.inputs,
 		// FIE tables are in this order, so each chunk reads only its own rows.
 		Key:       "near_reply_address",
 		Query:     func(slice store.Slice) string { return a.query(inputs, slice) },

@@ -15,7 +15,7 @@ import (
 
 // The defaults of [Options].
 const (
-	DefaultChunkSize     = 1_000_000
+	DefaultChunkPrefixes = 1_000_000
 	DefaultRTTResolution = 100 * time.Microsecond
 )
 
@@ -24,7 +24,7 @@ type Options struct {
 	Cardinality   Cardinality   // default OneToOne
 	Nullity       Nullity       // default BothSome
 	RTTResolution time.Duration // a unit of the input's rtt, up to a second; default DefaultRTTResolution
-	ChunkSize     int           // most destination prefixes in a chunk, which also ends at 500,000 rows; default DefaultChunkSize
+	ChunkPrefixes int           // most destination prefixes in a chunk, which also ends at 500,000 rows; default DefaultChunkPrefixes
 	Workers       int           // chunks under way at once; default the server's cores, up to 6
 }
 
@@ -35,8 +35,8 @@ func (o Options) Validate() error {
 		return fmt.Errorf("the nullity %v contradicts the cardinality %v; use %v or %v", o.Nullity, o.Cardinality, OneToMany, All)
 	case o.RTTResolution < 0 || o.RTTResolution > time.Second:
 		return fmt.Errorf("the RTT resolution %v is not between 0 and 1s", o.RTTResolution)
-	case o.ChunkSize < 0:
-		return fmt.Errorf("the chunk size %d is negative", o.ChunkSize)
+	case o.ChunkPrefixes < 0:
+		return fmt.Errorf("the chunk size %d is negative", o.ChunkPrefixes)
 	case o.Workers < 0:
 		return fmt.Errorf("the number of workers, %d, is negative", o.Workers)
 	}
@@ -44,8 +44,8 @@ func (o Options) Validate() error {
 }
 
 // Compute derives FIEs in the server, from any table or view with the columns of
-// [schema.ResultsLite], whatever its order. It is all or nothing, and resumes
-// after an interruption. The statistics count replies read and FIEs written.
+// [schema.ResultsLite], whatever its order. It is all or nothing, and on a MergeTree
+// table it resumes after an interruption. The statistics count replies read and FIEs written.
 //
 // Replies to probes that are not ICMP, ICMPv6 or UDP are left out and counted. In
 // a table of the layout [schema.Traces], each trace is a flow of its own, TCP
@@ -63,7 +63,7 @@ func Compute(ctx context.Context, db *store.Store, input string, dest store.Dest
 	}
 	return db.Derive(ctx, dest, store.Derivation{
 		Layout: schema.FIEs(),
-		Origin: store.Origin{
+		Provenance: store.Provenance{
 			Source: "table " + schema.Quote(input),
 			Method: fmt.Sprintf("FIEs with cardinality %v, nullity %v, RTT resolution %v", options.Cardinality, options.Nullity, q.unit),
 		},
@@ -72,7 +72,7 @@ func Compute(ctx context.Context, db *store.Store, input string, dest store.Dest
 		Query:     q.sql,
 		PerShard:  true,
 		Counts:    map[string]string{"replies left out for their protocol": "NOT " + q.protocols()},
-		ChunkKeys: cmp.Or(options.ChunkSize, DefaultChunkSize),
+		ChunkKeys: cmp.Or(options.ChunkPrefixes, DefaultChunkPrefixes),
 		Workers:   options.Workers,
 	})
 }

@@ -67,7 +67,7 @@ func TestComputeMatchesTheReferenceForEveryPolicyPair(t *testing.T) {
 		t.Run(fmt.Sprint(options.Cardinality, "/", options.Nullity), func(t *testing.T) {
 			table, replies := fmt.Sprint("results", i), randomReplies(uint64(i), 4000)
 			loadReplies(t, db, table, replies)
-			options.ChunkSize = []int{0, 1, 3}[i%3]
+			options.ChunkPrefixes = []int{0, 1, 3}[i%3]
 			options.RTTResolution = []time.Duration{0, 0, time.Millisecond, 1500}[i%4]
 			stats := requireComputed(t, db, table, replies, options)
 
@@ -96,11 +96,11 @@ func TestComputeReadsAnyTableWithTheLiteColumns(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			storetest.Exec(t, db, "CREATE TABLE "+schema.Quote(name)+definition, "INSERT INTO "+schema.Quote(name)+" SELECT * FROM lite ORDER BY rand()")
-			requireComputed(t, db, name, replies, fie.Options{Cardinality: fie.All, Nullity: fie.Any, ChunkSize: 4})
+			requireComputed(t, db, name, replies, fie.Options{Cardinality: fie.All, Nullity: fie.Any, ChunkPrefixes: 4})
 		})
 	}
 	storetest.Exec(t, db, "CREATE VIEW view AS SELECT * FROM lite")
-	requireComputed(t, db, "view", replies, fie.Options{ChunkSize: 4})
+	requireComputed(t, db, "view", replies, fie.Options{ChunkPrefixes: 4})
 }
 
 func TestComputeOnAClusterMatchesTheReference(t *testing.T) {
@@ -109,7 +109,7 @@ func TestComputeOnAClusterMatchesTheReference(t *testing.T) {
 	loadReplies(t, db, "sharded", replies)
 	loadReplies(t, storetest.Connect(t, servers[0].DSN(), store.Options{}), "plain", replies)
 	for _, input := range []string{"sharded", "plain"} {
-		requireComputed(t, db, input, replies, fie.Options{Cardinality: fie.All, Nullity: fie.Any, ChunkSize: 3})
+		requireComputed(t, db, input, replies, fie.Options{Cardinality: fie.All, Nullity: fie.Any, ChunkPrefixes: 3})
 		assert.Equal(t, []string{"2 1"}, storetest.Rows(t, db, `SELECT uniqExactArray(shards), max(length(shards)) FROM (
 			SELECT groupUniqArray(_shard_num) AS shards FROM fies GROUP BY cutIPv6(destination_address, 8, 1))`),
 			"both shards have rows, and each prefix is on one")
@@ -135,7 +135,7 @@ func TestComputeAppendsAboveTheHighestNumber(t *testing.T) {
 	db := storetest.Open(t)
 	loadReplies(t, db, "results", randomReplies(9, 2000))
 	dest := store.Destination{Table: "fies", Policy: store.Append}
-	first, err := fie.Compute(t.Context(), db, "results", dest, fie.Options{ChunkSize: 2})
+	first, err := fie.Compute(t.Context(), db, "results", dest, fie.Options{ChunkPrefixes: 2})
 	require.NoError(t, err)
 	highest := storetest.Rows(t, db, "SELECT max(sequence_number) FROM fies")[0]
 	second, err := fie.Compute(t.Context(), db, "results", dest, fie.Options{Nullity: fie.Any})
@@ -146,7 +146,7 @@ func TestComputeAppendsAboveTheHighestNumber(t *testing.T) {
 	history, err := db.History(t.Context(), "fies")
 	require.NoError(t, err)
 	require.Len(t, history, 2)
-	assert.Equal(t, store.Origin{Source: "table `results`", Method: "FIEs with cardinality one_to_one, nullity any, RTT resolution 100µs"}, history[1].Origin)
+	assert.Equal(t, store.Provenance{Source: "table `results`", Method: "FIEs with cardinality one_to_one, nullity any, RTT resolution 100µs"}, history[1].Provenance)
 	assert.EqualValues(t, second.Written, history[1].Rows)
 }
 
@@ -159,7 +159,7 @@ func TestComputeRefusesBeforeAnythingChanges(t *testing.T) {
 	}{
 		"contradicts the cardinality many_to_one": {"results", "out", fie.Options{Cardinality: fie.ManyToOne, Nullity: fie.FarNone}},
 		"fie.Nullity(9) is not one of":            {"results", "out", fie.Options{Nullity: 9}},
-		"chunk size -1 is negative":               {"results", "out", fie.Options{ChunkSize: -1}},
+		"chunk size -1 is negative":               {"results", "out", fie.Options{ChunkPrefixes: -1}},
 		"resolution 1m0s is not between":          {"results", "out", fie.Options{RTTResolution: time.Minute}},
 		"both an input and the output":            {"results", "results", fie.Options{}},
 		"`absent` in database":                    {"absent", "out", fie.Options{}},

@@ -29,7 +29,7 @@ func ExampleAnalysis() {
 	_, err = export.Write(ctx, db, "SELECT * FROM scores", os.Stdout, export.Table)
 	must(err)
 
-	graph, _, err := fie.Paths(ctx, db, "fies", netip.MustParsePrefix("198.51.100.0/24"), fie.GraphOptions{})
+	graph, _, err := fie.Paths(ctx, db, "fies", netip.MustParsePrefix("198.51.100.0/24"), fie.PathsOptions{})
 	must(err)
 	fmt.Println(graph.Links)
 	// Output:

@@ -17,8 +17,8 @@ import (
 // DefaultMaxLinks is about as many links as a picture can show.
 const DefaultMaxLinks = 500
 
-// GraphOptions configures [Paths]. The zero value works.
-type GraphOptions struct {
+// PathsOptions configures [Paths]. The zero value works.
+type PathsOptions struct {
 	Filter   Filter
 	Origins  Origins // default none, and routers are not grouped
 	MaxLinks int     // only so many of the busiest are kept; default DefaultMaxLinks
@@ -28,7 +28,7 @@ type GraphOptions struct {
 type Graph struct {
 	Prefix  netip.Prefix
 	Links   []Link                  // the busiest first
-	Omitted int64                   // links past [GraphOptions.MaxLinks]
+	Omitted int64                   // links past [PathsOptions.MaxLinks]
 	Entries []Entry                 // in order of agent
 	Origins map[netip.Addr][]uint32 // of the addresses that have any
 }
@@ -50,7 +50,7 @@ type Entry struct {
 // Paths reads the graph of the FIEs whose destination lies in a prefix of any
 // length. It uses the same FIEs as an [Analysis], and fails if there are none. The
 // statistics count FIEs read and links kept.
-func Paths(ctx context.Context, db *store.Store, fies string, prefix netip.Prefix, options GraphOptions) (Graph, mpat.Stats, error) {
+func Paths(ctx context.Context, db *store.Store, fies string, prefix netip.Prefix, options PathsOptions) (Graph, mpat.Stats, error) {
 	g := Graph{Prefix: prefix.Masked(), Origins: map[netip.Addr][]uint32{}}
 	stats, err := mpat.Measure(ctx, func(ctx context.Context) error {
 		table, err := db.Describe(ctx, fies)
@@ -82,7 +82,7 @@ func Paths(ctx context.Context, db *store.Store, fies string, prefix netip.Prefi
 
 // PathsSQL is the query from which [Paths] takes its links. It is a pure function
 // of its arguments.
-func PathsSQL(fies schema.Table, prefix netip.Prefix, options GraphOptions) (string, error) {
+func PathsSQL(fies schema.Table, prefix netip.Prefix, options PathsOptions) (string, error) {
 	q, err := newGraphQueries(fies, prefix, options)
 	return q.links, err
 }
@@ -92,7 +92,7 @@ type graphQueries struct {
 	towards, links, entries string
 }
 
-func newGraphQueries(table schema.Table, prefix netip.Prefix, options GraphOptions) (q graphQueries, err error) {
+func newGraphQueries(table schema.Table, prefix netip.Prefix, options PathsOptions) (q graphQueries, err error) {
 	if !prefix.IsValid() || options.MaxLinks < 0 {
 		return q, fmt.Errorf("a graph needs a prefix and room for links, not %v and %d", prefix, options.MaxLinks)
 	}
@@ -104,6 +104,9 @@ func newGraphQueries(table schema.Table, prefix netip.Prefix, options GraphOptio
 		near, far = options.Origins.Origins("near"), options.Origins.Origins("far")
 	}
 	q.towards = sqltext.Within("toIPv6(destination_address)", prefix)
+	if prefix.Addr().Is6() && !prefix.Addr().Is4In6() {
+		q.towards += " AND NOT (" + sqltext.IsIPv4("toIPv6(destination_address)") + ")" // ::/0 holds the mapped addresses
+	}
 	q.links = fmt.Sprintf(graphLinksSQL, near, far,
 		indent(q.in.forwarding(q.in.table, q.towards, "near", "far"), 2), cmp.Or(options.MaxLinks, DefaultMaxLinks))
 	q.entries = fmt.Sprintf(graphEntriesSQL, agentText, indent(q.in.forwarding(q.in.table, q.towards, "name", "id", "near", "near_ttl"), 2))

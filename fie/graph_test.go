@@ -45,7 +45,7 @@ func requirePaths(t *testing.T, db *store.Store, table string, fies []fie.FIE, p
 	slices.SortFunc(want.Entries, func(a, b fie.Entry) int { return cmp.Or(cmp.Compare(a.Agent, b.Agent), a.Addr.Compare(b.Addr)) })
 	want.Entries = slices.Compact(want.Entries)
 
-	graph, stats, err := fie.Paths(t.Context(), db, table, prefix, fie.GraphOptions{Filter: fie.NoPrivate, Origins: origins})
+	graph, stats, err := fie.Paths(t.Context(), db, table, prefix, fie.PathsOptions{Filter: fie.NoPrivate, Origins: origins})
 	require.NoError(t, err)
 	require.Equal(t, want, graph)
 	assert.Equal(t, counts, stats.Counts)
@@ -60,16 +60,16 @@ func TestPathsMatchTheirReference(t *testing.T) {
 	requirePaths(t, db, "fies", fies, netip.MustParsePrefix("2a00::/64"), nil)
 	whole := requirePaths(t, db, "fies", fies, prefix, storeOrigins(t, db))
 
-	cut, stats, err := fie.Paths(t.Context(), db, "fies", prefix, fie.GraphOptions{Filter: fie.NoPrivate, MaxLinks: 2})
+	cut, stats, err := fie.Paths(t.Context(), db, "fies", prefix, fie.PathsOptions{Filter: fie.NoPrivate, MaxLinks: 2})
 	require.NoError(t, err)
 	assert.Equal(t, whole.Links[:2], cut.Links)
 	assert.EqualValues(t, len(whole.Links)-2, cut.Omitted)
 	assert.Equal(t, cut.Omitted, stats.Counts["links left out as less busy"])
 	assert.Less(t, len(cut.Entries), len(whole.Entries))
 
-	_, _, err = fie.Paths(t.Context(), db, "fies", netip.MustParsePrefix("1.0.0.0/8"), fie.GraphOptions{})
+	_, _, err = fie.Paths(t.Context(), db, "fies", netip.MustParsePrefix("1.0.0.0/8"), fie.PathsOptions{})
 	assert.EqualError(t, err, "`fies` has no links towards 1.0.0.0/8")
-	_, _, err = fie.Paths(t.Context(), db, "fies", netip.Prefix{}, fie.GraphOptions{})
+	_, _, err = fie.Paths(t.Context(), db, "fies", netip.Prefix{}, fie.PathsOptions{})
 	assert.ErrorContains(t, err, "needs a prefix")
 }
 

@@ -35,8 +35,8 @@ func pictureReplies() (replies []traces.Reply) {
 	}
 	rng, agents := rand.New(rand.NewPCG(1, 1)), strings.Fields("ams-nl ams-nl ams-nl atlas-7 atlas-7 nrt-jp")
 	for id := range 120 {
-		r := traces.Reply{TraceID: uint64(id), Agent: agents[id%len(agents)], Protocol: 1, Destination: netip.MustParseAddr("203.0.113.200")}
-		for at := r.Agent; next[at] != ""; {
+		r := traces.Reply{TraceID: uint64(id), AgentName: agents[id%len(agents)], Protocol: 1, Destination: netip.MustParseAddr("203.0.113.200")}
+		for at := r.AgentName; next[at] != ""; {
 			choices := strings.Fields(next[at])
 			at = choices[rng.IntN(len(choices))]
 			r.TTL, r.ReplyAddr = r.TTL+1, netip.MustParseAddr(at)
@@ -62,7 +62,7 @@ func TestThePictureInTheDocs(t *testing.T) {
 	require.NoError(t, err)
 	origins, err := ripe.NewDictionary(ctx, db, "prefixes", ripe.DictionaryOptions{})
 	require.NoError(t, err)
-	graph, _, err := fie.Paths(ctx, db, "fies", netip.MustParsePrefix("203.0.113.192/26"), fie.GraphOptions{Origins: origins})
+	graph, _, err := fie.Paths(ctx, db, "fies", netip.MustParsePrefix("203.0.113.192/26"), fie.PathsOptions{Origins: origins})
 	require.NoError(t, err)
 	var dot strings.Builder
 	require.NoError(t, graph.WriteDOT(&dot))

@@ -68,7 +68,7 @@ func TestChunksAreRetriedWithoutDuplicates(t *testing.T) {
 	}
 	for _, fault := range faults {
 		r.spoil(2, chunk, fault)
-		assert.EqualValues(t, 2, r.fetchExactly(selection, iris.FetchOptions{ChunkSize: 1000}, table).Counts["Iris retries"])
+		assert.EqualValues(t, 2, r.fetchExactly(selection, iris.FetchOptions{ChunkRows: 1000}, table).Counts["Iris retries"])
 	}
 
 	rows := r.count("out")
@@ -100,7 +100,7 @@ func TestFramesPassThroughUntilTheLinkProvesSlow(t *testing.T) {
 		}
 		return none
 	})
-	r.fetchExactly(selection, iris.FetchOptions{ChunkSize: 500, Workers: 2, Full: true}, table)
+	r.fetchExactly(selection, iris.FetchOptions{ChunkRows: 500, Workers: 2, Full: true}, table)
 	framed := len(r.requests(containing("compress=1")))
 	assert.EqualValues(t, framed, passedOn.Load())
 	assert.GreaterOrEqual(t, framed, 2)
@@ -118,7 +118,7 @@ func TestPlanningSurvivesFaults(t *testing.T) {
 			}
 			return fault
 		})
-		assert.EqualValues(t, 6, r.fetchExactly(selection, iris.FetchOptions{ChunkSize: 1000}, table).Counts["Iris retries"])
+		assert.EqualValues(t, 6, r.fetchExactly(selection, iris.FetchOptions{ChunkRows: 1000}, table).Counts["Iris retries"])
 	}
 }
 
@@ -152,7 +152,7 @@ func TestCredentialsKnownLateAndVoidedEarly(t *testing.T) {
 	selection, table := r.addOne(iristest.Generated{Prefixes: 50})
 	r.logIn(iristest.Ordinary, func(o *iris.Options) { o.Attempts = 1 })
 	r.before(3, chunk, func() { r.ExpireCredentials(); r.ExpireTokens() })
-	r.fetchExactly(selection, iris.FetchOptions{ChunkSize: 500}, table)
+	r.fetchExactly(selection, iris.FetchOptions{ChunkRows: 500}, table)
 	assert.Len(t, r.requests(containing("/login")), 2)
 	assert.Len(t, r.requests(containing("/services")), 3, "the first, one refused for its token, and one for all workers")
 }
@@ -178,7 +178,7 @@ func TestNoCredentialService(t *testing.T) {
 func TestUserWhoMayChangeNoSetting(t *testing.T) {
 	r := newRig(t, iristest.Options{NoCompression: true})
 	selection, table := r.addOne(iristest.Generated{Prefixes: 20})
-	r.fetchExactly(selection, iris.FetchOptions{ChunkSize: 500}, table)
+	r.fetchExactly(selection, iris.FetchOptions{ChunkRows: 500}, table)
 	assert.Len(t, r.requests(containing("enable_http_compression")), 1)
 }
 
@@ -188,5 +188,5 @@ func TestDestinationRestartsDuringAFetch(t *testing.T) {
 	destination := storetest.Start(t)
 	r.db = storetest.Connect(t, destination.DSN(), store.Options{})
 	r.before(3, chunk, func() { destination.Kill(); destination.Restart() })
-	r.fetchExactly(selection, iris.FetchOptions{ChunkSize: 500}, table)
+	r.fetchExactly(selection, iris.FetchOptions{ChunkRows: 500}, table)
 }

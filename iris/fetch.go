@@ -20,14 +20,14 @@ import (
 
 // The defaults of [FetchOptions].
 const (
-	DefaultChunkSize = 500_000
+	DefaultChunkRows = 500_000
 	DefaultWorkers   = 4
 )
 
 // FetchOptions says how results are read. The zero value works.
 type FetchOptions struct {
 	Full      bool // every column, in the layout [schema.Results]; default those of [schema.ResultsLite]
-	ChunkSize int  // rows a request, rounded to whole prefixes or flows; default DefaultChunkSize
+	ChunkRows int  // rows a request, rounded to whole prefixes or flows; default DefaultChunkRows
 	Workers   int  // requests under way at once, default DefaultWorkers
 }
 
@@ -64,21 +64,21 @@ func (c *Client) Results(selection Selection, options FetchOptions) mpat.Source[
 }
 
 func (c *Client) transfer(selection Selection, options FetchOptions) (store.Transfer, error) {
-	if options.ChunkSize < 0 || options.Workers < 0 {
+	if options.ChunkRows < 0 || options.Workers < 0 {
 		return store.Transfer{}, errors.New("the chunk size and the number of workers cannot be negative")
 	}
-	options.ChunkSize, options.Workers = cmp.Or(options.ChunkSize, DefaultChunkSize), cmp.Or(options.Workers, DefaultWorkers)
+	options.ChunkRows, options.Workers = cmp.Or(options.ChunkRows, DefaultChunkRows), cmp.Or(options.Workers, DefaultWorkers)
 	layout := options.codec().Layout()
-	return store.Transfer{Layout: layout, Workers: options.Workers, Plan: func(ctx context.Context) (store.Origin, []store.Chunk, error) {
+	return store.Transfer{Layout: layout, Workers: options.Workers, Plan: func(ctx context.Context) (store.Provenance, []store.Chunk, error) {
 		tables, err := c.plan(ctx, selection, layout, options)
 		if err != nil {
-			return store.Origin{}, nil, err
+			return store.Provenance{}, nil, err
 		}
 		var chunks []store.Chunk
 		for _, t := range tables {
 			chunks = append(chunks, t.chunks...)
 		}
-		return store.Origin{
+		return store.Provenance{
 			Source:    "Iris at " + web.Redact(c.endpoint),
 			Selection: selection.String() + listAgents(tables),
 			Method:    "layout " + layout.Name,
@@ -95,7 +95,7 @@ func (c *Client) plan(ctx context.Context, selection Selection, layout schema.Ta
 	planners.SetLimit(options.Workers)
 	for _, t := range tables {
 		t.db, t.filter = c.database(t.measurement), selection.filter
-		planners.Go(func() error { return t.named(t.plan(plannersCtx, layout, int64(options.ChunkSize))) })
+		planners.Go(func() error { return t.named(t.plan(plannersCtx, layout, int64(options.ChunkRows))) })
 	}
 	if err := planners.Wait(); err != nil {
 		return nil, err

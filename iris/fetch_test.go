@@ -64,7 +64,7 @@ func TestBothLayoutsThroughBothProtocols(t *testing.T) {
 	for _, dsn := range []string{r.engine.URL(), r.engine.DSN()} {
 		r.db = storetest.Connect(t, dsn, store.Options{})
 		for full, layout := range map[bool]schema.Table{false: schema.ResultsLite(), true: schema.Results()} {
-			r.fetchExactly(iris.ByMeasurement(id), iris.FetchOptions{Full: full, ChunkSize: 4000}, r.tables(id)...)
+			r.fetchExactly(iris.ByMeasurement(id), iris.FetchOptions{Full: full, ChunkRows: 4000}, r.tables(id)...)
 			table, err := r.db.Describe(t.Context(), "out")
 			require.NoError(t, err)
 			require.NoError(t, schema.CheckEquivalent(layout, table))
@@ -93,15 +93,15 @@ func TestTypedRows(t *testing.T) {
 
 	r.spoil(3, chunk, iristest.Fault{Ending: iristest.CleanCut, After: -1})
 	assert.Equal(t, full, collect(t, r.client.Results(selection, iris.FetchOptions{Full: true})))
-	assert.Equal(t, lite, collect(t, r.client.Results(selection, iris.FetchOptions{ChunkSize: 1000})))
-	inOrder, err := mpat.Collect(t.Context(), r.client.Results(selection, iris.FetchOptions{ChunkSize: 3000}))
+	assert.Equal(t, lite, collect(t, r.client.Results(selection, iris.FetchOptions{ChunkRows: 1000})))
+	inOrder, err := mpat.Collect(t.Context(), r.client.Results(selection, iris.FetchOptions{ChunkRows: 3000}))
 	require.NoError(t, err)
 	assert.True(t, slices.IsSortedFunc(inOrder, func(a, b iris.Result) int { return bytes.Compare(sortKey(a), sortKey(b)) }))
 	r.fetchExactly(selection, iris.FetchOptions{Full: true}, table)
 	assert.Equal(t, full, collect(t, iris.Codec.Source(r.db, "out")))
 	assert.Equal(t, lite, collect(t, iris.LiteCodec.Source(r.db, "out")))
 
-	for _, err := range r.client.Results(selection, iris.FetchOptions{ChunkSize: 100, Workers: 2}).Batches(t.Context()) {
+	for _, err := range r.client.Results(selection, iris.FetchOptions{ChunkRows: 100, Workers: 2}).Batches(t.Context()) {
 		require.NoError(t, err)
 		break
 	}
@@ -118,7 +118,7 @@ func TestRangesCoverEveryRowOnce(t *testing.T) {
 			for seed, c := range []struct{ rows, chunkSize int }{{1, 1}, {2, 1}, {40, 1}, {1200, 37}, {1200, 600}, {1201, 600}} {
 				rows := awkwardRows(uint64(seed), c.rows)
 				selection, _ := r.addOne(iristest.Rows(mpat.Items(rows...)))
-				assert.Equal(t, rows, collect(t, r.client.Results(selection, iris.FetchOptions{Full: true, ChunkSize: c.chunkSize})))
+				assert.Equal(t, rows, collect(t, r.client.Results(selection, iris.FetchOptions{Full: true, ChunkRows: c.chunkSize})))
 			}
 		})
 	}
@@ -129,12 +129,12 @@ func TestEqualKeysStayInOneRange(t *testing.T) {
 	// With one row a chunk, a planning query covers 10,000 rows: fewer than share a key here.
 	rows := awkwardRows(1, 3)
 	selection, table := r.addOne(iristest.Rows(mpat.Items(slices.Repeat(rows, 11_000)...)))
-	r.fetchExactly(selection, iris.FetchOptions{ChunkSize: 1}, table)
+	r.fetchExactly(selection, iris.FetchOptions{ChunkRows: 1}, table)
 	assert.Len(t, r.requests(chunk), 3)
 	assert.Len(t, r.requests(containing("probe_ttl, rowNumberInAllBlocks")), 4)
 
 	storetest.Exec(t, r.Store(), "INSERT INTO "+table+" SELECT t.* FROM "+table+" AS t, numbers(3) AS n")
-	_, err := r.fetch(selection, iris.FetchOptions{ChunkSize: 1})
+	_, err := r.fetch(selection, iris.FetchOptions{ChunkRows: 1})
 	require.ErrorContains(t, err, "over 100000 chunks")
 }
 
@@ -143,7 +143,7 @@ func TestRangesAreEvenAndUseTheIndex(t *testing.T) {
 	selection, table := r.addOne(iristest.Generated{Prefixes: 2000})
 	_, v6 := r.addOne(iristest.Generated{Prefixes: 2000, IPv6: true})
 	storetest.Exec(t, r.Store(), "INSERT INTO "+table+" SELECT * FROM "+v6)
-	stats := r.fetchExactly(selection, iris.FetchOptions{ChunkSize: 40_000}, table)
+	stats := r.fetchExactly(selection, iris.FetchOptions{ChunkRows: 40_000}, table)
 
 	chunks := r.requests(chunk)
 	require.Len(t, chunks, int(stats.Written/40_000+1))
@@ -163,7 +163,7 @@ func TestRangesAreEvenAndUseTheIndex(t *testing.T) {
 func TestResume(t *testing.T) {
 	r := newRig(t, iristest.Options{})
 	selection, table := r.addOne(iristest.Generated{Prefixes: 50})
-	options := iris.FetchOptions{ChunkSize: 1000, Workers: 1}
+	options := iris.FetchOptions{ChunkRows: 1000, Workers: 1}
 	for _, c := range []struct {
 		meanwhile string
 		resumed   int64
@@ -190,7 +190,7 @@ func TestResume(t *testing.T) {
 func TestSourceThatChanges(t *testing.T) {
 	r := newRig(t, iristest.Options{})
 	selection, table := r.addOne(iristest.Generated{Prefixes: 30})
-	options := iris.FetchOptions{ChunkSize: 1000, Workers: 1}
+	options := iris.FetchOptions{ChunkRows: 1000, Workers: 1}
 	r.fetchExactly(selection, options, table)
 	rows := r.count("out")
 	grow := "INSERT INTO " + table + " SELECT * FROM " + table + " WHERE probe_ttl = 2"

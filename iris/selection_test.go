@@ -61,7 +61,7 @@ func TestWrongSelectionsSendNothing(t *testing.T) {
 		require.Error(t, err)
 		assert.Equal(t, selection.Validate(), err)
 	}
-	_, err := r.fetch(iris.ByTable("t"), iris.FetchOptions{ChunkSize: -1})
+	_, err := r.fetch(iris.ByTable("t"), iris.FetchOptions{ChunkRows: -1})
 	require.Error(t, err)
 	assert.Empty(t, r.Requests())
 }
@@ -72,7 +72,7 @@ func TestSourceFilter(t *testing.T) {
 	mixed := r.tables(r.add(iristest.Measurement{Created: june, Tags: []string{"zeph", "ipv6"}, Agents: iristest.Agents(1, iristest.Generated{Prefixes: 7})}))[0]
 	storetest.Exec(t, r.Store(), "CREATE TABLE v4 ENGINE = Memory AS SELECT * FROM "+mixed, "INSERT INTO "+mixed+" SELECT * FROM "+v6)
 
-	options := iris.FetchOptions{ChunkSize: 300}
+	options := iris.FetchOptions{ChunkRows: 300}
 	four := r.fetchExactly(iris.ByDay(iris.Day{Date: june}), options, "v4")
 	six := r.fetchExactly(iris.ByDay(iris.Day{Date: june, Kind: iris.IPv6}), options, v6)
 	assert.Equal(t, six.Written, four.Counts["rows left out by the source filter"])
@@ -115,7 +115,7 @@ func TestTableNamesStayTextAndGrantsHold(t *testing.T) {
 	assert.Len(t, r.requests(containing("DESCRIBE")), 2, "a denial is not tried again")
 
 	r.logIn(iristest.Superuser)
-	r.fetchExactly(iris.ByTable(odd), iris.FetchOptions{ChunkSize: 70}, table)
+	r.fetchExactly(iris.ByTable(odd), iris.FetchOptions{ChunkRows: 70}, table)
 	r.Remove(hidden)
 	r.fetchExactly(iris.ByTable(table), iris.FetchOptions{}, table)
 	for _, name := range []string{table + " WHERE probe_ttl = 2", table + "` WHERE `probe_ttl", "numbers(3)"} {

@@ -31,7 +31,7 @@ const (
 const maxChunks = 100_000
 
 // ErrSourceChanged means that a table gained or lost rows during a fetch, as those
-// of an ongoing measurement do. Nothing is kept, and a new fetch starts afresh.
+// of an ongoing measurement do. The destination is unchanged, and a new fetch starts afresh.
 var ErrSourceChanged = errors.New("the table changed during the fetch; try again, or wait until its measurement has finished")
 
 // A table is one of Iris's, and what a plan has learnt of it.

@@ -71,7 +71,7 @@ func NewClient(options Options) (*Client, error) {
 // The policy takes effect with the first batch. Inserts are retried, without
 // duplicates, for the store's Patience. Otherwise it is as [Client.FIEs] says.
 func (c *Client) Fetch(ctx context.Context, db *store.Store, dest store.Destination, stop <-chan struct{}) (mpat.Stats, error) {
-	dest.Origin.Source = cmp.Or(dest.Origin.Source, c.address())
+	dest.Provenance.Source = cmp.Or(dest.Provenance.Source, c.address())
 	sink := fie.Codec.Gather(db, dest, c.options.BatchSize, maxWait, c.options.Buffer)
 	return c.source(true).StopOn(stop).Run(ctx, sink)
 }

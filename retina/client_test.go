@@ -67,8 +67,8 @@ func faulty(t *testing.T) (*rt.Server, []fie.FIE, counts) {
 		rt.Script{rt.Status(502)},
 		rt.Script{rt.Status(404)},
 		rt.Script{rt.Raw("back soon\n")},
-		rt.Script{rt.Send(f[1600:1700]...), rt.Raw("{}\n\r\n\x00\xff\n" + strings.Repeat("x", 600_000) + "\n"), rt.Send(f[1700:2000]...), rt.Hang()},
-		rt.Script{rt.Hang()},
+		rt.Script{rt.Send(f[1600:1700]...), rt.Raw("{}\n\r\n\x00\xff\n" + strings.Repeat("x", 600_000) + "\n"), rt.Send(f[1700:2000]...), rt.Stall()},
+		rt.Script{rt.Stall()},
 		rt.Script{rt.Skip(10), rt.Send(f[2000:]...)},
 	)
 	return server, slices.Concat(shifted(f[:1500], 2), shifted(f[1500:2000], 7), shifted(f[2000:], 17)),
@@ -159,8 +159,8 @@ func TestAWrongURLFailsAtOnce(t *testing.T) {
 		"HTTP response to HTTPS":             strings.Replace(server.URL, "http", "https", 1),
 		"no Retina stream, but text/html":    page.URL,
 		`line 1: it has no destination`:      serve(t, rt.Script{rt.Raw(`{"status":"ok"}`)}).URL,
-		"no Retina stream: line 1: invalid":  serve(t, rt.Script{rt.Raw(strings.Repeat("a,b\n", 1000)), rt.Hang()}).URL,
-		"line 1: it is over the limit of 64": serve(t, rt.Script{rt.Raw(strings.Repeat("x", 65<<20)), rt.Hang()}).URL,
+		"no Retina stream: line 1: invalid":  serve(t, rt.Script{rt.Raw(strings.Repeat("a,b\n", 1000)), rt.Stall()}).URL,
+		"line 1: it is over the limit of 64": serve(t, rt.Script{rt.Raw(strings.Repeat("x", 65<<20)), rt.Stall()}).URL,
 	}
 	require.NoError(t, closed.Close())
 	for want, endpoint := range endpoints {
@@ -181,7 +181,7 @@ func TestAnEndpointThatStopsBeingAStreamFailsInTheEnd(t *testing.T) {
 }
 
 func TestAServerThatIsGoneIsTriedAgain(t *testing.T) {
-	server := serve(t, rt.Script{rt.Send(rt.Generate(4, 1)...), rt.Hang()})
+	server := serve(t, rt.Script{rt.Send(rt.Generate(4, 1)...), rt.Stall()})
 	stats, err := connect(t, server.URL, retina.Options{BatchSize: 1, Attempts: 13}).FIEs().Run(t.Context(), mpat.SinkFunc[fie.FIE](func(context.Context, []fie.FIE) error {
 		server.Close()
 		return nil

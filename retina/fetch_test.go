@@ -104,7 +104,7 @@ func TestReadingGoesOnWhileInsertsStall(t *testing.T) {
 	engine, f := storetest.Start(t), rt.Generate(2, 20_001)
 	db := storetest.Connect(t, engine.DSN(), store.Options{})
 	send, resume, stop := make(chan struct{}), make(chan struct{}), make(chan struct{})
-	server := serve(t, rt.Script{rt.Send(f[0]), rt.Await(send), rt.Send(f[1:]...), rt.Hang()})
+	server := serve(t, rt.Script{rt.Send(f[0]), rt.Await(send), rt.Send(f[1:]...), rt.Stall()})
 	ctx, read := watch(t.Context())
 	wait := start(ctx, connect(t, server.URL, retina.Options{}), db, store.Fail, stop)
 	awaitRows(t, db, 1) // a quiet stream holds nothing back
@@ -169,7 +169,7 @@ func TestADatabaseThatStaysDownFailsTheRun(t *testing.T) {
 	t.Parallel()
 	engine := storetest.Start(t)
 	db := storetest.Connect(t, engine.URL(), store.Options{Patience: 2 * time.Second})
-	server := serve(t, rt.Script{rt.Live(1000, 1000, rt.Generate(4, 20_000)...), rt.Hang()})
+	server := serve(t, rt.Script{rt.Live(1000, 1000, rt.Generate(4, 20_000)...), rt.Stall()})
 	wait := start(t.Context(), connect(t, server.URL, retina.Options{BatchSize: 10, Buffer: 100}), db, store.Fail, nil)
 	awaitRows(t, db, 1)
 	engine.Kill()

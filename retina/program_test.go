@@ -45,7 +45,7 @@ func TestProgram(t *testing.T) {
 	for _, signal := range []os.Signal{os.Interrupt, syscall.SIGTERM} {
 		t.Run(signal.String(), func(t *testing.T) {
 			f := rt.Generate(2, 20_000)
-			process, wait := launch(t, serve(t, rt.Script{rt.Live(2000, len(f), f...), rt.Hang()}).URL, "--batch-size 300")
+			process, wait := launch(t, serve(t, rt.Script{rt.Live(2000, len(f), f...), rt.Stall()}).URL, "--batch-size 300")
 			awaitRows(t, db, 1)
 			require.NoError(t, process.Signal(signal))
 			var received int

@@ -57,9 +57,9 @@ func Load(ctx context.Context, db *store.Store, paths []string, dest store.Desti
 		}
 		return nil
 	})
-	dest.Origin.Source = cmp.Or(dest.Origin.Source, strings.Join(paths, ", "))
+	dest.Provenance.Source = cmp.Or(dest.Provenance.Source, strings.Join(paths, ", "))
 	if options.Snapshot.IsZero() && slices.ContainsFunc(paths, func(path string) bool { return timeInName(path).IsZero() }) {
-		dest.Origin.Method = cmp.Or(dest.Origin.Method, "query_time is a file's modification time, where its name has no date")
+		dest.Provenance.Method = cmp.Or(dest.Provenance.Method, "query_time is a file's modification time, where its name has no date")
 	}
 	return mpat.From(source).Run(ctx, Codec.Sink(db, dest))
 }

@@ -68,8 +68,8 @@ func (q Query) Fetch(ctx context.Context, db *store.Store, dest store.Destinatio
 	if err := q.validate(); err != nil {
 		return mpat.Stats{}, err
 	}
-	dest.Origin.Source = cmp.Or(dest.Origin.Source, web.Redact(q.client.endpoint))
-	dest.Origin.Selection = cmp.Or(dest.Origin.Selection, q.String())
+	dest.Provenance.Source = cmp.Or(dest.Provenance.Source, web.Redact(q.client.endpoint))
+	dest.Provenance.Selection = cmp.Or(dest.Provenance.Selection, q.String())
 	return mpat.From(q).Run(ctx, Codec.Sink(db, dest))
 }
 

@@ -71,7 +71,9 @@ func CheckSubset(layout, table Table) error {
 	if len(e.Missing)+len(e.Mismatched) == 0 {
 		return nil
 	}
-	e.Widen = widen(layout, table, e)
+	if unrelated := len(e.Missing) > len(layout.Columns)/2 && len(e.Extra) > len(table.Columns)/2; !unrelated {
+		e.Widen = widen(layout, table, e)
+	}
 	return e
 }
 

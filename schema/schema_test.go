@@ -132,7 +132,8 @@ These statements widen it:`+strings.ReplaceAll(`
 
 	assert.ErrorContains(t, schema.CheckEquivalent(parse(t, "a", "(a UInt8, b UInt8)"), parse(t, "b", "(b UInt8, a UInt8)")), "another order")
 	assert.NoError(t, schema.CheckSubset(schema.ResultsLite(), schema.Results()))
-	assert.Error(t, schema.CheckSubset(schema.Results(), schema.ResultsLite()))
+	assert.ErrorContains(t, schema.CheckSubset(schema.Results(), schema.ResultsLite()), "ALTER")
+	assert.NotContains(t, schema.CheckSubset(schema.FIEs(), schema.ResultsLite()).Error(), "ALTER", "another kind of table")
 }
 
 func TestCheckReadable(t *testing.T) {

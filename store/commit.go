@@ -14,14 +14,14 @@ var errChanged = errors.New("another program changed it meanwhile")
 
 // commit puts the staged rows in place. From here on a cancel has no effect, so
 // that the result tells what happened.
-func (w *write) commit(ctx context.Context, origin Origin) error {
+func (w *write) commit(ctx context.Context, provenance Provenance) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
 	ctx = context.WithoutCancel(ctx)
 	begun := w.journal.beginning()
 	c := commit{
-		Record:  Record{Origin: w.dest.Origin.or(origin).shortened(), Policy: w.dest.Policy, Time: begun.Time, Version: version()},
+		Record:  Record{Provenance: w.dest.Provenance.or(provenance).shortened(), Policy: w.dest.Policy, Time: begun.Time, Version: version()},
 		Table:   w.dest.Table,
 		WriteID: begun.WriteID,
 		Job:     begun.Job,

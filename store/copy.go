@@ -26,7 +26,7 @@ type Transfer struct {
 	Workers int
 	// Plan splits the source. It is called once the destination is known to take
 	// the rows. A transfer resumes only if it gives the same plan again.
-	Plan func(ctx context.Context) (Origin, []Chunk, error)
+	Plan func(ctx context.Context) (Provenance, []Chunk, error)
 }
 
 // A Chunk is a piece of a [Transfer].
@@ -56,8 +56,8 @@ func (s *Store) Copy(ctx context.Context, dest Destination, transfer Transfer) (
 		return block
 	}}
 	return s.run(ctx, dest, transfer.Layout, func(ctx context.Context, w *write) (job, error) {
-		origin, chunks, err := transfer.Plan(ctx)
-		j := job{origin: origin, identity: []string{}, workers: cmp.Or(transfer.Workers, 4)}
+		provenance, chunks, err := transfer.Plan(ctx)
+		j := job{provenance: provenance, identity: []string{}, workers: cmp.Or(transfer.Workers, 4)}
 		for _, chunk := range chunks {
 			j.identity, j.rows = append(j.identity, chunk.ID), append(j.rows, chunk.Rows)
 		}

@@ -51,7 +51,7 @@ func copyLayout() schema.Table {
 
 // transfer has chunks of 100 items, starting at a value. Before each is read, it calls visit.
 func transfer(from, chunks int, visit func(chunk int) error) store.Transfer {
-	return store.Transfer{Layout: copyLayout(), Workers: 1, Plan: func(context.Context) (store.Origin, []store.Chunk, error) {
+	return store.Transfer{Layout: copyLayout(), Workers: 1, Plan: func(context.Context) (store.Provenance, []store.Chunk, error) {
 		plan := make([]store.Chunk, chunks)
 		for i := range plan {
 			first := from + 100*i
@@ -62,7 +62,7 @@ func transfer(from, chunks int, visit func(chunk int) error) store.Transfer {
 				return load(bytes.NewReader(native(first, first+100, 30)))
 			}}
 		}
-		return store.Origin{Source: "test"}, plan, nil
+		return store.Provenance{Source: "test"}, plan, nil
 	}}
 }
 
@@ -98,8 +98,8 @@ func TestCopyResumesOnlyTheSameJob(t *testing.T) {
 
 		interrupt(100)
 		requireValues(t, db, "t", 0, 100)
-		_, err := db.Copy(ctx, dest, store.Transfer{Layout: copyLayout(), Plan: func(context.Context) (store.Origin, []store.Chunk, error) {
-			return store.Origin{}, nil, errBoom
+		_, err := db.Copy(ctx, dest, store.Transfer{Layout: copyLayout(), Plan: func(context.Context) (store.Provenance, []store.Chunk, error) {
+			return store.Provenance{}, nil, errBoom
 		}})
 		require.ErrorIs(t, err, errBoom, "a source that is down costs no chunks")
 		assert.Equal(t, []int{3, 4}, visits(100))
@@ -130,8 +130,8 @@ func TestCopyDoesNotResumeFromDamagedStaging(t *testing.T) {
 }
 
 func oneChunk(layout schema.Table, rows int64, read func(load func(io.Reader) error) error) store.Transfer {
-	return store.Transfer{Layout: layout, Plan: func(context.Context) (store.Origin, []store.Chunk, error) {
-		return store.Origin{}, []store.Chunk{{Rows: rows, Read: func(_ context.Context, load func(io.Reader) error) error { return read(load) }}}, nil
+	return store.Transfer{Layout: layout, Plan: func(context.Context) (store.Provenance, []store.Chunk, error) {
+		return store.Provenance{}, []store.Chunk{{Rows: rows, Read: func(_ context.Context, load func(io.Reader) error) error { return read(load) }}}, nil
 	}}
 }
 

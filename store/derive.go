@@ -25,10 +25,10 @@ const (
 // A Derivation computes a table from others, in the server, by running one query
 // for each range of a key.
 type Derivation struct {
-	Layout schema.Table
-	Origin Origin
-	Inputs []string // tables, none of which may be the destination
-	Key    string   // IPv6 column of every input; rows with the same value stay in one chunk
+	Layout     schema.Table
+	Provenance Provenance
+	Inputs     []string // tables, none of which may be the destination
+	Key        string   // IPv6 column of every input; rows with the same value stay in one chunk
 
 	// Query is a SELECT of the layout's inserted columns, in order, for one slice.
 	Query func(Slice) string
@@ -87,7 +87,7 @@ func (s *Store) Derive(ctx context.Context, dest Destination, d Derivation) (mpa
 		for what, n := range p.counted {
 			mpat.Count(ctx, what, n)
 		}
-		j := job{origin: d.Origin, workers: p.Workers, prepare: p.prepare, fill: p.fill, check: p.checkInputs}
+		j := job{provenance: d.Provenance, workers: p.Workers, prepare: p.prepare, fill: p.fill, check: p.checkInputs}
 		for _, r := range p.ranges {
 			j.rows = append(j.rows, int64(r.rows))
 		}

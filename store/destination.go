@@ -35,9 +35,9 @@ func (p *Policy) UnmarshalText(text []byte) error { return policyNames.Parse(p, 
 
 // A Destination is a table and the way to write it.
 type Destination struct {
-	Table  string
-	Policy Policy
-	Origin Origin // for the table's history; fetches and computations fill in what is left empty
+	Table      string
+	Policy     Policy
+	Provenance Provenance // for the table's history; fetches and computations fill in what is left empty
 }
 
 // The conditions under which a write or a read is refused. Match them with [errors.Is].

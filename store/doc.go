@@ -8,12 +8,13 @@
 //
 // # Writing
 //
-// There are four ways in. [Codec.Sink] and [Codec.Stream] end a pipeline of Go
-// values, [Store.Copy] takes column blocks from another ClickHouse, and
-// [Store.Derive] runs a query on other tables. All follow the [Policy] of their
+// [Codec.Sink] ends a pipeline of Go values, and [Codec.Stream] and [Codec.Gather]
+// end an endless one. [Store.Copy] takes column blocks from another ClickHouse, and
+// [Store.Derive] runs a query on other tables; packages iris and fie are built on
+// those two, and most programs never call them. All follow the [Policy] of their
 // [Destination] and leave a [Record] in its history.
 //
-// All but Stream are all or nothing. Rows gather in staging tables, whose names
+// All but streams are all or nothing. Rows gather in staging tables, whose names
 // begin with "_mpat_", and one statement moves them into place. After an error, a
 // cancel or a kill, the destination is as it was. Copy and Derive keep their
 // finished chunks, and continue from them when the same job runs again.

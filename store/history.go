@@ -10,20 +10,20 @@ import (
 	"github.com/mpat-go/mpat/internal/sqltext"
 )
 
-// An Origin says where rows came from, in words for people.
-type Origin struct {
+// A Provenance says where rows came from, in words for people.
+type Provenance struct {
 	Source    string // such as a service's address, files or a table
 	Selection string // which of its data
 	Method    string // options that shaped the rows, such as FIE policies
 }
 
-func (o Origin) or(fallback Origin) Origin {
-	return Origin{cmp.Or(o.Source, fallback.Source), cmp.Or(o.Selection, fallback.Selection), cmp.Or(o.Method, fallback.Method)}
+func (o Provenance) or(fallback Provenance) Provenance {
+	return Provenance{cmp.Or(o.Source, fallback.Source), cmp.Or(o.Selection, fallback.Selection), cmp.Or(o.Method, fallback.Method)}
 }
 
 // A Record describes one write to a table.
 type Record struct {
-	Origin
+	Provenance
 	Policy  Policy
 	Rows    uint64    // that the write added
 	Time    time.Time // when it began
@@ -39,8 +39,8 @@ const historyDDL = "CREATE TABLE IF NOT EXISTS " + historyTable + ` (
 	source String, selection String, method String, version String
 ) ENGINE = ReplacingMergeTree(rows) ORDER BY (table_id, write_id)`
 
-// maxOriginBytes keeps a record, even one with a long list of files, within a statement's size.
-const maxOriginBytes = 32 << 10
+// maxProvenanceBytes keeps a record, even one with a long list of files, within a statement's size.
+const maxProvenanceBytes = 32 << 10
 
 // History lists the writes whose rows a table holds, oldest first. It knows
 // nothing of what other programs did to the table.
@@ -83,10 +83,10 @@ func (s *Store) inheritHistory(ctx context.Context, from, to string) error {
 		historyTable, sqltext.String(to), sqltext.String(from))
 }
 
-func (o Origin) shortened() Origin {
+func (o Provenance) shortened() Provenance {
 	for _, text := range []*string{&o.Source, &o.Selection, &o.Method} {
-		if len(*text) > maxOriginBytes {
-			*text = (*text)[:maxOriginBytes] + "..."
+		if len(*text) > maxProvenanceBytes {
+			*text = (*text)[:maxProvenanceBytes] + "..."
 		}
 	}
 	return o

@@ -14,10 +14,10 @@ const alreadyStored = "the interrupted run had already stored these rows"
 
 // A job is a finite write in chunks, which a later run can resume.
 type job struct {
-	origin   Origin
-	identity []string // everything that decides the rows; nil if that is unknown
-	rows     []int64  // that each chunk reads
-	workers  int
+	provenance Provenance
+	identity   []string // everything that decides the rows; nil if that is unknown
+	rows       []int64  // that each chunk reads
+	workers    int
 	// prepare runs before the first chunk, and may be nil.
 	prepare func(ctx context.Context) error
 	// fill makes one attempt at a chunk, and returns its part.
@@ -45,7 +45,7 @@ func (s *Store) run(ctx context.Context, dest Destination, layout schema.Table, 
 func (w *write) runJob(ctx context.Context, j job) error {
 	key := ""
 	if j.identity != nil {
-		key = digest(append(j.identity, version(), w.layout.DDL(""), w.dest.Policy.String(), fmt.Sprint(j.origin, j.rows))...)
+		key = digest(append(j.identity, version(), w.layout.DDL(""), w.dest.Policy.String(), fmt.Sprint(j.provenance, j.rows))...)
 	}
 	if key != "" && w.landed != nil && key == w.landed.Job {
 		mpat.Announce(ctx, alreadyStored)
@@ -86,7 +86,7 @@ func (w *write) runJob(ctx context.Context, j job) error {
 			return err
 		}
 	}
-	return w.commit(ctx, j.origin)
+	return w.commit(ctx, j.provenance)
 }
 
 func (w *write) runChunk(ctx context.Context, j job, index int) error {

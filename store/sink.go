@@ -128,7 +128,7 @@ func (s *sink[T]) Commit(ctx context.Context) error {
 	if err == nil && s.repeatsLanded() {
 		mpat.Announce(ctx, alreadyStored)
 	} else if err == nil {
-		err = s.commit(ctx, Origin{Source: "pipeline"})
+		err = s.commit(ctx, Provenance{Source: "pipeline"})
 	}
 	if err == nil {
 		s.end(ctx)
@@ -139,7 +139,7 @@ func (s *sink[T]) Commit(ctx context.Context) error {
 // repeatsLanded recognises the rerun of an append that was interrupted after its commit.
 func (s *sink[T]) repeatsLanded() bool {
 	was := s.landed
-	return was != nil && was.Policy == Append && s.dest.Policy == Append && was.Origin == s.dest.Origin.shortened() && was.Rows == s.stagedRows()
+	return was != nil && was.Policy == Append && s.dest.Policy == Append && was.Provenance == s.dest.Provenance.shortened() && was.Rows == s.stagedRows()
 }
 
 func (s *sink[T]) checkUnique(ctx context.Context) error {

@@ -82,7 +82,7 @@ func (s *stream[T]) renumber(batch []T) {
 
 // goLive commits what is staged, after which batches go straight to the destination.
 func (s *stream[T]) goLive(ctx context.Context) error {
-	if err := s.commit(ctx, Origin{Source: "stream"}); err != nil {
+	if err := s.commit(ctx, Provenance{Source: "stream"}); err != nil {
 		return err
 	}
 	live, err := s.require(ctx, s.dest.Table)

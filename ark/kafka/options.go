@@ -39,9 +39,9 @@ type Options struct {
 	// older than that, since the broker would delete them at once.
 	Retention time.Duration
 
-	// Timeout is how long the brokers may go without answering, or without taking
+	// IdleTimeout is how long the brokers may go without answering, or without taking
 	// any message, before the run fails. The default is 25 seconds.
-	Timeout time.Duration
+	IdleTimeout time.Duration
 	// ClientOptions are applied last, for such things as TLS and SASL.
 	ClientOptions []kgo.Opt
 }
@@ -51,7 +51,7 @@ var topicPattern = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
 func (o Options) withDefaults() (Options, error) {
 	o.Partitions = cmp.Or(o.Partitions, 10)
 	o.ReplicationFactor = cmp.Or(o.ReplicationFactor, 2)
-	o.Timeout = cmp.Or(o.Timeout, 25*time.Second)
+	o.IdleTimeout = cmp.Or(o.IdleTimeout, 25*time.Second)
 	switch {
 	case len(o.Brokers) == 0:
 		return o, errors.New("no Kafka brokers are given")
@@ -63,8 +63,8 @@ func (o Options) withDefaults() (Options, error) {
 		return o, fmt.Errorf("a topic cannot have %d replicas", o.ReplicationFactor)
 	case o.Retention != 0 && o.Retention != Forever && o.Retention < time.Millisecond:
 		return o, fmt.Errorf("a topic cannot have a retention of %v", o.Retention)
-	case o.Timeout < 0:
-		return o, fmt.Errorf("the timeout is %v; it must be positive", o.Timeout)
+	case o.IdleTimeout < 0:
+		return o, fmt.Errorf("the timeout is %v; it must be positive", o.IdleTimeout)
 	}
 	return o, nil
 }

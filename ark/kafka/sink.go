@@ -28,7 +28,7 @@ const (
 // order given; for time order, use [ark.ReadBins] or [ark.InTimeOrder].
 //
 // The commit waits until the brokers have every message, and the run fails if any
-// is refused or outlasts [Options.Timeout]. An abort cannot take back what was
+// is refused or outlasts [Options.IdleTimeout]. An abort cannot take back what was
 // delivered, so running again sends those messages twice.
 func NewSink(options Options) mpat.Sink[ark.Line] { return sink(options) }
 
@@ -107,7 +107,7 @@ func (w *writer) follow(ctx context.Context) (release func() bool) {
 }
 
 func (w *writer) connect(oldest time.Time) (err error) {
-	timer := time.AfterFunc(w.options.Timeout, func() { w.fail(w.silence()) })
+	timer := time.AfterFunc(w.options.IdleTimeout, func() { w.fail(w.silence()) })
 	defer timer.Stop()
 	if w.retention, err = ensureTopic(w.ctx, w.client, w.options, oldest); err != nil {
 		w.fail(err)
@@ -118,13 +118,13 @@ func (w *writer) connect(oldest time.Time) (err error) {
 }
 
 func (w *writer) silence() error {
-	return fmt.Errorf("no progress with Kafka at %s for %v", strings.Join(w.options.Brokers, ","), w.options.Timeout)
+	return fmt.Errorf("no progress with Kafka at %s for %v", strings.Join(w.options.Brokers, ","), w.options.IdleTimeout)
 }
 
 // watch fails the write when messages are waiting and none has been delivered for
 // the timeout. The client itself would retry for ever.
 func (w *writer) watch() {
-	ticker := time.NewTicker(max(w.options.Timeout/25, time.Millisecond))
+	ticker := time.NewTicker(max(w.options.IdleTimeout/25, time.Millisecond))
 	defer ticker.Stop()
 	for seen, since := int64(0), time.Now(); ; {
 		select {
@@ -133,7 +133,7 @@ func (w *writer) watch() {
 		case now := <-ticker.C:
 			if delivered := w.delivered.Load(); delivered != seen || w.client.BufferedProduceRecords() == 0 {
 				seen, since = delivered, now
-			} else if now.Sub(since) >= w.options.Timeout {
+			} else if now.Sub(since) >= w.options.IdleTimeout {
 				w.fail(w.silence())
 			}
 		}

@@ -198,7 +198,7 @@ func TestTrap34UndeliveredMessagesFailTheRun(t *testing.T) {
 			cluster, o := startCluster(t)
 			fault(cluster)
 			// A full buffer makes Write wait, and not only Commit.
-			o.Timeout, o.ClientOptions = time.Second, []kgo.Opt{kgo.MaxBufferedRecords(20)}
+			o.IdleTimeout, o.ClientOptions = time.Second, []kgo.Opt{kgo.MaxBufferedRecords(20)}
 			for _, n := range []int{5, 50} {
 				stats, _, err := push(t, series(t, time.Now(), n), o)
 				require.ErrorContains(t, err, want)
@@ -241,7 +241,7 @@ func TestUnreachableBroker(t *testing.T) {
 	t.Parallel()
 	silent, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
-	o := kafka.Options{Brokers: []string{silent.Addr().String()}, Topic: topic, Timeout: 500 * time.Millisecond}
+	o := kafka.Options{Brokers: []string{silent.Addr().String()}, Topic: topic, IdleTimeout: 500 * time.Millisecond}
 	_, _, err = push(t, series(t, time.Now(), 1), o)
 	assert.ErrorContains(t, err, "no progress with Kafka at "+o.Brokers[0])
 

@@ -85,7 +85,7 @@ func hopAsScamper(h *warts.Hop, wholeReply bool) object {
 		extension := object{"ie_cn": e.Class, "ie_ct": e.Type, "ie_dl": len(e.Data)}
 		var labels []object
 		for _, l := range (&warts.Hop{Extensions: []warts.Extension{e}}).MPLS() {
-			labels = append(labels, object{"mpls_ttl": l.TTL, "mpls_s": map[bool]int{true: 1}[l.Bottom], "mpls_exp": l.Exp, "mpls_label": l.Label})
+			labels = append(labels, object{"mpls_ttl": l.TTL, "mpls_s": map[bool]int{true: 1}[l.BottomOfStack], "mpls_exp": l.Exp, "mpls_label": l.Label})
 		}
 		if labels != nil {
 			extension["mpls_labels"] = labels

@@ -104,12 +104,12 @@ type Extension struct {
 	Data        []byte
 }
 
-// A Label is one entry of an MPLS stack.
-type Label struct {
-	Label  uint32
-	Exp    uint8
-	Bottom bool
-	TTL    uint8
+// An MPLSLabel is one entry of an MPLS stack.
+type MPLSLabel struct {
+	Label         uint32
+	Exp           uint8
+	BottomOfStack bool
+	TTL           uint8
 }
 
 // PathMTU is the outcome of path MTU discovery.
@@ -166,12 +166,12 @@ func (h *Hop) hasType(inIPv4, inIPv6 uint8) bool {
 }
 
 // MPLS returns the labels that the reply quotes, outermost first.
-func (h *Hop) MPLS() []Label {
-	var labels []Label
+func (h *Hop) MPLS() []MPLSLabel {
+	var labels []MPLSLabel
 	for _, e := range h.Extensions {
 		for data := e.Data; e.Class == 1 && e.Type == 1 && len(data) >= 4; data = data[4:] {
 			w := binary.BigEndian.Uint32(data)
-			labels = append(labels, Label{Label: w >> 12, Exp: uint8(w >> 9 & 7), Bottom: w>>8&1 == 1, TTL: uint8(w)})
+			labels = append(labels, MPLSLabel{Label: w >> 12, Exp: uint8(w >> 9 & 7), BottomOfStack: w>>8&1 == 1, TTL: uint8(w)})
 		}
 	}
 	return labels

@@ -3,6 +3,9 @@ package main
 
 import (
 	"context"
+	"errors"
+	"io/fs"
+	"path/filepath"
 	"strings"
 
 	"github.com/mpat-go/mpat/ark"
@@ -22,6 +25,9 @@ func main() {
 			return err
 		}
 		prefixFiles, out := args[1:len(args)-1], args[len(args)-1]
+		if _, err := ark.ReadFakeIPs(out); err != nil && !errors.Is(err, fs.ErrNotExist) && !strings.EqualFold(filepath.Ext(out), ".csv") {
+			return cli.Usagef("the last argument is the output, but %s is another kind of file", out)
+		}
 		routes := rib.Files(prefixFiles...)
 		if len(prefixFiles) == 1 && strings.EqualFold(prefixFiles[0], "ripestat") {
 			client, err := ripe.NewClient(ripe.OptionsFromEnv())

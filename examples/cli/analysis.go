@@ -80,11 +80,11 @@ type Prefixes struct {
 	options ripe.DictionaryOptions
 }
 
-// PrefixFlags adds --prefixes and --snapshot.
+// PrefixFlags adds --prefixes and --timestamp.
 func (p *Program) PrefixFlags() *Prefixes {
 	x := &Prefixes{}
 	p.StringVar(&x.table, "prefixes", "", "`table` of prefixes in which to find each address's origin ASes")
-	p.TimeFlag(&x.options.Snapshot, "snapshot", "the prefixes' query_time, if the table has several; a `time` such as 2026-06-01T08:00")
+	p.TimeFlag(&x.options.Snapshot, "timestamp", "the prefixes' query_time, if the table has several; a `time` such as 2026-06-01T08:00")
 	return x
 }
 
@@ -95,7 +95,7 @@ func (x *Prefixes) Use(ctx context.Context, db *store.Store, printOnly bool, use
 	options := x.options
 	switch {
 	case x.table == "" && !options.Snapshot.IsZero():
-		return Usagef("--snapshot needs --prefixes")
+		return Usagef("--timestamp needs --prefixes")
 	case x.table == "":
 		return use(nil)
 	case !printOnly:

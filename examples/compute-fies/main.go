@@ -20,7 +20,7 @@ func main() {
 	program := cli.New("compute-fies", "INPUT OUTPUT", "Derive FIEs from the replies in the table INPUT into the table OUTPUT.")
 	program.TextVar(&options.Cardinality, "cardinality", fie.OneToOne, "`policy` for addresses a hop: one_to_one, many_to_one, one_to_many or all")
 	program.TextVar(&options.Nullity, "nullity", fie.BothSome, "`policy` for the far hop: both_some, far_none or any")
-	program.IntVar(&options.ChunkSize, "chunk-size", fie.DefaultChunkSize, "most destination prefixes in a chunk")
+	program.IntVar(&options.ChunkPrefixes, "chunk-size", fie.DefaultChunkPrefixes, "most destination prefixes in a chunk")
 	program.IntVar(&options.Workers, "workers", 0, "chunks at once; default the server's cores, up to 6")
 	resolution := program.Float64("rtt-resolution", 0.1, "milliseconds in a unit of the column rtt")
 	printSQL := program.Bool("print-sql", false, "print the query and write nothing")
@@ -28,7 +28,7 @@ func main() {
 
 	program.Main(func(ctx context.Context, args []string) error {
 		options.RTTResolution = time.Duration(math.Round(*resolution * float64(time.Millisecond)))
-		if options.ChunkSize <= 0 || options.RTTResolution <= 0 {
+		if options.ChunkPrefixes <= 0 || options.RTTResolution <= 0 {
 			return cli.Usagef("--chunk-size and --rtt-resolution must be positive")
 		}
 		if err := options.Validate(); err != nil {

@@ -18,7 +18,7 @@ func main() {
 		"Select them in one way: --table; --measurement; --from and --to; or --date, --kind and --index.")
 	parseSelection := program.SelectionFlags()
 	lite := program.Bool("lite", true, "only the columns that FIEs need; --lite=false takes all")
-	program.IntVar(&options.ChunkSize, "chunk-size", iris.DefaultChunkSize, "rows a request")
+	program.IntVar(&options.ChunkRows, "chunk-size", iris.DefaultChunkRows, "rows a request")
 	program.IntVar(&options.Workers, "workers", iris.DefaultWorkers, "requests at once")
 	program.SmoothingFlag()
 	database := program.WriteFlags(store.Fail)
@@ -28,7 +28,7 @@ func main() {
 		if err != nil {
 			return err
 		}
-		if options.ChunkSize <= 0 || options.Workers <= 0 {
+		if options.ChunkRows <= 0 || options.Workers <= 0 {
 			return cli.Usagef("--chunk-size and --workers must be positive")
 		}
 		options.Full = !*lite

@@ -14,7 +14,7 @@ import (
 )
 
 func main() {
-	var options fie.GraphOptions
+	var options fie.PathsOptions
 	program := cli.New("graph", "FIES PREFIX", "Print the paths towards PREFIX in the table FIES as DOT. An address stands for its /24 or /64.")
 	prefixes := program.PrefixFlags()
 	program.FilterFlag(&options.Filter)
@@ -54,7 +54,7 @@ func parsePrefix(text string) (netip.Prefix, error) {
 	return addr.Prefix(64)
 }
 
-func printQuery(ctx context.Context, db *store.Store, name string, prefix netip.Prefix, options fie.GraphOptions) error {
+func printQuery(ctx context.Context, db *store.Store, name string, prefix netip.Prefix, options fie.PathsOptions) error {
 	table, err := db.Describe(ctx, name)
 	if err != nil {
 		return err

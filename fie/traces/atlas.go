@@ -23,15 +23,15 @@ func (l *loader) readAtlas(ctx context.Context, path string) error {
 }
 
 func (l *loader) addAtlas(t *atlas.Result) error {
-	shared := Reply{Agent: t.ProbeName, Destination: t.Destination, SourcePort: capped[uint16](t.ParisID), Captured: t.Start}
+	shared := Reply{AgentName: t.ProbeName, Destination: t.Destination, SourcePort: capped[uint16](t.ParisID), Captured: t.Start}
 	if t.ProbeName == "" && t.ProbeID != 0 {
-		shared.Agent = "atlas-" + strconv.Itoa(t.ProbeID)
+		shared.AgentName = "atlas-" + strconv.Itoa(t.ProbeID)
 	}
 	source := cmp.Or(t.From, t.Source)
 	if source.Is4() != t.Destination.Is4() { // from is how the probe reached Atlas, perhaps in the other family
 		source = cmp.Or(t.Source, source)
 	}
-	shared.Source = l.source(shared.Agent, source, t.Destination)
+	shared.Source = l.source(shared.AgentName, source, t.Destination)
 	switch t.Protocol {
 	case atlas.ICMP:
 		shared.Protocol = inFamily[uint8](t.Destination, icmp, icmpV6)
@@ -75,7 +75,7 @@ func (r *Reply) fillFromAtlas(reply atlas.Reply) {
 		r.QuotedTTL = capped[uint8](*reply.Details.QuotedTTL)
 	}
 	for _, label := range reply.MPLS() {
-		r.MPLSLabels = append(r.MPLSLabels, newLabel(label.Label, label.Exp, label.Bottom, label.TTL))
+		r.MPLSLabels = append(r.MPLSLabels, newLabel(label.Label, label.Exp, label.BottomOfStack, label.TTL))
 	}
 }
 

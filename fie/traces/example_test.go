@@ -15,7 +15,7 @@ func ExampleFiles() {
 		log.Fatal(err)
 	}
 	for _, r := range replies {
-		fmt.Println(r.Agent, "TTL", r.TTL, r.ReplyAddr, r.RTT, "ICMP type", r.ICMPType)
+		fmt.Println(r.AgentName, "TTL", r.TTL, r.ReplyAddr, r.RTT, "ICMP type", r.ICMPType)
 	}
 	// Output:
 	// atlas-7 TTL 1 192.0.2.1 1.5ms ICMP type 11

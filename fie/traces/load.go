@@ -27,9 +27,9 @@ type Options struct {
 // Load writes the replies in [Files] to a table, all or nothing. The statistics
 // count replies, and traces beside them.
 func Load(ctx context.Context, db *store.Store, paths []string, dest store.Destination, options Options) (mpat.Stats, error) {
-	dest.Origin.Source = cmp.Or(dest.Origin.Source, "files "+strings.Join(paths, ", "))
+	dest.Provenance.Source = cmp.Or(dest.Provenance.Source, "files "+strings.Join(paths, ", "))
 	if len(options.FakeIPs) > 0 {
-		dest.Origin.Method = cmp.Or(dest.Origin.Method, "fake addresses for private sources")
+		dest.Provenance.Method = cmp.Or(dest.Provenance.Method, "fake addresses for private sources")
 	}
 	return mpat.From(Files(paths, options)).Run(ctx, Codec.Sink(db, dest))
 }

@@ -11,8 +11,8 @@ import (
 
 // A Reply is the answer to one probe of a trace. Its fields have the names of iris.Result's.
 type Reply struct {
-	TraceID uint64 // the same for the replies of one trace, and for no others in a table
-	Agent   string // an Ark monitor's name, or "atlas-" and a probe's number; may be empty
+	TraceID   uint64 // the same for the replies of one trace, and for no others in a table
+	AgentName string // an Ark monitor's name, or "atlas-" and a probe's number; may be empty
 
 	Protocol        uint8      // of the probe: 1 ICMP, 6 TCP, 17 UDP, 58 ICMPv6, or 0 if unknown
 	Source          netip.Addr // the agent's public or fake address, or else its private one
@@ -35,7 +35,7 @@ type Reply struct {
 // Codec writes and reads tables of the layout [schema.Traces].
 var Codec = store.NewCodec(schema.Traces(),
 	store.Column("trace_id", func(r *Reply) *uint64 { return &r.TraceID }),
-	store.Column("agent_name", func(r *Reply) *string { return &r.Agent }),
+	store.Column("agent_name", func(r *Reply) *string { return &r.AgentName }),
 	store.Column("probe_protocol", func(r *Reply) *uint8 { return &r.Protocol }),
 	store.Column("probe_src_addr", func(r *Reply) *netip.Addr { return &r.Source }),
 	store.Column("probe_dst_addr", func(r *Reply) *netip.Addr { return &r.Destination }),

@@ -162,7 +162,7 @@ func TestLoadThenCompute(t *testing.T) {
 	require.NoError(t, err)
 	assert.Len(t, stored, 10)
 	assert.Contains(t, stored, traces.Reply{
-		TraceID: 1, Agent: "atlas-7", Protocol: 17, Source: addr("7.0.0.1"), Destination: addr("8.8.8.8"), SourcePort: 3, TTL: 1,
+		TraceID: 1, AgentName: "atlas-7", Protocol: 17, Source: addr("7.0.0.1"), Destination: addr("8.8.8.8"), SourcePort: 3, TTL: 1,
 		ReplyAddr: addr("4.0.0.1"), Captured: start.UTC(), RTT: 1300 * time.Microsecond, ReplyProtocol: 1, ICMPType: 11, ReplyTTL: 254, QuotedTTL: 2,
 		ReplySize: 140, MPLSLabels: []schema.MPLSLabel{{Label: 300000, Exp: 2, BottomOfStack: 1, TTL: 9}},
 	})
@@ -196,7 +196,7 @@ func TestMonitorsAreNamed(t *testing.T) {
 			List: list, Cycle: &warts.Cycle{List: list, Hostname: c.host},
 			Destination: addr("8.8.8.8"), Hops: []warts.Hop{{ProbeTTL: 1, Addr: addr("4.0.0.1")}},
 		}
-		assert.Equal(t, c.want, replies(t, traces.Options{}, write(t, c.file, encode(t, trace)))[0].Agent)
+		assert.Equal(t, c.want, replies(t, traces.Options{}, write(t, c.file, encode(t, trace)))[0].AgentName)
 	}
 }
 

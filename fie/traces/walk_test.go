@@ -64,7 +64,7 @@ func TestTheWalkInTheDocs(t *testing.T) {
 	run(1, "links", "fies", "links")
 	run(1, "graph", "fies", "1.2.3.0/24")
 	run(2, "graph", "fies", "example.org")
-	run(2, "links", "fies", "other", "--snapshot", "2017-03-29")
+	run(2, "links", "fies", "other", "--timestamp", "2017-03-29")
 	run(2, "sql", "SELECT 1", "-o", "out.xlsx")
 }
 

@@ -54,7 +54,7 @@ func monitorOf(t *warts.Trace, inFileName string) string {
 
 func (l *loader) addWarts(t *warts.Trace, monitor string) error {
 	shared := Reply{
-		Agent: monitor, Source: l.source(monitor, t.Source, t.Destination), Destination: t.Destination,
+		AgentName: monitor, Source: l.source(monitor, t.Source, t.Destination), Destination: t.Destination,
 		SourcePort: t.SourcePort, DestinationPort: t.DestinationPort,
 	}
 	switch t.Method {
@@ -93,6 +93,6 @@ func (r *Reply) fillFromWarts(t *warts.Trace, h *warts.Hop) {
 		r.ReplyProtocol = udp
 	}
 	for _, label := range h.MPLS() {
-		r.MPLSLabels = append(r.MPLSLabels, newLabel(label.Label, label.Exp, label.Bottom, label.TTL))
+		r.MPLSLabels = append(r.MPLSLabels, newLabel(label.Label, label.Exp, label.BottomOfStack, label.TTL))
 	}
 }

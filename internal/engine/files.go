@@ -18,6 +18,7 @@ const serverXML = `<clickhouse>
 	<database_atomic_delay_before_drop_table_sec>0</database_atomic_delay_before_drop_table_sec>
 	<max_table_size_to_drop>0</max_table_size_to_drop>
 	<max_partition_size_to_drop>0</max_partition_size_to_drop>
+	<merges_mutations_memory_usage_soft_limit>600000000</merges_mutations_memory_usage_soft_limit>
 	<shutdown_wait_unfinished>0</shutdown_wait_unfinished>
 	<merge_tree>
 		<old_parts_lifetime>1</old_parts_lifetime>

@@ -297,7 +297,9 @@ func TestBrokenRuns(t *testing.T) {
 	source, err := iristest.Start(t.Context(), storetest.Start(t).URL(), iristest.Options{})
 	require.NoError(t, err)
 	defer source.Close()
-	common := task{Iris: source.Account(iristest.Ordinary), Patience: time.Minute, Warts: wartsFiles(t, 2, 300)}
+	common := task{Patience: time.Minute, Warts: wartsFiles(t, 2, 300)}
+	account := source.Account(iristest.Ordinary)
+	common.Iris.Endpoint, common.Iris.Username, common.Iris.Password = account.Endpoint, account.Username, account.Password
 	for input := range common.Measurements {
 		common.Measurements[input], err = source.Add(t.Context(), iristest.Measurement{Agents: []iristest.Agent{
 			{Data: iristest.Generated{Seed: input, Prefixes: 4 + 20*input}}, {Data: iristest.Generated{Seed: input, Prefixes: 4 + 10*input, Agent: 1, IPv6: true}},

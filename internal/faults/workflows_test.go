@@ -32,7 +32,7 @@ type task struct {
 	DSN, Cluster string
 	Patience     time.Duration
 
-	Iris         iris.Options
+	Iris         struct{ Endpoint, Username, Password string }
 	Measurements [2]uuid.UUID
 	Warts        []string
 	Dir          string // if set, the task is to convert and bin the warts files there
@@ -48,17 +48,19 @@ type workflow struct {
 
 var workflows = map[string]workflow{
 	"fetch": {remote: true, run: func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {
-		t.Iris.Attempts, t.Iris.RetryDelay, t.Iris.IdleTimeout = 3, 10*time.Millisecond, t.Patience
-		client, err := iris.NewClient(t.Iris)
+		client, err := iris.NewClient(iris.Options{
+			Endpoint: t.Iris.Endpoint, Username: t.Iris.Username, Password: t.Iris.Password,
+			Attempts: 3, RetryDelay: 10 * time.Millisecond, IdleTimeout: t.Patience,
+		})
 		if err != nil {
 			return mpat.Stats{}, err
 		}
-		return client.Fetch(ctx, db, iris.ByMeasurement(t.Measurements[t.Input]), dest, iris.FetchOptions{Full: true, ChunkSize: 1500})
+		return client.Fetch(ctx, db, iris.ByMeasurement(t.Measurements[t.Input]), dest, iris.FetchOptions{Full: true, ChunkRows: 1500})
 	}},
 	"compute": {
 		varying: "sequence_number, production_timestamp", sequence: "sequence_number",
 		run: func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {
-			return fie.Compute(ctx, db, inputTable("results", t.Input), dest, fie.Options{Cardinality: fie.All, Nullity: fie.Any, ChunkSize: 8})
+			return fie.Compute(ctx, db, inputTable("results", t.Input), dest, fie.Options{Cardinality: fie.All, Nullity: fie.Any, ChunkPrefixes: 8})
 		},
 	},
 	"links": {run: func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {

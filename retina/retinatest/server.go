@@ -23,7 +23,7 @@ type Server struct {
 }
 
 // A Script is what one connection gets. After the last step the body ends
-// cleanly, which the real server never lets it: end with [Cut] or [Hang] for that.
+// cleanly, which the real server never lets it: end with [Cut] or [Stall] for that.
 type Script []Step
 
 // A Step is part of a [Script].
@@ -36,7 +36,7 @@ func NewServer(scripts ...Script) *Server {
 	s := &Server{stop: stop}
 	mux := http.NewServeMux()
 	mux.HandleFunc(path, func(w http.ResponseWriter, r *http.Request) {
-		script := Script{Hang()}
+		script := Script{Stall()}
 		if n := int(s.connections.Add(1)); n <= len(scripts) {
 			script = scripts[n-1]
 		}
@@ -160,8 +160,8 @@ func Pause(d time.Duration) Step { return Step{func(c *connection) { c.pause(d) 
 // Await sends nothing until a channel is closed.
 func Await(done <-chan struct{}) Step { return Step{func(c *connection) { c.await(done) }} }
 
-// Hang sends nothing more, and keeps the connection open.
-func Hang() Step { return Await(nil) }
+// Stall sends nothing more, and keeps the connection open.
+func Stall() Step { return Await(nil) }
 
 // Cut closes the connection without ending the body.
 func Cut() Step { return Step{(*connection).cut} }

@@ -83,7 +83,7 @@ func TestEveryKey(t *testing.T) {
 	assert.Equal(t, atlas.Unreachable("6"), last[0].Err)
 	assert.Equal(t, 12*time.Millisecond, last[0].RTT)
 	assert.Empty(t, last[0].MPLS())
-	assert.Equal(t, []atlas.Label{{Label: 1048575, Exp: 5, TTL: 1}, {Label: 16, Bottom: true, TTL: 255}}, last[1].MPLS())
+	assert.Equal(t, []atlas.MPLSLabel{{Label: 1048575, Exp: 5, TTL: 1}, {Label: 16, BottomOfStack: true, TTL: 255}}, last[1].MPLS())
 
 	assert.Zero(t, testing.AllocsPerRun(10, func() { written = (atlas.Result{ProbeName: "a", Hops: r.Hops[:4]}).AppendJSON(written[:0]) }))
 }

@@ -274,7 +274,7 @@ func (d *decoder) extensionKey(key []byte, e *Extension) error {
 	return d.Skip()
 }
 
-func (d *decoder) labelKey(key []byte, l *Label) error {
+func (d *decoder) labelKey(key []byte, l *MPLSLabel) error {
 	switch string(key) {
 	case "label":
 		return integer(d, &l.Label)
@@ -285,7 +285,7 @@ func (d *decoder) labelKey(key []byte, l *Label) error {
 	case "s":
 		var s int
 		err := integer(d, &s)
-		l.Bottom = s != 0
+		l.BottomOfStack = s != 0
 		return err
 	}
 	return d.Skip()

@@ -122,16 +122,16 @@ func (e *Extension) appendJSON(b []byte) []byte {
 	b = appendInt(b, `{"class":`, e.Class)
 	b = appendInt(b, `,"type":`, e.Type)
 	if len(e.MPLS) > 0 {
-		b = appendList(b, `,"mpls":`, e.MPLS, (*Label).appendJSON)
+		b = appendList(b, `,"mpls":`, e.MPLS, (*MPLSLabel).appendJSON)
 	}
 	return append(b, '}')
 }
 
-func (l *Label) appendJSON(b []byte) []byte {
+func (l *MPLSLabel) appendJSON(b []byte) []byte {
 	b = appendInt(b, `{"label":`, int(l.Label))
 	b = appendInt(b, `,"exp":`, int(l.Exp))
 	b = appendInt(b, `,"ttl":`, int(l.TTL))
-	if l.Bottom {
+	if l.BottomOfStack {
 		return append(b, `,"s":1}`...)
 	}
 	return append(b, `,"s":0}`...)

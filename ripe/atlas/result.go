@@ -116,24 +116,24 @@ type Extensions struct {
 
 // An Extension is one object in [Extensions].
 type Extension struct {
-	Class, Type int     // class, type
-	MPLS        []Label // mpls, when both are 1
+	Class, Type int         // class, type
+	MPLS        []MPLSLabel // mpls, when both are 1
 }
 
-// A Label is one entry of an MPLS stack.
-type Label struct {
-	Label  uint32 // label
-	Exp    uint8  // exp
-	Bottom bool   // s
-	TTL    uint8  // ttl
+// An MPLSLabel is one entry of an MPLS stack.
+type MPLSLabel struct {
+	Label         uint32 // label
+	Exp           uint8  // exp
+	BottomOfStack bool   // s
+	TTL           uint8  // ttl
 }
 
 // MPLS returns the labels that the reply quotes, outermost first.
-func (r Reply) MPLS() []Label {
+func (r Reply) MPLS() []MPLSLabel {
 	if r.Details == nil || r.Details.Extensions == nil {
 		return nil
 	}
-	var labels []Label
+	var labels []MPLSLabel
 	for _, object := range r.Details.Extensions.Objects {
 		labels = append(labels, object.MPLS...)
 	}

@@ -12,7 +12,7 @@
 // Any number of programs can use one directory at once. They share its engine,
 // which stops when the last has closed or died, and is started again if it dies.
 //
-// It is tested on Linux on x86-64. On Windows, every call returns an error.
+// It is tested on Linux on x86-64. On Windows, Install, Open and Start return an error.
 package local
 
 import (
