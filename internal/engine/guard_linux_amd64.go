@@ -11,7 +11,7 @@ import (
 )
 
 // The addresses of two C functions. The first is in the assembly file.
-var guardedWrite, libcWrite uintptr
+var guardedWrite, libcWrite uintptr //nolint:unused // the assembly reads libcWrite
 
 // guardWrites makes the process exit when a write to disk fails. chDB ignores such
 // an error: it would acknowledge inserts that it did not store, and replace good
