@@ -92,7 +92,10 @@ func (s *Store) Derive(ctx context.Context, dest Destination, d Derivation) (mpa
 			j.rows = append(j.rows, int64(r.rows))
 		}
 		if !slices.ContainsFunc(p.inputs, func(in input) bool { return in.front == "" }) {
-			j.identity = []string{cmp.Or(d.Identity, d.Query(WholeSlice(d.Inputs...))), d.Set, fmt.Sprint(p.ranges, p.perShard)}
+			j.identity = []string{cmp.Or(d.Identity, d.Query(WholeSlice(d.Inputs...))), d.Set, fmt.Sprint(p.perShard)}
+			for _, r := range p.ranges {
+				j.identity = append(j.identity, r.condition(d.Key))
+			}
 			for _, in := range p.inputs {
 				j.identity = append(j.identity, fmt.Sprint(in.tableVersion))
 			}

@@ -293,10 +293,11 @@ func (r *rig) requireTidy(t *testing.T, writes int) {
 	require.LessOrEqual(t, len(storetest.Rows(t, r.db, "SELECT DISTINCT name FROM "+tables+" WHERE match(name, '^dest_shard')")), 1, "old shard tables")
 }
 
-func TestBrokenRuns(t *testing.T) {
+// newSources makes the inputs, and a task that can reach them.
+func newSources(t *testing.T) (*iristest.Server, task) {
 	source, err := iristest.Start(t.Context(), storetest.Start(t).URL(), iristest.Options{})
 	require.NoError(t, err)
-	defer source.Close()
+	t.Cleanup(func() { _ = source.Close() }) // its engine goes too
 	common := task{Patience: time.Minute, Warts: wartsFiles(t, 2, 300)}
 	account := source.Account(iristest.Ordinary)
 	common.Iris.Endpoint, common.Iris.Username, common.Iris.Password = account.Endpoint, account.Username, account.Password
@@ -306,6 +307,27 @@ func TestBrokenRuns(t *testing.T) {
 		}})
 		require.NoError(t, err)
 	}
+	return source, common
+}
+
+func TestAnotherProcessResumesAKilledRun(t *testing.T) {
+	source, common := newSources(t)
+	r := newRig(t, "http", source, common)
+	for _, name := range []string{"fetch", "compute", "links", "diff"} {
+		task := r.task
+		task.Workflow, task.Input, task.Policy = name, 1, store.Replace
+		_, err := (&trial{rig: r, t: t, point: r.messages[name] * 2 / 3}).breakRun(task, faults["client killed"])
+		require.Error(t, err)
+		stats, err := task.run(t.Context(), "dest")
+		require.NoError(t, err)
+		require.Positive(t, stats.Counts["chunks resumed from an interrupted run"], name)
+		require.Equal(t, r.signature(t, workflows[name], inputTable("want_"+name, 1)), r.signature(t, workflows[name], "dest"))
+		require.NoError(t, r.db.Drop(t.Context(), "dest"))
+	}
+}
+
+func TestBrokenRuns(t *testing.T) {
+	source, common := newSources(t)
 	kinds, names := []string{"http", "native", "cluster"}, slices.Sorted(maps.Keys(faults))
 	rigs, outcomes := map[string]*rig{}, map[string]int{}
 	for seed := *first; seed < *first+*runs; seed++ {
