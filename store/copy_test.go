@@ -119,6 +119,23 @@ func TestCopyResumesOnlyTheSameJob(t *testing.T) {
 	})
 }
 
+func TestSweepFindsStagingThatOnlyAShardHas(t *testing.T) {
+	s := newSetup(t, "cluster")
+	db, shard := s.connect(t), storetest.Connect(t, s.servers[1].URL(), store.Options{})
+	_, err := db.Copy(t.Context(), store.Destination{Table: "t"}, transfer(0, 2, failAt(1)))
+	require.ErrorIs(t, err, errBoom)
+	for _, table := range tables(t, db) {
+		storetest.Exec(t, db, "DROP TABLE "+table)
+	}
+	swept, err := shard.Sweep(t.Context())
+	require.NoError(t, err)
+	assert.Zero(t, swept, "it is the head's to clear")
+	require.NotEmpty(t, tables(t, shard))
+	_, err = db.Sweep(t.Context())
+	require.NoError(t, err)
+	assert.Empty(t, tables(t, shard))
+}
+
 func TestCopyDoesNotResumeFromDamagedStaging(t *testing.T) {
 	db, dest := storetest.Open(t), store.Destination{Table: "t"}
 	_, err := db.Copy(t.Context(), dest, transfer(0, 4, failAt(3)))

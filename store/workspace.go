@@ -218,9 +218,9 @@ func (s *Store) sweepStale(ctx context.Context) {
 }
 
 func (s *Store) sweep(ctx context.Context, age, wait time.Duration) (swept int, err error) {
-	var areas []string
-	err = s.retry(ctx, func(ctx context.Context) (err error) {
-		areas, err = list[string](ctx, s.head, fmt.Sprintf(`SELECT substring(name, 1, %d) AS area FROM system.tables
+	found := make([][]string, len(s.everywhere()))
+	err = s.retryOnEach(ctx, s.everywhere(), func(ctx context.Context, i int, n node) (err error) {
+		found[i], err = list[string](ctx, n, fmt.Sprintf(`SELECT substring(name, 1, %d) AS area FROM system.tables
 			WHERE database = currentDatabase() AND startsWith(name, %s) GROUP BY area HAVING max(metadata_modification_time) <= now() - %d`,
 			len(s.area("")), sqltext.String(s.home()), int(age.Seconds())))
 		return err
@@ -228,7 +228,7 @@ func (s *Store) sweep(ctx context.Context, age, wait time.Duration) (swept int, 
 	if err != nil {
 		return 0, err
 	}
-	for _, area := range areas {
+	for _, area := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(found...)))) {
 		w, err := s.claim(ctx, area, wait)
 		if errors.Is(err, ErrBusy) {
 			continue
