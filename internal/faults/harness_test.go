@@ -316,8 +316,17 @@ func TestAnotherProcessResumesAKilledRun(t *testing.T) {
 	for _, name := range []string{"fetch", "compute", "links", "diff"} {
 		task := r.task
 		task.Workflow, task.Input, task.Policy = name, 1, store.Replace
-		_, err := (&trial{rig: r, t: t, point: r.messages[name] * 2 / 3}).breakRun(task, faults["client killed"])
-		require.Error(t, err)
+		ctx, kill := context.WithCancel(t.Context())
+		var moves atomic.Int64
+		r.servers[0].Intercept(func(_ bool, data []byte) bool {
+			if bytes.Contains(data, []byte("MOVE PARTITION")) && moves.Add(1) == 2 { // so one chunk is finished
+				kill()
+			}
+			return ctx.Err() == nil
+		})
+		require.Error(t, task.command(ctx, t).Run())
+		kill()
+		r.servers[0].Intercept(nil)
 		stats, err := task.run(t.Context(), "dest")
 		require.NoError(t, err)
 		require.Positive(t, stats.Counts["chunks resumed from an interrupted run"], name)
