@@ -12,6 +12,8 @@ import (
 // An FIE is a forwarding info element: two consecutive hops towards a destination.
 type FIE struct {
 	SequenceNumber uint64     // unique in its table
+	Platform       string     // such as [schema.Iris]; empty if unknown
+	MeasurementID  string     // the platform's name for the measurement; empty if unknown
 	AgentID        netip.Addr // the probing machine's address, if known
 	AgentName      string     // its name, if known
 	DirectiveID    uint64     // Retina's probing directive; 0 when computed
@@ -52,6 +54,8 @@ func (f FIE) IPVersion() uint8 {
 // Codec writes and reads tables of the layout [schema.FIEs].
 var Codec = store.NewCodec(schema.FIEs(),
 	store.Column("sequence_number", func(f *FIE) *uint64 { return &f.SequenceNumber }),
+	store.Column("platform", func(f *FIE) *string { return &f.Platform }),
+	store.Column("measurement_id", func(f *FIE) *string { return &f.MeasurementID }),
 	store.Column("agent_id", func(f *FIE) *netip.Addr { return &f.AgentID }),
 	store.Column("agent_name", func(f *FIE) *string { return &f.AgentName }),
 	store.Column("probing_directive_id", func(f *FIE) *uint64 { return &f.DirectiveID }),

@@ -26,12 +26,14 @@ type pairing struct {
 	Options
 	unit          time.Duration
 	traced, named bool // the input has trace_id; agent_name
+	identified    bool // it has platform and measurement_id
 }
 
 func newPairing(input schema.Table, options Options) (pairing, error) {
 	q := pairing{Options: options, unit: cmp.Or(options.RTTResolution, DefaultRTTResolution)}
 	_, q.traced = input.Column("trace_id")
 	_, q.named = input.Column("agent_name")
+	_, q.identified = input.Column("measurement_id")
 	return q, cmp.Or(options.Validate(), schema.CheckReadable(schema.ResultsLite(), input))
 }
 
@@ -52,12 +54,14 @@ const pairingSQL = `SELECT
     {now} AS production_timestamp,
     {near_rtt_us} AS near_rtt_us,
     {far_rtt_us} AS far_rtt_us,
-    agent AS agent_name
+    agent AS agent_name,
+    origin.1 AS platform,
+    origin.2 AS measurement_id
 FROM (
     -- each hop, beside the next one that replied
     WITH bitShiftRight(next_time, 32) = bitShiftRight(near_time, 32) + 1 AS has_far
     SELECT
-        protocol, source_address, destination_address, agent,
+        protocol, source_address, destination_address, agent, origin,
         near_time, near_rtt, {near_address} AS near_address,
         next_time * has_far AS far_time, next_rtt * has_far AS far_rtt, {far_address} AS far_address
     FROM (
@@ -66,7 +70,7 @@ FROM (
             arraySort(times) AS sorted,
             arrayMap((t, before) -> bitShiftRight(bitXor(t, before), 32) != 0, sorted, arrayShiftRight(sorted, 1, bitNot(toUInt64(0)))) AS opens
         SELECT
-            protocol, source_address, destination_address, agent,
+            protocol, source_address, destination_address, agent, origin,
             arrayFilter((t, first) -> first, sorted, opens) AS hop_times,
             arrayFilter((r, first) -> first, arraySort(rtts), opens) AS hop_rtts,
             arrayMap(hop -> {distinct}(hop), arraySplit((a, first) -> first, arraySort((a, t) -> t, addresses, times), opens)) AS hop_addresses
@@ -75,7 +79,7 @@ FROM (
             WITH bitShiftLeft(toUInt64(accurateCast(probe_ttl, 'UInt8')), 32) AS ttl_bits
             SELECT
                 toUInt8(probe_protocol) AS protocol, toIPv6(probe_src_addr) AS source_address, toIPv6(probe_dst_addr) AS destination_address,
-                {agent} AS agent,
+                {agent} AS agent, {origin} AS origin,
                 groupArray(ttl_bits + toUInt32(capture_timestamp)) AS times,
                 groupArray(ttl_bits + accurateCast(rtt, 'UInt32')) AS rtts,
                 groupArray(toUInt128(toIPv6(reply_src_addr))) AS addresses
@@ -99,6 +103,10 @@ func (q pairing) sql(slice store.Slice) string {
 	if q.named {
 		flow, agent = flow+", agent_name", "agent_name"
 	}
+	origin := "('', '')"
+	if q.identified {
+		flow, origin = flow+", platform, measurement_id", "(platform, measurement_id)"
+	}
 	// To tell one address from several, it is enough to drop repeats in a row.
 	distinct, near, far := "arrayCompact", "near_addresses[1]", "if(has_far, next_addresses[1], toUInt128(0))"
 	if q.Cardinality.manyNear() {
@@ -113,7 +121,7 @@ func (q pairing) sql(slice store.Slice) string {
 		"{near_columns}", q.side("near"), "{far_columns}", q.side("far"),
 		"{near_rtt_us}", q.microseconds("near"), "{far_rtt_us}", q.microseconds("far"),
 		"{near_address}", near, "{far_address}", far, "{distinct}", distinct,
-		"{flow}", flow, "{agent}", agent, "{protocols}", q.protocols(), "{policies}", q.policies(),
+		"{flow}", flow, "{origin}", origin, "{agent}", agent, "{protocols}", q.protocols(), "{policies}", q.policies(),
 	).Replace(pairingSQL)
 }
 

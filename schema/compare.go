@@ -85,7 +85,7 @@ func CheckReadable(layout, table Table) error {
 		return want.computed() || Holds(want.Type, have.Type) ||
 			Holds(have.Type, want.Type) && !strings.Contains(have.Type, "Nullable") && !strings.Contains(have.Type, "Float")
 	})
-	e.Missing = slices.DeleteFunc(e.Missing, func(c Column) bool { return c.Optional || c.computed() })
+	e.Missing = slices.DeleteFunc(e.Missing, func(c Column) bool { return c.Optional || c.Addable || c.computed() })
 	if len(e.Missing)+len(e.Mismatched) == 0 {
 		return nil
 	}

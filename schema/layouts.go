@@ -86,7 +86,10 @@ func Traces() Table {
 	t.Columns[slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == "rtt" })].Type = "UInt32"
 	t.Columns = slices.Insert(t.Columns, len(t.Inserted()),
 		Column{Name: "trace_id", Type: "UInt64", Codec: numberCodec},
-		Column{Name: "agent_name", Type: "LowCardinality(String)"})
+		Column{Name: "agent_name", Type: "LowCardinality(String)"},
+		Column{Name: "platform", Type: "LowCardinality(String)", Addable: true},
+		Column{Name: "measurement_id", Type: "LowCardinality(String)", Addable: true},
+		Column{Name: "agent_address", Type: "IPv6", Addable: true})
 	t.OrderBy = slices.Insert(t.OrderBy, len(t.OrderBy)-1, "trace_id")
 	t.Sequence, t.SequenceRepeats = "trace_id", true
 	return t
@@ -117,6 +120,8 @@ func FIEs() Table {
 			{Name: "near_rtt_us", Type: "UInt32", Codec: numberCodec, Optional: true},
 			{Name: "far_rtt_us", Type: "UInt32", Codec: numberCodec, Optional: true},
 			{Name: "agent_name", Type: "LowCardinality(String)", Optional: true},
+			{Name: "platform", Type: "LowCardinality(String)", Addable: true},
+			{Name: "measurement_id", Type: "LowCardinality(String)", Addable: true},
 		}),
 		Engine:      "MergeTree",
 		OrderBy:     []string{"near_reply_address", "destination_address", "agent_id", "production_timestamp"},

@@ -34,6 +34,10 @@ type Column struct {
 	// otherwise. A reader does without it; a table that has it computed in its own
 	// way is still a valid destination.
 	Optional bool
+	// Addable marks a column of a layout that tables from an earlier release lack,
+	// and whose zero value means "unknown". A write adds it to such a table, and both
+	// a reader and a writer can do without it.
+	Addable bool
 }
 
 // An MPLSLabel is one element of the column reply_mpls_labels.

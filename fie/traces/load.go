@@ -108,7 +108,7 @@ func isWarts(path string) bool {
 
 // add takes one trace: what its replies share, and a function that appends them to l.batch.
 func (l *loader) add(shared Reply, appendReplies func(shared Reply)) error {
-	shared.TraceID = l.traces
+	shared.TraceID, shared.Round = l.traces, 1
 	l.traces++
 	before := len(l.batch)
 	switch appendReplies(shared); {
