@@ -56,8 +56,8 @@ func (l *loader) addAtlas(t *atlas.Result) error {
 				default:
 					r := shared
 					r.TTL = uint8(hop.TTL)
-					r.fillFromAtlas(reply)
-					r.inferType(reply, reply.From == t.Destination && i == last, t.Ark != nil)
+					fillFromAtlas(&r, reply)
+					inferType(&r, reply, reply.From == t.Destination && i == last, t.Ark != nil)
 					l.batch = append(l.batch, r)
 				}
 			}
@@ -69,7 +69,7 @@ func isAnswered(hop atlas.Hop) bool {
 	return slices.ContainsFunc(hop.Replies, func(r atlas.Reply) bool { return r.From.IsValid() && r.Late == 0 })
 }
 
-func (r *Reply) fillFromAtlas(reply atlas.Reply) {
+func fillFromAtlas(r *Reply, reply atlas.Reply) {
 	r.ReplyAddr, r.RTT, r.ReplyTTL, r.ReplySize = reply.From.Unmap(), reply.RTT, capped[uint8](reply.TTL), capped[uint16](reply.Size)
 	if r.QuotedTTL = 1; reply.Details != nil && reply.Details.QuotedTTL != nil {
 		r.QuotedTTL = capped[uint8](*reply.Details.QuotedTTL)
@@ -109,7 +109,7 @@ func (n *icmpNumbers) code(reason atlas.Unreachable) uint8 {
 // inferType recovers what Atlas does not write down. A reply has arrived if it is
 // the destination's, in the last hop that was answered. Results that were converted
 // from Ark have no TCP flags.
-func (r *Reply) inferType(reply atlas.Reply, arrived, fromArk bool) {
+func inferType(r *Reply, reply atlas.Reply, arrived, fromArk bool) {
 	n := inFamily(r.Destination, &ipv4Numbers, &ipv6Numbers)
 	r.ReplyProtocol = n.protocol
 	switch {

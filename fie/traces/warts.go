@@ -72,13 +72,13 @@ func (l *loader) addWarts(t *warts.Trace, monitor string) error {
 		for _, hops := range [][]warts.Hop{t.Hops, t.LastDitch} {
 			for i := range hops {
 				l.batch = append(l.batch, shared)
-				l.batch[len(l.batch)-1].fillFromWarts(t, &hops[i])
+				fillFromWarts(&l.batch[len(l.batch)-1], t, &hops[i])
 			}
 		}
 	})
 }
 
-func (r *Reply) fillFromWarts(t *warts.Trace, h *warts.Hop) {
+func fillFromWarts(r *Reply, t *warts.Trace, h *warts.Hop) {
 	r.TTL, r.ReplyAddr, r.RTT = h.ProbeTTL, h.Addr.Unmap(), h.RTT
 	r.ReplyTTL, r.QuotedTTL, r.ReplySize = h.ReplyTTL, h.QuotedTTL, h.ReplySize
 	if sent := cmp.Or(h.Sent, t.Start); !sent.IsZero() { // old files have no send times
