@@ -3,13 +3,11 @@ package ark
 import (
 	"cmp"
 	"context"
-	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/timetext"
 )
 
 // ReadBins is a source of the lines in the bins of dir, in time order, from start
@@ -72,20 +70,7 @@ func emitBefore(ctx context.Context, lines *sorter, limit time.Time, emit func([
 	})
 }
 
-var unixTime = regexp.MustCompile(`^(\d{10})(\d{3})?$`)
-
-// ParseTime reads a limit for [ReadBins] as people type it: Unix seconds of 10
+// ParseTime reads a limit for [ReadBins] as people type it: Unix seconds of 9 or 10
 // digits, milliseconds of 13 (rounded down to seconds), or a date with an optional
 // time, such as 2026-06-01T12:00. Without a zone, the time is in UTC.
-func ParseTime(text string) (time.Time, error) {
-	if match := unixTime.FindStringSubmatch(text); match != nil {
-		seconds, err := strconv.ParseInt(match[1], 10, 64)
-		return time.Unix(seconds, 0).UTC(), err
-	}
-	for _, layout := range []string{"", "T15:4", "T15:4:5", "T15:4Z07:00", "T15:4:5Z07:00", " 15:4", " 15:4:5"} {
-		if t, err := time.Parse("2006-1-2"+layout, text); err == nil {
-			return t.UTC(), nil
-		}
-	}
-	return time.Time{}, fmt.Errorf("%q is not a time: write YYYY-MM-DDThh:mm, or Unix seconds of 10 digits or milliseconds of 13", text)
-}
+func ParseTime(text string) (time.Time, error) { return timetext.Parse(text) }

@@ -13,12 +13,12 @@ import (
 
 // QueryFlags adds --from, --to, --state and --tag. Call the result once the flags are parsed.
 func (p *Program) QueryFlags(state iris.State) func() (iris.Query, error) {
-	from := p.Time("from", time.Time{}, []string{time.RFC3339}, "measurements created from this `time`, such as 2026-06-01T00:00:00Z")
-	to := p.Time("to", time.Time{}, []string{time.RFC3339}, "and up to this `time`, which is included")
+	var from, to time.Time
+	p.RangeFlags(&from, &to, "measurements created")
 	p.TextVar(&state, "state", state, "`state` of the measurements: created, ongoing, finished, canceled, agent_failure or any")
 	tag := p.String("tag", "", "regular `expression` that one of a measurement's tags must match")
 	return func() (iris.Query, error) {
-		query := iris.Query{}.Between(*from, *to).InState(state)
+		query := iris.Query{}.Between(from, to).InState(state)
 		if *tag != "" {
 			pattern, err := regexp.Compile(*tag)
 			if err != nil {
@@ -41,7 +41,7 @@ func (p *Program) SelectionFlags() func() (iris.Selection, error) {
 	table := p.String("table", "", "`name` of one source table")
 	p.Func("measurement", "`UUID` of one measurement", func(text string) error { return id.UnmarshalText([]byte(text)) })
 	parseQuery := p.QueryFlags(iris.Finished)
-	p.TimeVar(&day.Date, "date", time.Time{}, []string{time.DateOnly}, "UTC `day` of a daily measurement, such as 2026-06-01")
+	p.TimeFlag(&day.Date, "date", "UTC `day` of a daily measurement, such as 2026-06-01")
 	p.Func("kind", "its `kind`: zeph or ipv6", func(text string) error { return day.Kind.UnmarshalText([]byte(text)) })
 	p.IntVar(&day.Index, "index", 0, "which of that day's, by creation time, from 0")
 	filterSource := p.Bool("filter-source", true, "with --date, keep only rows whose source address is IPv4 (zeph) or IPv6 (ipv6)")

@@ -2,26 +2,36 @@ package cli
 
 import (
 	"errors"
-	"strconv"
-	"strings"
 	"time"
+
+	"github.com/mpat-go/mpat/internal/timetext"
 )
 
-// TimeFlag adds a flag for a time as people type it: 2026-06-01T08:00:00Z, with
-// or without the zone, the seconds or the whole time of day, or Unix seconds.
-// Without a zone it is in UTC.
+// TimeFlag adds a flag for a time after 1970, as people type it: 2026-06-01T08:00:00Z,
+// with or without the zone, the seconds or the whole time of day, or Unix seconds or
+// milliseconds. Without a zone it is in UTC.
 func (p *Program) TimeFlag(value *time.Time, name, usage string) {
 	p.Func(name, usage, func(text string) (err error) {
-		text = strings.Replace(strings.ToUpper(strings.TrimSpace(text)), " ", "T", 1)
-		if seconds, err := strconv.ParseUint(text, 10, 32); err == nil && len(text) >= 9 { // not 20260601
-			*value = time.Unix(int64(seconds), 0).UTC()
-			return nil
+		if *value, err = timetext.Parse(text); err == nil && value.Unix() <= 0 {
+			return errors.New("want a time after 1970, such as 2026-06-01T08:00:00Z")
 		}
-		for _, layout := range []string{"", "T15:04", "T15:04:05", "T15:04Z07:00", "T15:04:05Z07:00"} {
-			if *value, err = time.Parse("2006-1-2"+layout, text); err == nil && value.Unix() > 0 {
-				return nil
-			}
-		}
-		return errors.New("want a time after 1970, such as 2026-06-01T08:00:00Z")
+		return err
 	})
+}
+
+// RangeFlags adds --from and --to, spelled as for [Program.TimeFlag]. The range includes
+// both ends, so a date alone as --to is the last nanosecond of that day. A flag that is
+// not given leaves its value alone, and a range that ends before it starts is wrong usage.
+// What names the things in the range for the help text, such as "measurements created".
+func (p *Program) RangeFlags(from, to *time.Time, what string) {
+	set := func(value *time.Time, parse func(string) (time.Time, error)) func(string) error {
+		return func(text string) (err error) {
+			if *value, err = parse(text); err == nil && !to.IsZero() && to.Before(*from) {
+				return errors.New("--to is before --from")
+			}
+			return err
+		}
+	}
+	p.Func("from", what+" from this `time` on, such as 2026-06-01 or 2026-06-01T08:00:00Z", set(from, timetext.Parse))
+	p.Func("to", "and up to this `time`, which is included; a date alone covers its whole day", set(to, timetext.ParseEnd))
 }
