@@ -27,7 +27,7 @@ type Options struct {
 // Load writes the replies in [Files] to a table, all or nothing. The statistics
 // count replies, and traces beside them.
 func Load(ctx context.Context, db *store.Store, paths []string, dest store.Destination, options Options) (mpat.Stats, error) {
-	dest.Provenance.Source = cmp.Or(dest.Provenance.Source, "files "+strings.Join(paths, ", "))
+	dest.Provenance.Source = cmp.Or(dest.Provenance.Source, "files "+strings.Join(files.Names(paths), ", "))
 	if len(options.FakeIPs) > 0 {
 		dest.Provenance.Method = cmp.Or(dest.Provenance.Method, "fake addresses for private sources")
 	}
@@ -79,25 +79,25 @@ type loader struct {
 
 func (l *loader) read(ctx context.Context, path string) error {
 	read, before := l.readAtlas, l.traces
-	if isWarts(path) {
+	if isWarts(ctx, path) {
 		read = l.readWarts
 	}
 	err := read(ctx, path)
 	if err == nil && l.traces == before {
-		mpat.Announce(ctx, path+" holds no traceroutes")
+		mpat.Announce(ctx, files.Name(path)+" holds no traceroutes")
 	}
 	return err
 }
 
 // isWarts leaves it to the reader to report a file that cannot be read.
-func isWarts(path string) bool {
+func isWarts(ctx context.Context, path string) bool {
 	if strings.Contains(strings.ToLower(filepath.Base(path)), ".warts") && !strings.Contains(filepath.Base(path), ".json") {
 		return true
 	}
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return false
 	}
-	content, err := files.Open(path)
+	content, err := files.Open(ctx, path)
 	if err != nil {
 		return false
 	}

@@ -5,24 +5,43 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/mpat-go/mpat"
 )
 
-// Distinct keeps the first name of each file, and counts the others. It also finds
-// a missing file before hours are spent on the rest.
-func Distinct(ctx context.Context, paths []string) (distinct []string, err error) {
+// Distinct keeps the first location of each file, and counts the others. It also
+// finds a missing file or a malformed URL before hours are spent on the rest.
+func Distinct(ctx context.Context, locations []string) (distinct []string, err error) {
 	seen := map[string]bool{}
-	for _, path := range paths {
-		if _, err := os.Stat(path); err != nil {
+	for _, location := range locations {
+		key, err := canonical(location)
+		if err != nil {
 			return nil, err
 		}
-		absolute, _ := filepath.Abs(path)
-		resolved, _ := filepath.EvalSymlinks(absolute) // a pipe has no other name
-		if name := cmp.Or(resolved, path); !seen[name] {
-			seen[name], distinct = true, append(distinct, path)
+		if !seen[key] {
+			seen[key], distinct = true, append(distinct, location)
 		}
 	}
-	mpat.Count(ctx, "files skipped as named twice", int64(len(paths)-len(distinct)))
+	mpat.Count(ctx, "files skipped as named twice", int64(len(locations)-len(distinct)))
 	return distinct, nil
+}
+
+// canonical returns the same text for all spellings of a location. A URL keeps
+// its query, which may select the file.
+func canonical(location string) (string, error) {
+	if IsURL(location) {
+		u, err := parseURL(location)
+		if err != nil {
+			return "", err
+		}
+		u.Host, u.User, u.Fragment = strings.ToLower(u.Host), nil, ""
+		return u.String(), nil
+	}
+	if _, err := os.Stat(location); err != nil {
+		return "", err
+	}
+	absolute, _ := filepath.Abs(location)
+	resolved, _ := filepath.EvalSymlinks(absolute) // a pipe has no other name
+	return cmp.Or(resolved, location), nil
 }

@@ -40,7 +40,7 @@ func compressed(t *testing.T) map[string][]byte {
 func readBack(t *testing.T, stored []byte, to io.Writer) error {
 	path := filepath.Join(t.TempDir(), "input")
 	require.NoError(t, os.WriteFile(path, stored, 0o600))
-	r, err := Open(path)
+	r, err := Open(t.Context(), path)
 	if err == nil {
 		_, err = io.Copy(to, r)
 		require.NoError(t, r.Close())
@@ -69,6 +69,28 @@ func TestCutFilesAreErrors(t *testing.T) {
 	}
 }
 
+func TestJoinedFilesCutInTheLastAreErrors(t *testing.T) {
+	for name, stored := range compressed(t) {
+		joined := bytes.Repeat(stored, 2)
+		for size := len(stored) + 1; size < len(joined); size++ {
+			assert.Error(t, readBack(t, joined[:size], io.Discard), "%s cut at %d of %d", name, size, len(joined))
+		}
+	}
+}
+
+func TestPeekShowsDecompressedContent(t *testing.T) {
+	for name, stored := range compressed(t) {
+		require.NoError(t, Read(t.Context(), serve(t, whole(stored)), func(content io.Reader) error {
+			head, content, err := Peek(content)
+			require.NoError(t, err)
+			assert.Equal(t, text, string(head), name)
+			all, err := io.ReadAll(content)
+			assert.Equal(t, text, string(all), name)
+			return err
+		}))
+	}
+}
+
 func TestOpenReadsWhatPzstdWrites(t *testing.T) {
 	const skippableFrame = "\x50\x2a\x4d\x18\x04\x00\x00\x00size"
 	var got bytes.Buffer
@@ -84,9 +106,9 @@ func TestExpansionIsLimited(t *testing.T) {
 
 func TestOpenRefusesWhatIsNoFile(t *testing.T) {
 	folder := t.TempDir()
-	_, err := Open(filepath.Join(folder, "absent"))
+	_, err := Open(t.Context(), filepath.Join(folder, "absent"))
 	require.ErrorIs(t, err, fs.ErrNotExist)
-	_, err = Open(folder)
+	_, err = Open(t.Context(), folder)
 	require.ErrorContains(t, err, folder)
 }
 

@@ -1,19 +1,21 @@
 // Package files opens inputs, compressed or not, and writes outputs that appear
 // whole or not at all.
+//
+// An input is given by its location: the path of a file or a pipe, or an http(s)
+// URL. A URL may hold credentials, so only its [Name] may be shown or stored.
 package files
 
 import (
 	"bufio"
 	"bytes"
-	"compress/bzip2"
+	"context"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
@@ -36,39 +38,35 @@ var errWindow = fmt.Errorf("its dictionary is over the limit of %d MiB; decompre
 // ErrTooLarge is the cause of a read error once a file has expanded past the limit.
 var ErrTooLarge = fmt.Errorf("the file expands to more than %d MiB plus %d times its size", freeBytes>>20, maxRatio)
 
-// Open reads a gzip, bzip2, xz, zstd or plain file, known by its first bytes.
-// Every error but io.EOF is an [fs.PathError], so it names the file.
-func Open(path string) (io.ReadCloser, error) {
-	r, err := open(path)
-	if err != nil {
+// Open reads a gzip, bzip2, xz, zstd or plain file, known by its first bytes. A URL
+// is streamed, and asked for again after a fault. Reads fail once ctx is done.
+// Every error but io.EOF is an [fs.PathError] with the file's [Name].
+func Open(ctx context.Context, location string) (io.ReadCloser, error) {
+	r := &reader{location: location}
+	r.ctx, r.cancel = context.WithCancel(ctx)
+	var err error
+	if r.stored.ReadCloser, err = openStored(r.ctx, location); err != nil {
+		r.cancel()
 		return nil, err
 	}
-	return r, nil
-}
-
-func open(path string) (*reader, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	r := &reader{stored: counter{file: file}}
-	r.content, err = decompress(bufio.NewReaderSize(&r.stored, 64<<10))
-	if err == nil && r.stored.n == 0 && IsCompressedName(path) {
+	r.content, err = decompress(r.ctx, bufio.NewReaderSize(&r.stored, 64<<10))
+	if err == nil && r.stored.n.Load() == 0 && IsCompressedName(location) {
 		// Even empty content has a header, so a download or a writer was interrupted.
 		err = fmt.Errorf("the compressed file has 0 bytes: %w", io.ErrUnexpectedEOF)
 	}
 	if err != nil {
-		return nil, errors.Join(r.named(err), file.Close())
+		defer r.cancel()
+		return nil, errors.Join(r.named(err), r.stored.Close())
 	}
 	return r, nil
 }
 
-// IsCompressedName reports whether a path has the suffix of a compression that [Open] reads.
-func IsCompressedName(path string) bool {
-	return slices.Contains([]string{".gz", ".bz2", ".xz", ".zst"}, strings.ToLower(filepath.Ext(path)))
+// IsCompressedName reports whether a location has the suffix of a compression that [Open] reads.
+func IsCompressedName(location string) bool {
+	return slices.Contains([]string{".gz", ".bz2", ".xz", ".zst"}, strings.ToLower(filepath.Ext(Name(location))))
 }
 
-func decompress(stored *bufio.Reader) (io.ReadCloser, error) {
+func decompress(ctx context.Context, stored *bufio.Reader) (io.ReadCloser, error) {
 	head, err := stored.Peek(6)
 	switch {
 	case err != nil && err != io.EOF:
@@ -76,7 +74,7 @@ func decompress(stored *bufio.Reader) (io.ReadCloser, error) {
 	case bytes.HasPrefix(head, []byte("\x1f\x8b")):
 		return gzip.NewReader(stored)
 	case bytes.HasPrefix(head, []byte("BZh")):
-		return io.NopCloser(bzip2.NewReader(stored)), nil
+		return openBzip2(ctx, stored), nil
 	case bytes.HasPrefix(head, []byte("\xfd7zXZ\x00")):
 		return openXZ(stored)
 	case bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")), bytes.HasPrefix(head, []byte("\x50\x2a\x4d\x18")): // the second is pzstd's
@@ -89,55 +87,60 @@ func decompress(stored *bufio.Reader) (io.ReadCloser, error) {
 	return io.NopCloser(stored), nil
 }
 
+// A counter counts the stored bytes, which bzip2 reads on a goroutine of its own.
 type counter struct {
-	file *os.File
-	n    int64
+	io.ReadCloser
+
+	n atomic.Int64
 }
 
 func (c *counter) Read(p []byte) (int, error) {
-	n, err := c.file.Read(p)
-	c.n += int64(n)
+	n, err := c.ReadCloser.Read(p)
+	c.n.Add(int64(n))
 	return n, err
 }
 
 type reader struct {
+	ctx      context.Context
+	cancel   context.CancelFunc
+	location string
 	stored   counter
 	content  io.ReadCloser
 	expanded int64
+	err      error // repeated by every later Read
 }
 
-func (r *reader) Read(p []byte) (int, error) {
-	if r.expanded > freeBytes+maxRatio*r.stored.n {
-		return 0, r.named(ErrTooLarge)
+func (r *reader) Read(p []byte) (n int, err error) {
+	if r.err != nil {
+		return 0, r.err
 	}
-	n, err := r.content.Read(p)
+	if r.expanded > freeBytes+maxRatio*r.stored.n.Load() {
+		err = ErrTooLarge
+	} else {
+		n, err = r.content.Read(p)
+	}
 	r.expanded += int64(n)
-	if err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a cut file
+	if r.ctx.Err() != nil || err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a cut file
 		err = r.named(err)
 	}
+	r.err = err
 	return n, err
 }
 
 func (r *reader) Close() error {
+	r.cancel()
 	_ = r.content.Close() // only repeats the error of a Read
-	return r.stored.file.Close()
+	return r.stored.Close()
 }
 
 func (r *reader) named(err error) error {
 	switch _, xzWindow := errors.AsType[*lzma.ErrDictSize](err); {
-	case errors.Is(err, io.EOF):
+	case r.ctx.Err() != nil:
+		err = context.Cause(r.ctx)
+	case errors.Is(err, io.EOF): // callers take an EOF, even a wrapped one, for a clean end
 		err = io.ErrUnexpectedEOF
 	case xzWindow, errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
 		err = errWindow
 	}
-	return Named(r.stored.file.Name(), err)
-}
-
-// Named makes an error about the content of a file name that file, unless it
-// names one already, as the errors of [Open] do. It returns nil for nil.
-func Named(path string, err error) error {
-	if _, named := errors.AsType[*fs.PathError](err); named || err == nil {
-		return err
-	}
-	return &fs.PathError{Op: "read", Path: path, Err: err}
+	return Named(r.location, err)
 }

@@ -19,8 +19,10 @@ var (
 
 // Read calls use with the content of a file, as [Open] gives it, while another
 // goroutine decompresses ahead. Reads fail once ctx is done. An error is [Named].
-func Read(ctx context.Context, path string, use func(content io.Reader) error) error {
-	file, err := open(path)
+func Read(ctx context.Context, location string, use func(content io.Reader) error) error {
+	reading, stop := context.WithCancel(ctx)
+	defer stop()
+	file, err := Open(reading, location)
 	if err != nil {
 		return err
 	}
@@ -38,22 +40,38 @@ func Read(ctx context.Context, path string, use func(content io.Reader) error) e
 	release := context.AfterFunc(ctx, func() { to.CloseWithError(context.Cause(ctx)) })
 	defer func() {
 		release()
-		_, _ = from.Close(), file.stored.file.Close() // either may be blocking the decompressor
+		stop() // the decompressor may be waiting to read, or to write
+		_ = from.Close()
 		decompressor.Wait()
+		_ = file.Close() // it was only read
 		aheadWriters.Put(filling)
 		aheadReaders.Put(filled)
 	}()
-	return Named(path, use(filled))
+	return Named(location, use(filled))
+}
+
+// HeadSize is the most that [Peek] shows.
+const HeadSize = 64 << 10
+
+// Peek returns the first bytes of some content, by which to know its format, and
+// a reader of the whole content to use from then on. The head is shorter than
+// [HeadSize] only if the content is, and is valid until that reader is read.
+func Peek(content io.Reader) (head []byte, whole *bufio.Reader, err error) {
+	whole = bufio.NewReaderSize(content, HeadSize)
+	if head, err = whole.Peek(HeadSize); err == io.EOF { //nolint:errorlint // a wrapped EOF is a cut file
+		err = nil
+	}
+	return head, whole, err
 }
 
 // A batch ends at this weight, which is a few hundred traces.
 const batchWeight = 4096
 
-// Source is a source of what decode finds in each file in turn. Decode passes each
-// item to add with its weight, such as its number of replies, which keeps batches
-// to a bounded size; it returns nil or io.EOF at a clean end. The items before a
-// fault are delivered.
-func Source[T any](paths []string, decode func(ctx context.Context, path string, content io.Reader, add func(item T, weight int) error) error) mpat.Source[T] {
+// Source is a source of what decode finds in each file in turn. Decode is given the
+// file's [Name]. It passes each item to add with its weight, such as its number of
+// replies, which keeps batches to a bounded size; it returns nil or io.EOF at a
+// clean end. The items before a fault are delivered.
+func Source[T any](locations []string, decode func(ctx context.Context, name string, content io.Reader, add func(item T, weight int) error) error) mpat.Source[T] {
 	return mpat.SourceFunc[T](func(ctx context.Context, emit func([]T) error) error {
 		var batch []T
 		var total int
@@ -66,8 +84,8 @@ func Source[T any](paths []string, decode func(ctx context.Context, path string,
 			batch, total = make([]T, 0, len(full)+len(full)/8), 0
 			return emit(full)
 		}
-		for _, path := range paths {
-			err := Read(ctx, path, func(content io.Reader) error { return decode(ctx, path, content, add) })
+		for _, location := range locations {
+			err := Read(ctx, location, func(content io.Reader) error { return decode(ctx, Name(location), content, add) })
 			if err != nil && !errors.Is(err, io.EOF) {
 				_ = emit(batch) // the fault matters more
 				return err

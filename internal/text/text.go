@@ -2,6 +2,7 @@
 package text
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -22,7 +23,7 @@ var lineEnd = regexp.MustCompile(`\r\n?`)
 // mark is obeyed and removed, and bytes that are no text become U+FFFD. More
 // than limit bytes are an error.
 func ReadFile(path string, limit int) ([]byte, error) {
-	file, err := files.Open(path)
+	file, err := files.Open(context.Background(), path)
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,76 @@
+package files
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"net/url"
+	"os"
+	"regexp"
+	"time"
+
+	"github.com/mpat-go/mpat/internal/web"
+)
+
+var scheme = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]+://`)
+
+// IsURL reports whether a location is a URL rather than a path.
+func IsURL(location string) bool { return scheme.MatchString(location) }
+
+// Name returns a location as messages and a table's history may show it: a path
+// as it is, and a URL without its user, password and query.
+func Name(location string) string {
+	if !IsURL(location) {
+		return location
+	}
+	u, err := url.Parse(location)
+	if err != nil {
+		return scheme.FindString(location) + "..."
+	}
+	return web.Redact(u)
+}
+
+// Names returns the [Name] of each location.
+func Names(locations []string) []string {
+	names := make([]string, len(locations))
+	for i, location := range locations {
+		names[i] = Name(location)
+	}
+	return names
+}
+
+// Named makes an error about the content of a file name that file, unless it
+// names one already, as the errors of [Open] do. It returns nil for nil.
+func Named(location string, err error) error {
+	if _, named := errors.AsType[*fs.PathError](err); named || err == nil {
+		return err
+	}
+	return &fs.PathError{Op: "read", Path: Name(location), Err: err}
+}
+
+func parseURL(location string) (*url.URL, error) {
+	u, err := web.ParseEndpoint(location)
+	if err != nil {
+		return nil, Named(location, errors.New("not a valid http or https URL"))
+	}
+	return u, nil
+}
+
+// openStored returns the bytes at a location as they are stored. A read that is
+// waiting for a pipe or a server fails when ctx ends.
+func openStored(ctx context.Context, location string) (io.ReadCloser, error) {
+	if IsURL(location) {
+		u, err := parseURL(location)
+		if err != nil {
+			return nil, err
+		}
+		return &download{ctx: ctx, url: u}, nil
+	}
+	file, err := os.Open(location)
+	if err != nil {
+		return nil, err
+	}
+	context.AfterFunc(ctx, func() { _ = file.SetReadDeadline(time.Now()) }) // fails for a regular file, which never blocks
+	return file, nil
+}
