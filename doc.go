@@ -29,4 +29,6 @@
 // Every long call in this module returns [Stats], and reports its [Progress] if
 // its context comes from [WithProgress]. Sources and transforms add to both with
 // [Expect], [Count] and [Announce]. Work that is no pipeline runs in [Measure].
+// Notes and counts are reported wherever they are made: in a run, in a run nested
+// in another, or outside any. A run's counts include those of the runs nested in it.
 package mpat

@@ -7,25 +7,36 @@ import (
 )
 
 // Progress is the state of a run at one moment.
+//
+// Each note is in exactly one report. So is each count, among the reports that are
+// Done: add up their Counts to get the total. Earlier reports show the counts so far.
 type Progress struct {
 	Stats
 	Total int64     // items that the run expects to read; 0 if unknown
 	Rate  float64   // items read a second, smoothed
 	End   time.Time // when the run is expected to end; zero if unknown
-	Note  string    // from [Announce]; each note is in one report
+	Note  string    // from [Announce]
 	Done  bool      // this is the run's last report
+
+	// Outside marks a report of something that happened outside any run, such as
+	// while a [Source] was read directly. It has either a Note, or one count and Done.
+	Outside bool
 }
 
 // ProgressOptions says how a run reports its progress.
 type ProgressOptions struct {
-	Report    func(Progress) // called by one goroutine at a time; must not call [Announce]
+	Report    func(Progress) // called by one goroutine at a time; must not call [Announce] or [Count]
 	Interval  time.Duration  // between reports, default 500 ms; notes and the end come at once
 	Smoothing float64        // weight of the newest rate, above 0 and up to 1; default 0.2
 }
 
-type progressKey struct{}
+type watcherKey struct{}
 
-// WithProgress returns a context whose runs report their progress.
+// WithProgress returns a context that reports the progress of its runs, and every
+// note and count that is made with it, in a run or not.
+//
+// The new Report takes the place of any that ctx had. It should therefore show
+// [Progress.Note] and the Counts of a report that is Done, even if it shows no progress.
 func WithProgress(ctx context.Context, options ProgressOptions) context.Context {
 	if options.Report == nil {
 		return ctx
@@ -36,22 +47,40 @@ func WithProgress(ctx context.Context, options ProgressOptions) context.Context 
 	if !(options.Smoothing > 0 && options.Smoothing <= 1) {
 		options.Smoothing = 0.2
 	}
-	return context.WithValue(ctx, progressKey{}, options)
+	return context.WithValue(ctx, watcherKey{}, &watcher{ProgressOptions: options})
 }
 
-type reporter struct {
+// A watcher receives the reports of every run under one call of [WithProgress].
+type watcher struct {
 	ProgressOptions
+	mu sync.Mutex // held while Report runs
+}
+
+func watcherOf(ctx context.Context) *watcher {
+	w, _ := ctx.Value(watcherKey{}).(*watcher)
+	return w
+}
+
+func (w *watcher) reportOutside(p Progress) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	p.Outside = true
+	w.Report(p)
+}
+
+// A reporter sends one run's figures to a watcher, whose mutex guards rate and sampled.
+type reporter struct {
+	*watcher
 	meter  *meter
 	ticker group
 	done   chan struct{}
 
-	mu      sync.Mutex
 	rate    float64
 	sampled Stats // the figures when the rate was last updated
 }
 
-func startReporter(m *meter, options ProgressOptions) *reporter {
-	r := &reporter{ProgressOptions: options, meter: m, done: make(chan struct{})}
+func startReporter(m *meter, w *watcher) *reporter {
+	r := &reporter{watcher: w, meter: m, done: make(chan struct{})}
 	r.ticker.spawn(func() {
 		for ticks := time.Tick(r.Interval); ; {
 			select {

@@ -14,7 +14,7 @@ import (
 type Stats struct {
 	Read    int64            // items taken from the source
 	Written int64            // items given to the sink
-	Counts  map[string]int64 // what was skipped or otherwise worth counting, by description
+	Counts  map[string]int64 // what was skipped or otherwise worth counting, by description; includes the counts of nested runs
 	Elapsed time.Duration
 }
 
@@ -30,16 +30,22 @@ func (s Stats) String() string {
 
 // Measure runs a job that is no pipeline, and gives it a pipeline's statistics
 // and progress. The job reports through [Advance], [Expect], [Count] and
-// [Announce], with the context that it is given. A run started inside the job
-// keeps its statistics to itself and reports no progress.
+// [Announce], with the context that it is given.
+//
+// A run started inside the job is nested in it. The nested run's notes are
+// reported as the job's. Its [Stats.Counts] are returned to its caller and are
+// in the job's Counts too, so do not add them again. Its Read and Written are its
+// own, since they may count items of another kind. It makes no reports of its own,
+// unless its context comes from another call of [WithProgress].
 func Measure(ctx context.Context, job func(ctx context.Context) error) (Stats, error) {
-	m := &meter{start: time.Now()}
-	if options, ok := ctx.Value(progressKey{}).(ProgressOptions); ok && meterOf(ctx) == nil {
-		m.reporter = startReporter(m, options)
+	m := &meter{start: time.Now(), outer: meterOf(ctx)}
+	if w := watcherOf(ctx); w != nil && m.outer.reporterTo(w) == nil {
+		m.reporter = startReporter(m, w)
 		defer m.reporter.finish()
 	}
+	defer m.end()
 	err := job(context.WithValue(ctx, meterKey{}, m))
-	return m.snapshot().Stats, err
+	return m.end(), err
 }
 
 // Advance adds to the items that a job in [Measure] has read and written.
@@ -54,26 +60,34 @@ func Expect(ctx context.Context, n int64) {
 	meterOf(ctx).update(func(p *Progress) { p.Total += n })
 }
 
-// Count adds n to one of the [Stats.Counts] of the run of ctx. The description
-// is a plural for people to read, such as "malformed lines". Outside a run, or
-// with an n of 0, it does nothing.
+// Count adds n to one of the [Stats.Counts] of the run of ctx, and of every run
+// that it is nested in. The description is a plural for people to read, such as
+// "malformed lines". Outside a run the count is reported at once; see
+// [Progress.Outside]. With an n of 0 it does nothing.
 func Count(ctx context.Context, what string, n int64) {
 	if n == 0 {
 		return
 	}
-	meterOf(ctx).update(func(p *Progress) {
-		if p.Counts == nil {
-			p.Counts = make(map[string]int64)
-		}
-		p.Counts[what] += n
-	})
+	counted := false
+	for m := meterOf(ctx); m != nil; m = m.outer {
+		counted = m.count(what, n) || counted
+	}
+	if w := watcherOf(ctx); w != nil && !counted {
+		w.reportOutside(Progress{Stats: Stats{Counts: map[string]int64{what: n}}, Done: true})
+	}
 }
 
-// Announce tells whoever watches the run of ctx about a step or an incident,
-// through [Progress.Note].
+// Announce tells whoever watches ctx about a step or an incident, through
+// [Progress.Note]. It works inside and outside a run.
 func Announce(ctx context.Context, note string) {
-	if m := meterOf(ctx); m != nil && m.reporter != nil {
-		m.reporter.report(note, false)
+	w := watcherOf(ctx)
+	if w == nil || note == "" {
+		return
+	}
+	if r := meterOf(ctx).reporterTo(w); r != nil {
+		r.report(note, false)
+	} else {
+		w.reportOutside(Progress{Note: note})
 	}
 }
 
@@ -82,10 +96,12 @@ type meterKey struct{}
 // A meter holds the figures of one run. A nil meter ignores updates.
 type meter struct {
 	start    time.Time
-	reporter *reporter
+	outer    *meter    // of the run that this one is nested in, if any
+	reporter *reporter // nil if nobody watches, or an outer run reports
 
 	mu      sync.Mutex
 	figures Progress
+	ended   bool // the run's context can outlive it
 }
 
 func meterOf(ctx context.Context) *meter {
@@ -107,6 +123,41 @@ func (m *meter) advance(read, written int64) {
 		p.Read += read
 		p.Written += written
 	})
+}
+
+// count reports false if the run has ended, and so takes no more counts.
+func (m *meter) count(what string, n int64) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.ended {
+		return false
+	}
+	if m.figures.Counts == nil {
+		m.figures.Counts = make(map[string]int64)
+	}
+	m.figures.Counts[what] += n
+	return true
+}
+
+// end returns the final statistics. It may be called more than once.
+func (m *meter) end() Stats {
+	m.mu.Lock()
+	m.ended = true
+	m.mu.Unlock()
+	return m.snapshot().Stats
+}
+
+// reporterTo finds the run, this one or one around it, that is reporting to w.
+func (m *meter) reporterTo(w *watcher) *reporter {
+	for ; m != nil; m = m.outer {
+		m.mu.Lock()
+		ended := m.ended
+		m.mu.Unlock()
+		if !ended && m.reporter != nil && m.reporter.watcher == w {
+			return m.reporter
+		}
+	}
+	return nil
 }
 
 func (m *meter) snapshot() Progress {

@@ -26,6 +26,7 @@ type Program struct {
 
 	arguments, summary string
 	smoothing          float64
+	display            display
 }
 
 // New describes a program. The arguments are spelled as in a usage line, such
@@ -42,10 +43,15 @@ func (p *Program) SmoothingFlag() {
 	p.Float64Var(&p.smoothing, "ewma-alpha", p.smoothing, "weight of the newest rate in the estimate of the time left")
 }
 
+// HideProgress leaves only notes and counts on standard error. It is for a result
+// that goes to standard output, among whose rows the bar would be drawn. Call it
+// before the run starts.
+func (p *Program) HideProgress() { p.display.noBar = true }
+
 // Main parses the command line, calls run and exits: with 0 on success, 2 after
 // wrong usage and 1 after any other error. Ctrl-C and SIGTERM cancel the context,
 // and a second signal kills the program. Runs that use the context show their
-// progress and their statistics on standard error.
+// progress and their statistics on standard error, as do notes and counts outside a run.
 func (p *Program) Main(run func(ctx context.Context, args []string) error) {
 	ctx, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// timeout(1) signals the program and then its group, which is one request to stop.
@@ -61,7 +67,9 @@ func (p *Program) execute(ctx context.Context, words []string, stdout, stderr io
 		return 0
 	}
 	if err == nil {
-		err = run(mpat.WithProgress(ctx, mpat.ProgressOptions{Report: newDisplay(stderr).show, Smoothing: p.smoothing}), p.Args())
+		p.display.start(stderr)
+		err = run(mpat.WithProgress(ctx, mpat.ProgressOptions{Report: p.display.show, Smoothing: p.smoothing}), p.Args())
+		p.display.finish()
 	}
 	if err == nil {
 		return 0

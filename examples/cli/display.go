@@ -3,7 +3,9 @@ package cli
 import (
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -19,13 +21,15 @@ const lineInterval = 5 * time.Second
 type display struct {
 	out      io.Writer
 	terminal bool
+	noBar    bool // show only notes and counts
 	bar      *progressbar.ProgressBar
 	lastLine time.Duration
+	outside  map[string]int64 // counts made outside any run, which come one by one
 }
 
-func newDisplay(out io.Writer) *display {
+func (d *display) start(out io.Writer) {
 	file, ok := out.(*os.File)
-	return &display{out: out, terminal: ok && term.IsTerminal(int(file.Fd()))}
+	d.out, d.terminal, d.outside = out, ok && term.IsTerminal(int(file.Fd())), map[string]int64{}
 }
 
 func (d *display) show(p mpat.Progress) {
@@ -33,18 +37,30 @@ func (d *display) show(p mpat.Progress) {
 		_ = d.bar.Clear() // a display that fails must not end the run
 	}
 	switch {
+	case p.Done && p.Outside:
+		for what, n := range p.Counts {
+			d.outside[what] += n
+		}
 	case p.Done:
-		if p.Read > 0 || len(p.Counts) > 0 {
+		if p.Read > 0 && !d.noBar || len(p.Counts) > 0 {
 			fmt.Fprintln(d.out, p.Stats)
 		}
 		d.bar, d.lastLine = nil, 0
 	case p.Note != "":
 		fmt.Fprintln(d.out, p.Note)
+	case d.noBar:
 	case d.terminal:
 		d.draw(p)
 	case p.Elapsed-d.lastLine >= lineInterval:
 		fmt.Fprintln(d.out, describe(p))
 		d.lastLine = p.Elapsed
+	}
+}
+
+// finish prints the counts that belong to no run.
+func (d *display) finish() {
+	for _, what := range slices.Sorted(maps.Keys(d.outside)) {
+		fmt.Fprintf(d.out, "%s: %d\n", what, d.outside[what])
 	}
 }
 

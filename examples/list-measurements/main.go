@@ -8,7 +8,6 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/examples/cli"
 	"github.com/mpat-go/mpat/iris"
 )
@@ -26,11 +25,7 @@ func main() {
 		if err != nil {
 			return err
 		}
-		var measurements []iris.Measurement
-		_, err = mpat.Measure(ctx, func(ctx context.Context) (err error) { // so that retries are shown
-			measurements, err = client.Measurements(ctx, query)
-			return err
-		})
+		measurements, err := client.Measurements(ctx, query)
 		if err != nil {
 			return err
 		}

@@ -1,0 +1,62 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/ripe"
+	"github.com/mpat-go/mpat/store"
+	"github.com/mpat-go/mpat/store/storetest"
+)
+
+func TestNotesAndCountsAreShownWithoutProgress(t *testing.T) {
+	var out strings.Builder
+	program := New("tool", "", "Does things.")
+	program.HideProgress()
+	program.execute(t.Context(), nil, &out, &out, func(ctx context.Context, _ []string) error {
+		mpat.Announce(ctx, "outside")
+		for _, skipped := range []int64{0, 3} {
+			mpat.Count(ctx, "retries", 1)
+			_, err := mpat.Measure(ctx, func(ctx context.Context) error {
+				mpat.Announce(ctx, "inside")
+				mpat.Advance(ctx, 5, 5)
+				mpat.Count(ctx, "skipped", skipped)
+				return nil
+			})
+			require.NoError(t, err)
+		}
+		return errors.New("it failed")
+	})
+	assert.Regexp(t, `^outside\ninside\ninside\n5 read, 5 written in \S+; skipped: 3\nretries: 2\ntool: it failed\n$`, out.String())
+}
+
+func TestLinksWarnsOfPrefixesOfOneFamily(t *testing.T) {
+	db := storetest.Open(t)
+	hop := func(addr string) fie.Hop { return fie.Hop{Addr: netip.MustParseAddr(addr)} }
+	_, err := mpat.From(mpat.Items(fie.FIE{Near: hop("2a00::1"), Far: hop("2a00::2"), Destination: hop("2a00::3").Addr})).
+		Run(t.Context(), fie.Codec.Sink(db, store.Destination{Table: "fies"}))
+	require.NoError(t, err)
+	_, err = mpat.From(mpat.Items(ripe.Prefix{ASN: 1, Network: netip.MustParsePrefix("4.0.0.0/8"), Snapshot: time.Unix(1_700_000_000, 0)})).
+		Run(t.Context(), ripe.Codec.Sink(db, store.Destination{Table: "prefixes"}))
+	require.NoError(t, err)
+
+	var out strings.Builder
+	program := New("links", "FIES DEST", "")
+	prefixes, analyzer := program.PrefixFlags(), program.AnalysisFlags()
+	code := program.execute(t.Context(), strings.Fields("fies links --prefixes prefixes"), &out, &out, func(ctx context.Context, args []string) error {
+		return prefixes.Use(ctx, db, false, func(origins fie.Origins) error {
+			return analyzer.Run(ctx, db, fie.Links(args[0], origins, analyzer.Options), args[1], "links")
+		})
+	})
+	assert.Zero(t, code)
+	assert.Contains(t, out.String(), "(IPv4) has one family only; addresses of the other get no origin")
+}
