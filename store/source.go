@@ -16,6 +16,20 @@ const sourceBatchRows = 8192
 // wider or narrower than the layout's, but a value that does not fit its field
 // is an error. Fields whose optional column is missing, as in mp's tables, stay zero.
 func (c Codec[T]) Source(db *Store, table string) mpat.Source[T] {
+	return c.Select(db, table, SelectOptions{})
+}
+
+// SelectOptions says which rows of a table are read, and in what order. The zero
+// value reads all of them, in no particular order.
+type SelectOptions struct {
+	Where   string   // an SQL condition on the table's columns; it is not escaped
+	OrderBy []string // names of columns, each ascending
+}
+
+// Select is [Codec.Source] for some of the rows, or for rows in order. An order that
+// begins with the table's sorting key is the cheapest. For any other, the server
+// sorts on disk what does not fit in 128 MB.
+func (c Codec[T]) Select(db *Store, table string, options SelectOptions) mpat.Source[T] {
 	return mpat.SourceFunc[T](func(ctx context.Context, emit func([]T) error) error {
 		t, err := db.Describe(ctx, table)
 		if err != nil {
@@ -35,15 +49,24 @@ func (c Codec[T]) Source(db *Store, table string) mpat.Source[T] {
 				selected, into, stores = append(selected, expression), append(into, value), append(stores, store)
 			}
 		}
+		from := " FROM " + schema.Quote(table)
+		count := "SELECT coalesce(total_rows, 0) FROM system.tables WHERE database = currentDatabase() AND name = " + sqltext.String(table)
+		if options.Where != "" {
+			from += " WHERE (" + options.Where + "\n)" // the condition may end in a comment
+			count = "SELECT count()" + from
+		}
 		var total uint64
-		err = db.head.row(ctx, "SELECT coalesce(total_rows, 0) FROM system.tables WHERE database = currentDatabase() AND name = "+sqltext.String(table), &total)
+		if err := db.Conn().QueryRow(ctx, count).Scan(&total); err != nil {
+			return fmt.Errorf("reading %s: %w", schema.Quote(table), err)
+		}
+		mpat.Expect(ctx, int64(total))
+		order, err := db.orderClause(ctx, options.OrderBy)
 		if err != nil {
 			return err
 		}
-		mpat.Expect(ctx, int64(total))
 
 		var batch []T
-		err = db.head.scan(ctx, "SELECT "+strings.Join(selected, ", ")+" FROM "+schema.Quote(table), func() error {
+		err = db.head.scan(ctx, "SELECT "+strings.Join(selected, ", ")+from+order, func() error {
 			if batch == nil {
 				batch = make([]T, 0, sourceBatchRows)
 			}
@@ -63,4 +86,22 @@ func (c Codec[T]) Source(db *Store, table string) mpat.Source[T] {
 		}
 		return emit(batch)
 	})
+}
+
+// sortSettings bound the memory of a sort. A recent server also waits for a
+// share of its memory to fill before it uses the disk, unless that ratio is 0.
+const sortSettings = "map('max_bytes_before_external_sort', '128000000', 'max_bytes_ratio_before_external_sort', '0')"
+
+// orderClause is ORDER BY, with those of sortSettings that the server knows and lets the user change.
+func (s *Store) orderClause(ctx context.Context, columns []string) (string, error) {
+	if len(columns) == 0 {
+		return "", nil
+	}
+	var settings string
+	err := s.Conn().QueryRow(ctx, "WITH "+sortSettings+` AS wanted SELECT arrayStringConcat(groupArray(concat(name, ' = ', wanted[name])), ', ')
+		FROM system.settings WHERE mapContains(wanted, name) AND NOT readonly`).Scan(&settings)
+	if settings != "" {
+		settings = " SETTINGS " + settings
+	}
+	return " ORDER BY " + sqltext.Names(columns) + settings, err
 }
