@@ -7,34 +7,43 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/ripe/atlas"
+	"github.com/mpat-go/mpat/schema"
 )
 
-func (l *loader) readAtlas(ctx context.Context, path string) error {
-	for results, err := range atlas.Files(path).Batches(ctx) {
-		for i := 0; i < len(results) && err == nil; i++ {
-			err = l.addAtlas(&results[i])
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+// FromAtlas is a source of the replies in Atlas results, in order, with the traces
+// numbered from 0. It gives the rows and counts that [Files] gives for the same
+// results in a file, but having no result is not an error.
+func FromAtlas(results mpat.Source[atlas.Result], options Options) mpat.Source[Reply] {
+	return mpat.SourceFunc[Reply](func(ctx context.Context, emit func([]Reply) error) error {
+		_, err := runTasks(ctx, atlasTasks(results), options, emit)
+		return err
+	})
 }
 
-func (l *loader) addAtlas(t *atlas.Result) error {
-	shared := Reply{AgentName: t.ProbeName, Destination: t.Destination, SourcePort: capped[uint16](t.ParisID), Captured: t.Start}
-	if t.ProbeName == "" && t.ProbeID != 0 {
-		shared.AgentName = "atlas-" + strconv.Itoa(t.ProbeID)
+func atlasTasks(results mpat.Source[atlas.Result]) mpat.Source[task] {
+	return mpat.Transform(mpat.From(results), func(_ context.Context, results []atlas.Result) ([]task, error) {
+		return []task{func(b *batch) error {
+			for i := range results {
+				b.addAtlas(&results[i])
+			}
+			return nil
+		}}, nil
+	})
+}
+
+func (b *batch) addAtlas(t *atlas.Result) {
+	shared := Reply{Destination: t.Destination.Unmap(), SourcePort: capped[uint16](t.ParisID), Captured: t.Start}
+	identifyAtlas(&shared, t)
+	source := cmp.Or(t.From, t.Source).Unmap()
+	if source.Is4() != shared.Destination.Is4() { // from is how the probe reached Atlas, perhaps in the other family
+		source = cmp.Or(t.Source.Unmap(), source)
 	}
-	source := cmp.Or(t.From, t.Source)
-	if source.Is4() != t.Destination.Is4() { // from is how the probe reached Atlas, perhaps in the other family
-		source = cmp.Or(t.Source, source)
-	}
-	shared.Source = l.source(shared.AgentName, source, t.Destination)
+	shared.Source = b.source(shared.AgentName, source, shared.Destination)
 	switch t.Protocol {
 	case atlas.ICMP:
-		shared.Protocol = inFamily[uint8](t.Destination, icmp, icmpV6)
+		shared.Protocol = inFamily[uint8](shared.Destination, icmp, icmpV6)
 	case atlas.UDP:
 		shared.Protocol = udp
 	case atlas.TCP:
@@ -44,25 +53,45 @@ func (l *loader) addAtlas(t *atlas.Result) error {
 	for last > 0 && !isAnswered(t.Hops[last]) {
 		last--
 	}
-	return l.add(shared, func(shared Reply) {
+	b.addTrace(&shared, func() {
 		for i, hop := range t.Hops {
 			for _, reply := range hop.Replies {
 				switch {
 				case !reply.From.IsValid():
 				case reply.Late != 0:
-					l.counts["late replies left out"]++
+					b.counts["late replies left out"]++
 				case reply.Untimed || hop.TTL < 1 || hop.TTL > math.MaxUint8:
-					l.counts["replies left out for having no round-trip time or hop number"]++
+					b.counts["replies left out for having no round-trip time or hop number"]++
 				default:
-					r := shared
+					r := b.addReply(&shared)
 					r.TTL = uint8(hop.TTL)
-					fillFromAtlas(&r, reply)
-					inferType(&r, reply, reply.From == t.Destination && i == last, t.Ark != nil)
-					l.batch = append(l.batch, r)
+					fillFromAtlas(r, reply)
+					inferType(r, reply, r.ReplyAddr == r.Destination && i == last, t.Ark != nil)
 				}
 			}
 		}
 	})
+}
+
+// identifyAtlas gives a result that was converted from Ark its monitor and cycle back.
+func identifyAtlas(r *Reply, t *atlas.Result) {
+	r.Platform, r.AgentName, r.AgentAddr = schema.Atlas, t.ProbeName, t.From.Unmap()
+	if t.ProbeName == "" && t.ProbeID != 0 {
+		r.AgentName = "atlas-" + strconv.Itoa(t.ProbeID)
+	}
+	if t.MeasurementID != 0 {
+		r.MeasurementID = strconv.Itoa(t.MeasurementID)
+	}
+	if t.Ark == nil {
+		return
+	}
+	r.Platform, r.MeasurementID = schema.Ark, cmp.Or(t.Ark.Date, dateOf(t.Start))
+	if t.Ark.Date == "" && t.Ark.CycleID != 0 {
+		r.MeasurementID = strconv.Itoa(t.Ark.CycleID)
+	}
+	if t.From == t.Ark.FakeIP {
+		r.AgentAddr = publicOrNone(t.Source)
+	}
 }
 
 func isAnswered(hop atlas.Hop) bool {

@@ -4,6 +4,7 @@ import (
 	"net/netip"
 
 	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/internal/addrs"
 	"github.com/mpat-go/mpat/schema"
 )
 
@@ -21,7 +22,14 @@ const (
 	icmpV6 = 58
 )
 
-// inFamily chooses by an address as it is stored, so a mapped one counts as IPv6.
+func publicOrNone(addr netip.Addr) netip.Addr {
+	if addrs.IsPrivate(addr) {
+		return netip.Addr{}
+	}
+	return addr
+}
+
+// inFamily takes a mapped address for IPv6, since some routers answer IPv6 probes from one.
 func inFamily[T any](addr netip.Addr, ipv4, ipv6 T) T {
 	if addr.Is4() {
 		return ipv4

@@ -162,9 +162,10 @@ func TestLoadThenCompute(t *testing.T) {
 	require.NoError(t, err)
 	assert.Len(t, stored, 10)
 	assert.Contains(t, stored, traces.Reply{
+		Platform: "atlas", MeasurementID: "1", AgentAddr: addr("7.0.0.1"),
 		TraceID: 1, AgentName: "atlas-7", Protocol: 17, Source: addr("7.0.0.1"), Destination: addr("8.8.8.8"), SourcePort: 3, TTL: 1,
 		ReplyAddr: addr("4.0.0.1"), Captured: start.UTC(), RTT: 1300 * time.Microsecond, ReplyProtocol: 1, ICMPType: 11, ReplyTTL: 254, QuotedTTL: 2,
-		ReplySize: 140, MPLSLabels: []schema.MPLSLabel{{Label: 300000, Exp: 2, BottomOfStack: 1, TTL: 9}},
+		Round: 1, ReplySize: 140, MPLSLabels: []schema.MPLSLabel{{Label: 300000, Exp: 2, BottomOfStack: 1, TTL: 9}},
 	})
 	assert.Equal(t, []string{"4294967295"}, storetest.Rows(t, db, "SELECT max(rtt) FROM traces"))
 

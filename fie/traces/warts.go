@@ -3,58 +3,29 @@ package traces
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io"
-	"strings"
 
+	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/ark"
 	"github.com/mpat-go/mpat/ark/warts"
-	"github.com/mpat-go/mpat/internal/files"
 )
 
-func (l *loader) readWarts(ctx context.Context, path string) error {
+func wartsTasks(path string) mpat.Source[task] {
 	name, _ := ark.ParseFileName(path) // scamper's own files may have any name
-	var stopped error                  // by the pipeline, which is no fault of the file
-	err := files.Read(ctx, path, func(content io.Reader) error {
-		decoder := warts.NewDecoder(content)
-		defer func() {
-			for kind, n := range decoder.Skipped() {
-				l.counts["skipped "+kind+" records"] += n
+	return mpat.Transform(mpat.From(warts.Files(path)), func(_ context.Context, traces []warts.Trace) ([]task, error) {
+		return []task{func(b *batch) error {
+			for i := range traces {
+				t := &traces[i]
+				b.addScamper(t, identifyMonitor(name, *cmp.Or(t.List, new(warts.List)), *cmp.Or(t.Cycle, new(warts.Cycle))))
 			}
-		}()
-		for trace := new(warts.Trace); stopped == nil; {
-			if err := decoder.Decode(trace); errors.Is(err, io.EOF) {
-				break
-			} else if err != nil {
-				return err
-			}
-			stopped = l.addWarts(trace, monitorOf(trace, name.Monitor))
-		}
-		return nil
+			return nil
+		}}, nil
 	})
-	return cmp.Or(stopped, err)
 }
 
-// monitorOf trusts the file's name above what is inside, which may name a container.
-// Only Ark's own name for a monitor goes before it, as one file can hold several.
-func monitorOf(t *warts.Trace, inFileName string) string {
-	const arkDomain = ".ark.caida.org"
-	var listed, host string
-	if t.List != nil {
-		listed = t.List.Monitor
-	}
-	if t.Cycle != nil {
-		host = t.Cycle.Hostname
-	}
-	if monitor, ok := strings.CutSuffix(listed, arkDomain); ok {
-		return monitor
-	}
-	return cmp.Or(inFileName, listed, strings.TrimSuffix(host, arkDomain))
-}
-
-func (l *loader) addWarts(t *warts.Trace, monitor string) error {
+func (b *batch) addScamper(t *warts.Trace, m monitor) {
 	shared := Reply{
-		AgentName: monitor, Source: l.source(monitor, t.Source, t.Destination), Destination: t.Destination,
+		Platform: m.platform, MeasurementID: cmp.Or(m.measurement, dateOf(t.Start)), AgentName: m.name, AgentAddr: publicOrNone(t.Source),
+		Source: b.source(m.name, t.Source, t.Destination), Destination: t.Destination,
 		SourcePort: t.SourcePort, DestinationPort: t.DestinationPort,
 	}
 	switch t.Method {
@@ -66,13 +37,12 @@ func (l *loader) addWarts(t *warts.Trace, monitor string) error {
 		shared.Protocol = tcp
 	}
 	if t.PathMTU != nil {
-		l.counts["replies left out as path MTU discovery"] += int64(len(t.PathMTU.Hops))
+		b.counts["replies left out as path MTU discovery"] += int64(len(t.PathMTU.Hops))
 	}
-	return l.add(shared, func(shared Reply) {
+	b.addTrace(&shared, func() {
 		for _, hops := range [][]warts.Hop{t.Hops, t.LastDitch} {
 			for i := range hops {
-				l.batch = append(l.batch, shared)
-				fillFromWarts(&l.batch[len(l.batch)-1], t, &hops[i])
+				fillFromWarts(b.addReply(&shared), t, &hops[i])
 			}
 		}
 	})

@@ -1,0 +1,81 @@
+package traces
+
+import (
+	"cmp"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mpat-go/mpat/ark"
+	"github.com/mpat-go/mpat/ark/warts"
+	"github.com/mpat-go/mpat/schema"
+)
+
+const (
+	arkDomain       = ".ark.caida.org"
+	teamProbingList = "allpref24"
+	scamperList     = "default" // the list of a scamper that was given no name for it
+	dateLayout      = "20060102"
+)
+
+// arkMonitor matches an airport code, optional digits and a country code, as in "hlz2-nz".
+var arkMonitor = regexp.MustCompile(`^[a-z]{3}\d*-[a-z]{2}$`)
+
+// A monitor is the machine that ran scamper, and the measurement that it ran.
+type monitor struct {
+	platform, name string
+	measurement    string // if empty, each trace's own date
+}
+
+// identifyMonitor prefers what a file holds to what its name says, so that a renamed
+// copy gives the same rows. The exception is a host name that is not a monitor's:
+// some of Ark's monitors report the name of their container. The file's name is
+// zero if it fits none of Ark's patterns.
+func identifyMonitor(file ark.FileName, list warts.List, cycle warts.Cycle) monitor {
+	name, inArk := monitorInContent(list, cycle)
+	if !inArk && file.Monitor != "" {
+		// Anyone may call a file NAME.DATE.warts, but Ark's other patterns are its own.
+		name, inArk = file.Monitor, file.Mode != ark.PrefixProbing || arkMonitor.MatchString(file.Monitor)
+	}
+	if !inArk {
+		return monitor{platform: schema.Scamper, name: name}
+	}
+	return monitor{platform: schema.Ark, name: name, measurement: arkMeasurement(file, list, cycle)}
+}
+
+func monitorInContent(list warts.List, cycle warts.Cycle) (name string, inArk bool) {
+	for _, host := range []string{list.Monitor, cycle.Hostname} {
+		name, inDomain := strings.CutSuffix(host, arkDomain)
+		if inDomain || list.Name != scamperList && arkMonitor.MatchString(name) {
+			return name, true
+		}
+	}
+	return cmp.Or(list.Monitor, cycle.Hostname), false
+}
+
+// arkMeasurement is the cycle in team probing, and the date otherwise.
+func arkMeasurement(file ark.FileName, list warts.List, cycle warts.Cycle) string {
+	// Team probing has counted a few thousand cycles. Outside it, scamper leaves the
+	// number at 0 or 1, or is given a Unix time.
+	counted := cycle.ID > 1 && cycle.ID < 1_000_000
+	switch {
+	case list.Name == teamProbingList && cycle.ID != 0 && cycle.Hostname != "" && file.Mode != ark.PrefixProbing:
+		return strconv.Itoa(int(cycle.ID))
+	case file.Cycle != 0:
+		return strconv.Itoa(file.Cycle)
+	case !file.Date.IsZero():
+		return dateOf(file.Date)
+	case counted:
+		return strconv.Itoa(int(cycle.ID))
+	}
+	return dateOf(cycle.Start)
+}
+
+// dateOf is empty for the zero time.
+func dateOf(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(dateLayout)
+}
