@@ -229,21 +229,11 @@ func TestDictionaryKeepsThePasswordOutOfTheMetadata(t *testing.T) {
 }
 
 func TestDictionaryNeedsNoAdministrator(t *testing.T) {
-	library, err := engine.Install(t.Context(), os.Stderr)
-	require.NoError(t, err)
-	server, err := engine.Join(t.Context(), engine.Config{Dir: t.TempDir(), Library: library, UsersXML: `<plain><password>hunter2</password>
-		<grants><query>GRANT SELECT, INSERT, ALTER, CREATE TABLE, DROP TABLE ON theirs.*</query><query>GRANT TABLE ENGINE ON *</query></grants></plain>`})
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, server.Close()) })
-	address, err := server.Address(t.Context())
-	require.NoError(t, err)
-	storetest.Connect(t, address.URL(), store.Options{Database: "theirs"})
-	ripe.FillTriesAs(t, "plain")
-
-	db := storetest.Connect(t, "http://plain:hunter2@"+address.Host()+"/theirs", store.Options{})
+	ripe.FillTriesAs(t, storetest.StockUser)
+	db := storetest.Connect(t, storetest.StartStock(t, 1)[0].URL(), store.Options{})
 	write(t, db, "prefixes", store.Fail, prefix(1, "192.0.2.0/24", dawn))
 	d := dictionary(t, db, "prefixes", ripe.DictionaryOptions{})
 	assert.Equal(t, []string{"[1]", "[]"}, lookUp(t, db, d, "192.0.2.1", "2001:db8::1"))
 	require.NoError(t, d.Drop(t.Context()))
-	assert.NotContains(t, storetest.Rows(t, db, "SELECT name FROM system.tables WHERE database = 'theirs'"), d.Name())
+	assert.NotContains(t, storetest.Rows(t, db, "SELECT name FROM system.tables WHERE database = currentDatabase()"), d.Name())
 }

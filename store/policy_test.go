@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"os"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -15,7 +14,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat"
-	"github.com/mpat-go/mpat/internal/engine"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
@@ -241,17 +239,7 @@ func TestOpen(t *testing.T) {
 }
 
 func TestAUserWithRightsOnOneDatabaseCanWrite(t *testing.T) {
-	library, err := engine.Install(t.Context(), os.Stderr)
-	require.NoError(t, err)
-	server, err := engine.Join(t.Context(), engine.Config{Dir: t.TempDir(), Library: library, UsersXML: `<plain><password>x</password>
-		<grants><query>GRANT SELECT, INSERT, ALTER, CREATE TABLE, DROP TABLE ON theirs.*</query><query>GRANT TABLE ENGINE ON *</query></grants></plain>`})
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, server.Close()) })
-	address, err := server.Address(t.Context())
-	require.NoError(t, err)
-	storetest.Connect(t, address.URL(), store.Options{Database: "theirs"})
-
-	db := storetest.Connect(t, "http://plain:x@"+address.Host()+"/theirs", store.Options{})
+	db := storetest.Connect(t, storetest.StartStock(t, 1)[0].URL(), store.Options{})
 	require.ErrorContains(t, db.Conn().Exec(t.Context(), "CREATE DATABASE other"), "Not enough privileges")
 	for i, policy := range []store.Policy{store.Fail, store.Truncate, store.Replace, store.Append} {
 		require.NoError(t, write(t.Context(), db, "t", policy, items(i, i+1)), fmt.Sprint(policy))

@@ -23,6 +23,8 @@ type Config struct {
 
 	// For tests:
 	Native   bool   // listen for the native protocol too, on which a reset or a failed login crashes chDB
+	Stock    bool   // leave out mpat's settings, so that the engine behaves like a user's own server
+	TimeZone string // default UTC
 	Password string // default random, and kept in Dir
 	XML      string // more of the server's configuration
 	UsersXML string // more accounts
@@ -41,12 +43,7 @@ func (a Address) Host() string { return fmt.Sprintf("127.0.0.1:%d", a.HTTPPort) 
 // NativeHost is the host and port of the native protocol.
 func (a Address) NativeHost() string { return fmt.Sprintf("127.0.0.1:%d", a.TCPPort) }
 
-// DSN reaches the engine through the native protocol.
-func (a Address) DSN() string { return a.url("clickhouse", a.NativeHost()) }
-
 // URL reaches the engine through HTTP.
-func (a Address) URL() string { return a.url("http", a.Host()) }
-
-func (a Address) url(scheme, host string) string {
-	return (&url.URL{Scheme: scheme, User: url.UserPassword(User, a.Password), Host: host}).String()
+func (a Address) URL() string {
+	return (&url.URL{Scheme: "http", User: url.UserPassword(User, a.Password), Host: a.Host()}).String()
 }

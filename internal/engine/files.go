@@ -14,17 +14,19 @@ import (
 
 const serverXML = `<clickhouse>
 	<users_config>%s</users_config>
-	<timezone>UTC</timezone>
+	<shutdown_wait_unfinished>0</shutdown_wait_unfinished>
+	%s
+</clickhouse>`
+
+// settingsXML is where the embedded engine differs from a stock server.
+const settingsXML = `
 	<database_atomic_delay_before_drop_table_sec>0</database_atomic_delay_before_drop_table_sec>
 	<max_table_size_to_drop>0</max_table_size_to_drop>
 	<max_partition_size_to_drop>0</max_partition_size_to_drop>
 	<merges_mutations_memory_usage_soft_limit>600000000</merges_mutations_memory_usage_soft_limit>
-	<shutdown_wait_unfinished>0</shutdown_wait_unfinished>
 	<merge_tree>
 		<old_parts_lifetime>1</old_parts_lifetime>
-	</merge_tree>
-	%s
-</clickhouse>`
+	</merge_tree>`
 
 // The start-up queries must log in as default, with no password. Their session
 // takes that account's only slot, which keeps everybody else out of it.
@@ -56,10 +58,14 @@ func (c Config) writeFiles() error {
 			password = []byte(rand.Text())
 		}
 	}
+	settings := c.XML
+	if !c.Stock {
+		settings += settingsXML
+	}
 	return errors.Join(
 		os.WriteFile(c.path("password"), password, 0o600),
 		os.WriteFile(c.path("users.xml"), fmt.Appendf(nil, usersXML, User, sha256.Sum256(password), c.UsersXML), 0o600),
-		os.WriteFile(c.path("server.xml"), fmt.Appendf(nil, serverXML, html.EscapeString(c.path("users.xml")), c.XML), 0o600))
+		os.WriteFile(c.path("server.xml"), fmt.Appendf(nil, serverXML, html.EscapeString(c.path("users.xml")), settings), 0o600))
 }
 
 // readAddress reports false until the engine has written its whole line.

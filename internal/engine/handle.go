@@ -4,6 +4,7 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -121,7 +122,7 @@ func (h *Handle) start(lock *os.File) error {
 	engine.Cmd = &exec.Cmd{
 		Path:        self,
 		Args:        []string{processName, h.config.Dir, h.config.Library, fmt.Sprint(h.config.Native)},
-		Env:         append(os.Environ(), "TZ=UTC"),
+		Env:         append(os.Environ(), "TZ="+cmp.Or(h.config.TimeZone, "UTC")),
 		Dir:         h.config.path(""),
 		Stdout:      log,
 		Stderr:      log,

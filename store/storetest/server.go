@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"strings"
 	"sync"
@@ -29,6 +30,8 @@ type Server struct {
 	tb           testing.TB
 	native, http *relay.Relay
 	public       engine.Address // of the relays
+	user         *url.Userinfo
+	database     string // in the DSNs; may be empty
 	handle       *engine.Handle
 
 	mu  sync.Mutex
@@ -44,27 +47,46 @@ func Start(tb testing.TB) *Server {
 // StartCluster starts engines that are the shards of the cluster named [Cluster].
 func StartCluster(tb testing.TB, shards int) []*Server {
 	tb.Helper()
+	return StartIn(tb, tempDirs(tb, shards)...)
+}
+
+// StartIn is [StartCluster] with a shard for each of the given data directories,
+// which may hold tables already.
+func StartIn(tb testing.TB, dirs ...string) []*Server {
+	tb.Helper()
+	return start(tb, dirs, engine.Config{Password: rand.Text()}, engine.User)
+}
+
+func tempDirs(tb testing.TB, n int) (dirs []string) {
+	for range n {
+		dirs = append(dirs, tb.TempDir())
+	}
+	return dirs
+}
+
+// start starts a cluster whose clients and shards log in as user.
+func start(tb testing.TB, dirs []string, config engine.Config, user string) []*Server {
+	tb.Helper()
 	library, err := engine.Install(tb.Context(), os.Stderr)
 	check(tb, err)
-	servers, password := make([]*Server, shards), rand.Text()
-	members := make([]string, shards)
+	servers, members := make([]*Server, len(dirs)), make([]string, len(dirs))
 	for i := range servers {
-		s := &Server{tb: tb}
+		s := &Server{tb: tb, user: url.UserPassword(user, config.Password)}
 		s.native, err = relay.Listen()
 		check(tb, err)
 		s.http, err = relay.Listen()
 		check(tb, err)
-		s.public = engine.Address{TCPPort: s.native.Port(), HTTPPort: s.http.Port(), Password: password}
+		s.public = engine.Address{TCPPort: s.native.Port(), HTTPPort: s.http.Port(), Password: config.Password}
 		members[i] = fmt.Sprintf("<replica><host>127.0.0.1</host><port>%d</port><user>%s</user><password>%s</password></replica>",
-			s.public.TCPPort, engine.User, password)
+			s.public.TCPPort, user, config.Password)
 		servers[i] = s
 	}
-	for _, s := range servers {
-		s.handle, err = engine.Join(tb.Context(), engine.Config{
-			Dir: tb.TempDir(), Library: library, Native: true, Password: password,
-			XML: fmt.Sprintf("<remote_servers><%[1]s><shard>%[2]s</shard></%[1]s><%[3]s><shard>%[4]s</shard></%[3]s></remote_servers>",
-				Cluster, strings.Join(members, "</shard><shard>"), Replicas, strings.Join(members, "")),
-		})
+	config.Library, config.Native = library, true
+	config.XML += fmt.Sprintf("<remote_servers><%[1]s><shard>%[2]s</shard></%[1]s><%[3]s><shard>%[4]s</shard></%[3]s></remote_servers>",
+		Cluster, strings.Join(members, "</shard><shard>"), Replicas, strings.Join(members, ""))
+	for i, s := range servers {
+		config.Dir = dirs[i]
+		s.handle, err = engine.Join(tb.Context(), config)
 		check(tb, err)
 		tb.Cleanup(func() { check(tb, errors.Join(s.native.Close(), s.http.Close(), s.handle.Close())) })
 		s.Restart()
@@ -73,10 +95,17 @@ func StartCluster(tb testing.TB, shards int) []*Server {
 }
 
 // DSN reaches the server through the native protocol.
-func (s *Server) DSN() string { return s.public.DSN() }
+func (s *Server) DSN() string {
+	return (&url.URL{Scheme: "clickhouse", User: s.user, Host: s.public.NativeHost(), Path: s.database}).String()
+}
 
 // URL reaches the server through HTTP, and is a DSN too.
-func (s *Server) URL() string { return s.public.URL() }
+func (s *Server) URL() string {
+	return (&url.URL{Scheme: "http", User: s.user, Host: s.public.Host(), Path: s.database}).String()
+}
+
+// AdminURL is [Server.URL] for an account with every right. They differ only after [StartStock].
+func (s *Server) AdminURL() string { return s.public.URL() }
 
 // Intercept shows a function the data of all connections before it is passed on.
 // The function may block, which stalls it, or return false, which cuts the
