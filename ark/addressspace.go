@@ -11,6 +11,7 @@ import (
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/addrs"
+	"github.com/mpat-go/mpat/internal/cidr"
 	"github.com/mpat-go/mpat/ripe/rib"
 )
 
@@ -83,10 +84,7 @@ func loadAddressSpace(ctx context.Context, routes mpat.Source[rib.Route], asns [
 func announcements(routes []rib.Route) []announcement {
 	list := make([]announcement, 0, len(routes))
 	for _, route := range routes {
-		prefix := route.Prefix.Masked()
-		if prefix.Addr().Is4In6() {
-			prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-96)
-		}
+		prefix := cidr.Canonical(route.Prefix)
 		if prefix.Bits() <= 0 {
 			continue
 		}
@@ -125,7 +123,7 @@ func (s *addressSpace) takeFrom(prefix netip.Prefix) (netip.Addr, error) {
 		}
 		addr = prefix.Addr().Next()
 	}
-	for last := lastAddr(prefix); prefix.Contains(addr) && addr != last; {
+	for last := cidr.Last(prefix); prefix.Contains(addr) && addr != last; {
 		obstacle, unusable := unusableBlock(addr)
 		if !unusable {
 			matches, err := s.trie.ContainingNetworks(addr.AsSlice())
@@ -137,7 +135,7 @@ func (s *addressSpace) takeFrom(prefix netip.Prefix) (netip.Addr, error) {
 				return addr, nil
 			}
 		}
-		addr = lastAddr(obstacle).Next()
+		addr = cidr.Last(obstacle).Next()
 	}
 	s.next[prefix] = addr
 	return netip.Addr{}, nil
@@ -167,13 +165,4 @@ func unusableBlock(addr netip.Addr) (netip.Prefix, bool) {
 		}
 	}
 	return netip.Prefix{}, false
-}
-
-func lastAddr(prefix netip.Prefix) netip.Addr {
-	raw := prefix.Addr().AsSlice()
-	for bit := prefix.Bits(); bit < 8*len(raw); bit++ {
-		raw[bit/8] |= 0x80 >> (bit % 8)
-	}
-	addr, _ := netip.AddrFromSlice(raw)
-	return addr
 }

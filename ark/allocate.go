@@ -4,11 +4,11 @@ import (
 	"context"
 	"fmt"
 	"regexp"
-	"strconv"
 	"strings"
 	"unicode"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/asn"
 	"github.com/mpat-go/mpat/ripe/rib"
 )
 
@@ -22,14 +22,14 @@ import (
 // and serve only the first of them. Of several ASes, as in "20130_54728", the
 // first with an address to spare is used. Every monitor gets a row; those left
 // without an address are counted and announced. A garbled AS number, such as
-// "1,103", is an error.
+// "1,103" or "#N/A", is an error.
 func AllocateFakeIPs(ctx context.Context, monitors []Monitor, routes mpat.Source[rib.Route]) (FakeIPs, mpat.Stats, error) {
 	var fakes FakeIPs
 	stats, err := mpat.Measure(ctx, func(ctx context.Context) error {
 		var wanted []uint32
 		for _, m := range monitors {
-			if m.ASNs() == nil && strings.ContainsFunc(m.ASN, unicode.IsDigit) {
-				return fmt.Errorf("the AS number of %s is %q; %s", m.Name, m.ASN, asnAdvice)
+			if m.ASNs() == nil && !meansNoASN(m.ASN) {
+				return badASN(m.Name, m.ASN)
 			}
 			wanted = append(wanted, m.ASNs()...)
 		}
@@ -39,7 +39,10 @@ func AllocateFakeIPs(ctx context.Context, monitors []Monitor, routes mpat.Source
 		}
 		var unserved []string
 		for _, m := range monitors {
-			fake := FakeIP{Monitor: m.Name, ASN: m.ASN}
+			fake := FakeIP{Monitor: m.Name}
+			if m.ASNs() != nil {
+				fake.ASN = m.ASN
+			}
 			if fake.IPv4, err = space.take(m.ASNs(), true); err != nil {
 				return err
 			}
@@ -76,21 +79,27 @@ func (m Monitor) ASNs() []uint32 { return parseASNs(m.ASN) }
 
 const asnAdvice = "write plain digits, and join several numbers with _"
 
-// asnPattern allows the ".0" that pandas adds to a column with an empty cell.
-var asnPattern = regexp.MustCompile(`(?i)^\s*(?:AS\s*)?(\d+)(?:\.00?)?\s*$`)
+// zeroDecimals is what pandas adds to the numbers of a column with an empty cell.
+var zeroDecimals = regexp.MustCompile(`\.00?\s*$`)
 
 func parseASNs(text string) []uint32 {
 	var asns []uint32
-	for part := range strings.SplitSeq(text, "_") {
-		match := asnPattern.FindStringSubmatch(part)
-		if match == nil {
+	for word := range strings.SplitSeq(text, "_") {
+		number, ok := asn.Parse(zeroDecimals.ReplaceAllString(word, ""))
+		if !ok {
 			return nil
 		}
-		asn, err := strconv.ParseUint(match[1], 10, 32)
-		if err != nil {
-			return nil
-		}
-		asns = append(asns, uint32(asn))
+		asns = append(asns, number)
 	}
 	return asns
+}
+
+// meansNoASN reports whether a cell is empty or a word such as "unknown". A
+// spreadsheet's error, such as "#N/A", is not: it stands where a number was lost.
+func meansNoASN(cell string) bool {
+	return !strings.ContainsFunc(cell, unicode.IsDigit) && !strings.HasPrefix(cell, "#")
+}
+
+func badASN(monitor, cell string) error {
+	return fmt.Errorf("the AS number of %s is %q; %s", monitor, cell, asnAdvice)
 }

@@ -44,7 +44,7 @@ func TestAllocateFakeIPs(t *testing.T) {
 		"spellings":               {"8.0.0.0/24 1103", "AS1103 as1103 1103.0", "8.0.0.1 8.0.0.2 8.0.0.3"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			routes := rib.Files(textFile(t, strings.NewReplacer("/", " ", ";", "\n").Replace(c.routes)))
+			routes := rib.Files(textFile(t, strings.NewReplacer("/", " ", ";", "\n").Replace(c.routes+";")))
 			fakes, stats, err := ark.AllocateFakeIPs(t.Context(), monitorsIn(strings.Fields(c.asns)...), routes)
 			require.NoError(t, err)
 			var got []string
@@ -63,7 +63,7 @@ func TestAllocateFakeIPs(t *testing.T) {
 }
 
 func TestGarbledASNumbersAreRefused(t *testing.T) {
-	for _, asn := range []string{"1,103", "1.103", "1.97288E+05", "4294967296"} {
+	for _, asn := range []string{"1,103", "1.103", "1.97288E+05", "4294967296", "#N/A"} {
 		_, _, err := ark.AllocateFakeIPs(t.Context(), monitorsIn(asn), mpat.Items[rib.Route]())
 		assert.ErrorContains(t, err, fmt.Sprintf("the AS number of m0-zz is %q", asn))
 	}

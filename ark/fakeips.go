@@ -32,7 +32,9 @@ func (f FakeIPs) Lookup(monitor string) (FakeIP, bool) {
 
 // ReadFakeIPs reads a CSV file with the columns name, asn, ip and, optionally,
 // ipv6. An address of "0" or nothing means none, and the AS number stays text.
-// A monitor that is listed twice is an error, and so is a file over 1 MiB.
+// It may be empty, or for a monitor without an address a word such as "unknown",
+// which is read as empty. Anything else that is no AS number, such as "#N/A", is an
+// error. So is a monitor that is listed twice, and a file over 1 MiB.
 func ReadFakeIPs(path string) (FakeIPs, error) {
 	content, err := text.ReadFile(path, maxTable)
 	if err != nil {
@@ -59,6 +61,13 @@ func parseFakeIPs(content []byte) (FakeIPs, error) {
 			if err := fakes[i].set(cell); err != nil {
 				return nil, fmt.Errorf("%s: %w", r.place, err)
 			}
+		}
+		// The AS number is copied into every result, so it must be one.
+		if fake := &fakes[i]; fake.ASN != "" && parseASNs(fake.ASN) == nil {
+			if !meansNoASN(fake.ASN) || fake.IPv4.IsValid() || fake.IPv6.IsValid() {
+				return nil, fmt.Errorf("%s: %w", r.place, badASN(fake.Monitor, fake.ASN))
+			}
+			fake.ASN = ""
 		}
 	}
 	return fakes, nil

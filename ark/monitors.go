@@ -78,6 +78,9 @@ func parseMonitorList(content []byte) ([]Monitor, error) {
 	monitors := make([]Monitor, len(rows))
 	for i, r := range rows {
 		c := r.cells
+		if strings.HasPrefix(c[1], "#") { // a spreadsheet's error, such as #N/A
+			return nil, fmt.Errorf("%s: %w", r.place, badASN(c[0], c[1]))
+		}
 		monitors[i] = Monitor{Name: c[0], ASN: c[1], Activation: c[2], City: c[3], Country: c[4], Organization: c[5]}
 		if location := c[6]; location != "" {
 			monitors[i].City, monitors[i].Country = splitLocation(location)

@@ -117,6 +117,7 @@ func TestBadMonitorLists(t *testing.T) {
 	for want, content := range map[string]string{
 		"copy it from the browser's inspector":                    `<html><table id="list-monitors"></table>`,
 		"no HTML table, and no header with the columns name, asn": "ams-nl,1103\n",
+		`line 2: the AS number of ams-nl is "#N/A"`:               "name,asn\nams-nl,#N/A\n",
 		"no monitors below the header":                            "name,asn\n",
 		"fifth column holds no AS numbers":                        "<table><tr><td>ams-nl<td>1103<td>a<td>b<td>c<td>d",
 		"ams-nl is listed twice, in table row 1 and table row 3":  "<table>" + monitorRows + monitorRows,
@@ -141,6 +142,12 @@ func TestFormulasStayText(t *testing.T) {
 	assert.Equal(t, monitors, again)
 }
 
+func TestAWordForNoASNumberStaysOutOfResults(t *testing.T) {
+	fakes, err := ark.ReadFakeIPs(textFile(t, "name,asn,ip\na-nl,unknown,0\n"))
+	require.NoError(t, err)
+	assert.Equal(t, ark.FakeIPs{{Monitor: "a-nl"}}, fakes)
+}
+
 func TestFakeIPFiles(t *testing.T) {
 	v4, v6 := netip.MustParseAddr("145.100.0.1"), netip.MustParseAddr("2001:610::1")
 	for content, want := range map[string]ark.FakeIPs{
@@ -163,6 +170,9 @@ func TestFakeIPFiles(t *testing.T) {
 		"monitor a-nl is listed twice, in line 2 and line 3": "name,asn,ip\na-nl,1,0\na-nl,1,0\n", // trap 18
 		`line 2: "145.100.0" is not an IP address`:           "name,asn,ip\na-nl,1,145.100.0\n",
 		"line 2: 1.1.1.1 and 1.1.1.2 are of one family":      "name,asn,ip,ipv6\na-nl,1,1.1.1.1,1.1.1.2\n",
+		`line 2: the AS number of a-nl is "#N/A"`:            "name,asn,ip\na-nl,#N/A,4.0.0.1\n",
+		`line 2: the AS number of a-nl is "#REF!"`:           "name,asn,ip\na-nl,#REF!,0\n",
+		`line 2: the AS number of a-nl is "NaN"`:             "name,asn,ip\na-nl,NaN,4.0.0.1\n",
 		"no header with the columns name, asn, ip":           monitorCSV,
 	} {
 		_, err := ark.ReadFakeIPs(textFile(t, content))

@@ -5,9 +5,10 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/mpat-go/mpat/internal/asn"
 )
 
 // Tier1 lists the tier-1 ASes, as mp does.
@@ -32,18 +33,19 @@ func Tier1() []uint32 {
 	}
 }
 
-var asLabel = regexp.MustCompile(`(?i)\bASN?[\s\p{Z}]*(\d)`)
+// looseLabel finds the space in "AS 3356", which separates nothing.
+var looseLabel = regexp.MustCompile(`(?i)\b(ASN?)[\s\p{Z}]+(\d)`)
 
 // ParseASNs reads a list as people type it, such as "AS3356, as174 1299". Commas,
 // semicolons and spaces separate the numbers, and repeats are dropped.
 func ParseASNs(text string) ([]uint32, error) {
 	var asns []uint32
-	for word := range strings.FieldsFuncSeq(asLabel.ReplaceAllString(text, "$1"), func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) }) {
-		asn, err := strconv.ParseUint(word, 10, 32)
-		if err != nil {
+	for word := range strings.FieldsFuncSeq(looseLabel.ReplaceAllString(text, "$1$2"), func(r rune) bool { return r == ',' || r == ';' || unicode.IsSpace(r) }) {
+		number, ok := asn.Parse(word)
+		if !ok {
 			return nil, fmt.Errorf("%.40q is not an AS number such as 3356 or AS3356", word)
 		}
-		asns = append(asns, uint32(asn))
+		asns = append(asns, number)
 	}
 	if len(asns) == 0 {
 		return nil, errors.New("the list of ASes is empty")
@@ -54,9 +56,9 @@ func ParseASNs(text string) ([]uint32, error) {
 // distinct returns a copy with the first of each number.
 func distinct(asns []uint32) []uint32 {
 	seen := map[uint32]bool{}
-	return slices.DeleteFunc(slices.Clone(asns), func(asn uint32) bool {
-		repeat := seen[asn]
-		seen[asn] = true
+	return slices.DeleteFunc(slices.Clone(asns), func(number uint32) bool {
+		repeat := seen[number]
+		seen[number] = true
 		return repeat
 	})
 }

@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"net/netip"
 	"strings"
+
+	"github.com/mpat-go/mpat/internal/cidr"
 )
 
 var (
@@ -51,7 +53,7 @@ func Prefix(addr string) string {
 
 // Within is the condition that an IPv6 value lies in a prefix of either family.
 func Within(addr string, prefix netip.Prefix) string {
-	first, last := bounds(prefix)
+	first, last := prefix.Masked().Addr(), cidr.Last(prefix)
 	return fmt.Sprintf("(%s >= %s) AND (%[1]s <= %[3]s)", addr, Addr(first), Addr(last))
 }
 
@@ -72,13 +74,4 @@ func WithinAny(addr string, prefixes []netip.Prefix) string {
 		terms = append(terms, fmt.Sprintf("(%s AND (%s))", IsIPv4(addr), strings.Join(v4, " OR ")))
 	}
 	return strings.Join(terms, " OR ")
-}
-
-func bounds(prefix netip.Prefix) (first, last netip.Addr) {
-	first = prefix.Masked().Addr()
-	bytes := first.As16()
-	for bit := range first.BitLen() - prefix.Bits() {
-		bytes[15-bit/8] |= 1 << (bit % 8)
-	}
-	return first, netip.AddrFrom16(bytes)
 }
