@@ -3,11 +3,11 @@ package ripe
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"net/netip"
+	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -20,92 +20,165 @@ import (
 
 // LoadOptions configures [Load]. The zero value works.
 type LoadOptions struct {
-	// Snapshot is the time of all the routes. By default each file has the time in
-	// its name, as in routeviews-rv2-20260601-1200.pfx2as.gz or rib.20260601.pickle.bz2,
-	// or else the time at which it was last modified. That is rarely the routes' time,
-	// so the statistics count such files, and the table's history says so.
+	// Snapshot is the time of all the routes. By default each file has the time that
+	// its content states, as an MRT dump does, or else the time in its name, as in
+	// routeviews-rv2-20260601-1200.pfx2as.gz or rib.20260601.pickle.bz2. Failing both,
+	// a file has the time at which it was last modified, and a URL that of the load.
+	// Those are rarely the routes' time, so the statistics count such files, and the
+	// table's history says so.
 	Snapshot time.Time
+	// MinPeers leaves out, and counts, the origins that fewer of the collector's peers
+	// see. Above 1, it is an error for a file that does not say; see [rib.Route].
+	MinPeers uint32
 }
 
-// Load writes the routes in pfx2as files and py-radix pickles to a table, all or
-// nothing. There is a row for each origin of a prefix, the members of AS sets
-// included. Those, and any default routes, are counted. A file that is named twice
-// is read once.
+// Load writes the routes in routing tables to a table, all or nothing. Each is given
+// by a path or an http(s) URL, in a format that [rib.Files] reads. There is a row for
+// each origin of a prefix, the members of AS sets included. Those, and any default
+// routes, are counted. A file that is named twice is read once.
+//
+// Under [store.Append], rows that the table holds are skipped and counted. A file
+// that has changed since it was loaded replaces its rows of the same snapshot.
 func Load(ctx context.Context, db *store.Store, paths []string, dest store.Destination, options LoadOptions) (mpat.Stats, error) {
 	if len(paths) == 0 {
 		return mpat.Stats{}, fmt.Errorf("no file to load into %s", dest.Table)
 	}
+	dest.Provenance.Source = cmp.Or(dest.Provenance.Source, strings.Join(files.Names(paths), ", "))
+	if options.MinPeers > 1 {
+		dest.Provenance.Selection = cmp.Or(dest.Provenance.Selection, fmt.Sprintf("origins that at least %d peers see", options.MinPeers))
+	}
+	if options.Snapshot.IsZero() && slices.ContainsFunc(paths, func(path string) bool { return files.TimeInName(path).IsZero() }) {
+		dest.Provenance.Method = cmp.Or(dest.Provenance.Method, "query_time is when a file was modified or downloaded, where neither its content nor its name has a date")
+	}
+	distinct, err := files.Distinct(ctx, paths)
+	if err != nil {
+		return mpat.Stats{}, err
+	}
 	loaded := time.Now().UTC()
-	source := mpat.SourceFunc[Prefix](func(ctx context.Context, emit func([]Prefix) error) error {
-		distinct, err := files.Distinct(ctx, paths)
+	inputs := make([]store.Input[Prefix], len(distinct))
+	for i, location := range distinct {
+		file := &routeFile{LoadOptions: options, location: location, loaded: loaded}
+		if inputs[i], err = file.input(); err != nil {
+			return mpat.Stats{}, err
+		}
+	}
+	stats, err := Codec.Load(ctx, db, dest, inputs...)
+	if repeats := len(paths) - len(distinct); repeats > 0 { // counted before the run began
+		counts := map[string]int64{files.NamedTwice: int64(repeats)}
+		maps.Copy(counts, stats.Counts)
+		stats.Counts = counts
+	}
+	return stats, err
+}
+
+// A routeFile is one input of a load.
+type routeFile struct {
+	LoadOptions
+
+	location string
+	loaded   time.Time
+	info     os.FileInfo // nil for a URL
+
+	// These are known once the file is read.
+	time     time.Time
+	families snapshot // in which it has prefixes
+}
+
+func (f *routeFile) input() (input store.Input[Prefix], err error) {
+	input = store.Input[Prefix]{Rows: mpat.SourceFunc[Prefix](f.read), Where: func() string { return f.families.condition() }}
+	name := files.Name(f.location)
+	if files.IsURL(f.location) && strings.Contains(f.location, "?") {
+		return input, nil // the query may select the file, but must not be stored
+	}
+	if !files.IsURL(f.location) {
+		if f.info, err = os.Stat(f.location); err != nil || !f.info.Mode().IsRegular() {
+			return input, err // a pipe's name says nothing of its content
+		}
+		if name, err = filepath.Abs(f.location); err != nil {
+			return input, err
+		}
+		input.Version = fmt.Sprint(f.info.Size(), f.info.ModTime().UnixNano(), f.MinPeers)
+	}
+	// A name such as latest-bview.gz holds another snapshot each day, which must not
+	// replace the one before.
+	expected, _, _ := f.timeOf(time.Time{})
+	input.ID = name + " at " + expected.UTC().Format(time.RFC3339)
+	return input, nil
+}
+
+// timeOf chooses the snapshot's time, given the one that the content states.
+func (f *routeFile) timeOf(stated time.Time) (t time.Time, basis string, guessed bool) {
+	switch named := files.TimeInName(f.location); {
+	case !f.Snapshot.IsZero():
+		return f.Snapshot, "as given", false
+	case !stated.IsZero():
+		return stated, "by its content", false
+	case !named.IsZero():
+		return named, "by its name", false
+	case f.info != nil:
+		return f.info.ModTime().UTC(), "when the file was modified, as its name has no date", true
+	}
+	return f.loaded, "when it was downloaded, as its name has no date", true
+}
+
+func (f *routeFile) read(ctx context.Context, emit func([]Prefix) error) error {
+	for routes, err := range rib.Files(f.location).Batches(ctx) {
 		if err != nil {
 			return err
 		}
-		for _, path := range distinct {
-			snapshot, err := options.snapshotOf(ctx, path)
-			if err != nil {
-				return err
-			}
-			for routes, err := range rib.Files(path).Batches(ctx) {
-				if err == nil {
-					err = emit(originsOf(ctx, routes, Prefix{Snapshot: snapshot, Fetched: loaded}))
-				}
-				if err != nil {
-					return err
-				}
-			}
+		if len(routes) > 0 && f.time.IsZero() {
+			f.date(ctx, routes[0].Snapshot)
 		}
-		return nil
-	})
-	dest.Provenance.Source = cmp.Or(dest.Provenance.Source, strings.Join(paths, ", "))
-	if options.Snapshot.IsZero() && slices.ContainsFunc(paths, func(path string) bool { return timeInName(path).IsZero() }) {
-		dest.Provenance.Method = cmp.Or(dest.Provenance.Method, "query_time is a file's modification time, where its name has no date")
-	}
-	return mpat.From(source).Run(ctx, Codec.Sink(db, dest))
-}
-
-func originsOf(ctx context.Context, routes []rib.Route, p Prefix) []Prefix {
-	prefixes := make([]Prefix, 0, len(routes)+len(routes)/16)
-	for _, route := range routes {
-		if p.Network = route.Prefix; p.Network.Addr().Is4In6() {
-			p.Network = netip.PrefixFrom(p.Network.Addr().Unmap(), p.Network.Bits()-96)
-		}
-		if p.Network.Bits() == 0 {
-			mpat.Count(ctx, "default routes, which cover every address", 1)
-		}
-		mpat.Count(ctx, "origins that are members of an AS set", int64(len(route.Set)))
-		for _, p.ASN = range slices.Concat(route.Origins, route.Set) {
-			prefixes = append(prefixes, p)
-		}
-	}
-	return prefixes
-}
-
-var timePattern = regexp.MustCompile(`(?:^|\D)((?:19|20)\d\d)-?(\d\d)-?(\d\d)(?:[-._T]?(\d\d):?(\d\d)(?::?\d\d)?)?(?:\D|$)`)
-
-// timeInName is zero for a name without a date.
-func timeInName(path string) time.Time {
-	for _, match := range timePattern.FindAllStringSubmatch(filepath.Base(path), -1) {
-		if t, err := time.Parse("200601021504", strings.Join(match[1:4], "")+cmp.Or(match[4]+match[5], "0000")); err == nil && t.Unix() > 0 {
-			return t
-		}
-	}
-	return time.Time{}
-}
-
-func (o LoadOptions) snapshotOf(ctx context.Context, path string) (time.Time, error) {
-	if !o.Snapshot.IsZero() {
-		return o.Snapshot, nil
-	}
-	snapshot, basis := timeInName(path), "by its name"
-	if snapshot.IsZero() {
-		file, err := os.Stat(path)
+		prefixes, err := f.originsOf(ctx, routes)
 		if err != nil {
-			return time.Time{}, err
+			return files.Named(f.location, err)
 		}
-		snapshot, basis = file.ModTime().UTC(), "when the file was modified, as its name has no date"
+		if err := emit(prefixes); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (f *routeFile) date(ctx context.Context, stated time.Time) {
+	t, basis, guessed := f.timeOf(stated)
+	if f.time = t; guessed {
 		mpat.Count(ctx, "files dated only by their modification time", 1)
 	}
-	mpat.Announce(ctx, fmt.Sprintf("%s is the snapshot %s, %s", path, snapshot.Format(time.RFC3339), basis))
-	return snapshot, nil
+	if f.Snapshot.IsZero() {
+		mpat.Announce(ctx, fmt.Sprintf("%s is the snapshot %s, %s", files.Name(f.location), t.Format(time.RFC3339), basis))
+	}
+}
+
+func (f *routeFile) originsOf(ctx context.Context, routes []rib.Route) ([]Prefix, error) {
+	prefixes := make([]Prefix, 0, len(routes)+len(routes)/16)
+	var defaults, members, rare int64
+	for _, route := range routes {
+		if f.MinPeers > 1 && route.Peers == nil {
+			return nil, errors.New("the file does not say how many peers see a route, so it cannot be filtered by that")
+		}
+		before := len(prefixes)
+		for i, asn := range slices.Concat(route.Origins, route.Set) {
+			if f.MinPeers > 1 && route.Peers[i] < f.MinPeers {
+				rare++
+				continue
+			}
+			if i >= len(route.Origins) {
+				members++
+			}
+			prefixes = append(prefixes, Prefix{ASN: asn, Network: route.Prefix, Snapshot: f.time, Fetched: f.loaded})
+		}
+		if route.Prefix.Bits() == 0 && len(prefixes) > before {
+			defaults++
+		}
+		if route.Prefix.Addr().Is4() {
+			f.families.ipv4 = f.time
+		} else {
+			f.families.ipv6 = f.time
+		}
+	}
+	mpat.Count(ctx, "default routes, which cover every address", defaults)
+	mpat.Count(ctx, "origins that are members of an AS set", members)
+	mpat.Count(ctx, "origins left out as too few peers see them", rare)
+	return prefixes, nil
 }

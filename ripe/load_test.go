@@ -1,8 +1,13 @@
 package ripe_test
 
 import (
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -68,6 +73,44 @@ func TestLoadFindsTheSnapshotTime(t *testing.T) {
 		assert.Equal(t, guessed, stats.Counts["files dated only by their modification time"] == 1, c.name)
 		assert.Equal(t, guessed, history[0].Method != "", c.name)
 	}
+}
+
+func TestLoadPrefersTheTimeInTheContent(t *testing.T) {
+	db := storetest.Open(t)
+	paths := []string{testenv.Shared(t, "data/mrt/bview.20190417.0800.gz"), file(t, "riswhois-20200101", whoisDump)}
+	_, err := ripe.Load(t.Context(), db, paths, store.Destination{Table: "prefixes"}, ripe.LoadOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"2019-04-17 08:00:00 6640", "2026-06-01 02:06:01 2"},
+		storetest.Rows(t, db, "SELECT toString(query_time, 'UTC') AS t, uniqExact(network, prefix_len) FROM prefixes GROUP BY t ORDER BY t"))
+}
+
+const whoisDump = "% This file was generated at Mon Jun  1 02:06:01 UTC 2026.\n" +
+	"1\t192.0.2.0/24\t30\n2\t192.0.2.0/24\t1\n{3,4}\t2001:db8::/32\t2\n% End of dump\n"
+
+func TestLoadFiltersByPeers(t *testing.T) {
+	db := storetest.Open(t)
+	dest, options := store.Destination{Table: "prefixes", Policy: store.Replace}, ripe.LoadOptions{Snapshot: dawn, MinPeers: 2}
+	stats, err := ripe.Load(t.Context(), db, []string{file(t, "dump", whoisDump)}, dest, options)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"1", "3", "4"}, storetest.Rows(t, db, "SELECT asn FROM prefixes ORDER BY asn"))
+	assert.EqualValues(t, 1, stats.Counts["origins left out as too few peers see them"])
+
+	_, err = ripe.Load(t.Context(), db, []string{file(t, "pfx2as", "192.0.2.0\t24\t1\n")}, dest, options)
+	require.ErrorContains(t, err, "pfx2as: the file does not say how many peers")
+}
+
+func TestLoadFromAURLKeepsItsCredentialsToItself(t *testing.T) {
+	db := storetest.Open(t)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "192.0.2.0/24 1\n") }))
+	defer server.Close()
+	url := strings.Replace(server.URL, "//", "//me:secret@", 1) + "/table-20260601.txt?key=secret-20200101"
+	_, err := ripe.Load(t.Context(), db, []string{url}, store.Destination{Table: "prefixes"}, ripe.LoadOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"1 ::ffff:192.0.2.0 24 4 2026-06-01 00:00:00"}, rowsOf(t, db, "prefixes"))
+	history, err := db.History(t.Context(), "prefixes")
+	require.NoError(t, err)
+	assert.Equal(t, server.URL+"/table-20260601.txt", history[0].Source)
+	assert.NotContains(t, fmt.Sprint(history), "secret")
 }
 
 func TestLoadRealFiles(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -63,14 +64,41 @@ func (q Query) String() string {
 	return "the snapshot " + q.snapshot().Format(time.RFC3339) + " of " + strings.Join(names, ", ")
 }
 
-// Fetch writes the prefixes to a table, all or nothing.
+// Fetch writes the prefixes to a table, all or nothing. Under [store.Append], rows
+// that the table holds are skipped and counted. If the answer about an AS in a chosen
+// snapshot has changed since it was fetched, it replaces that AS's earlier rows.
 func (q Query) Fetch(ctx context.Context, db *store.Store, dest store.Destination) (mpat.Stats, error) {
 	if err := q.validate(); err != nil {
 		return mpat.Stats{}, err
 	}
 	dest.Provenance.Source = cmp.Or(dest.Provenance.Source, web.Redact(q.client.endpoint))
 	dest.Provenance.Selection = cmp.Or(dest.Provenance.Selection, q.String())
-	return mpat.From(q).Run(ctx, Codec.Sink(db, dest))
+	return Codec.Load(ctx, db, dest, q.inputs()...)
+}
+
+// inputs has one for each AS. The first that is read asks about them all, in parallel.
+func (q Query) inputs() []store.Input[Prefix] {
+	var (
+		asked   sync.Once
+		answers []answer
+		err     error
+	)
+	inputs := make([]store.Input[Prefix], len(q.asns))
+	for i, asn := range q.asns {
+		inputs[i].Rows = mpat.SourceFunc[Prefix](func(ctx context.Context, emit func([]Prefix) error) error {
+			if asked.Do(func() { answers, err = q.askAll(ctx) }); err != nil {
+				return err
+			}
+			return emit(answers[i].prefixes(ctx, asn))
+		})
+		inputs[i].Where = func() string {
+			return fmt.Sprintf("asn = %d AND toUInt32(query_time) = %d", asn, answers[i].snapshot.Unix())
+		}
+		if !q.at.IsZero() { // "the newest" is another snapshot each time
+			inputs[i].ID = fmt.Sprintf("RIPEstat AS%d at %s", asn, q.snapshot().Format(time.RFC3339))
+		}
+	}
+	return inputs
 }
 
 // Routes gives each prefix as a route with one origin, for what takes a routing table.
@@ -86,15 +114,7 @@ func (q Query) Batches(ctx context.Context) iter.Seq2[[]Prefix, error] {
 			return err
 		}
 		for i, a := range answers {
-			batch := make([]Prefix, 0, len(a.networks))
-			for _, network := range a.networks {
-				if network.Bits() == 0 { // it would cover every address
-					mpat.Count(ctx, "default routes left out", 1)
-					continue
-				}
-				batch = append(batch, Prefix{ASN: q.asns[i], Network: network, Snapshot: a.snapshot, Fetched: a.fetched})
-			}
-			if err := emit(batch); err != nil {
+			if err := emit(a.prefixes(ctx, q.asns[i])); err != nil {
 				return err
 			}
 		}
@@ -139,6 +159,18 @@ func (q Query) askAll(ctx context.Context) ([]answer, error) {
 		group.Go(func() error { return ask(ctx, i) })
 	}
 	return answers, group.Wait()
+}
+
+func (a answer) prefixes(ctx context.Context, asn uint32) []Prefix {
+	prefixes := make([]Prefix, 0, len(a.networks))
+	for _, network := range a.networks {
+		if network.Bits() == 0 { // it would cover every address
+			mpat.Count(ctx, "default routes left out", 1)
+			continue
+		}
+		prefixes = append(prefixes, Prefix{ASN: asn, Network: network, Snapshot: a.snapshot, Fetched: a.fetched})
+	}
+	return prefixes
 }
 
 func (a answer) report(ctx context.Context, label string) {

@@ -17,7 +17,8 @@ import (
 func main() {
 	program := cli.New("ark-fake-ips", "MONITORS.csv PREFIX_FILE... OUT.csv",
 		"Gives each monitor an address in its AS, which stands in for a private source address.\n"+
-			"PREFIX_FILE is a py-radix pickle or a pfx2as file, compressed or not, or the word\n"+
+			"PREFIX_FILE is a path or an http(s) URL, compressed or not: an MRT dump, pfx2as, a py-radix\n"+
+			"pickle, or a table from pyasn, RIS whois or bgp.tools. Or it is the word\n"+
 			"ripestat, which asks RIPEstat for the newest prefixes of the monitors' ASes.")
 	program.Main(func(ctx context.Context, args []string) error {
 		monitors, _, err := ark.ReadMonitors(ctx, args[0])
@@ -25,6 +26,9 @@ func main() {
 			return err
 		}
 		prefixFiles, out := args[1:len(args)-1], args[len(args)-1]
+		if strings.Contains(out, "://") {
+			return cli.Usagef("the last argument is the output, so it cannot be a URL")
+		}
 		if _, err := ark.ReadFakeIPs(out); err != nil && !errors.Is(err, fs.ErrNotExist) && !strings.EqualFold(filepath.Ext(out), ".csv") {
 			return cli.Usagef("the last argument is the output, but %s is another kind of file", out)
 		}

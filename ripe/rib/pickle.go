@@ -88,8 +88,14 @@ type unpickler struct {
 	add    func(Route) error
 }
 
-func parsePickle(r *bufio.Reader, add func(Route) error) error {
-	u := &unpickler{in: r, add: add}
+type pickleFormat struct{}
+
+var _ = register("py-radix pickle", pickleFormat{})
+
+func (pickleFormat) recognizes(head []byte) bool { return len(head) > 0 && head[0] == opProto }
+
+func (pickleFormat) read(content *bufio.Reader, to *table) error {
+	u := &unpickler{in: content, add: to.add}
 	for {
 		start := u.offset
 		op, argument, err := u.next()

@@ -6,6 +6,7 @@ import (
 	"net/netip"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -25,7 +26,7 @@ func parse(content string) (routes []Route, err error) {
 }
 
 func route(prefix string, origins, set []uint32) Route {
-	return Route{netip.MustParsePrefix(prefix), origins, set}
+	return Route{Prefix: netip.MustParsePrefix(prefix), Origins: origins, Set: set}
 }
 
 // Two trees of the same routes, laid out as Python 2 and Python 3 write them.
@@ -67,7 +68,7 @@ func TestTrap26PickleIsNeverExecuted(t *testing.T) {
 
 func TestPfx2asKeepsEveryOrigin(t *testing.T) {
 	routes, err := parse("# a comment\n1.0.0.0\t24\t13335\r\n\n1.2.4.0\t24\t24409_24151\n" +
-		"2.0.0.0\t8\t47794,48695_47794\n3.0.0.9 8 3.10\n2001::\t32\t40179,65602")
+		"2.0.0.0\t8\t47794,48695_47794\n3.0.0.9 8 3.10\n2001::\t32\t40179,65602\n")
 	require.NoError(t, err)
 	assert.Equal(t, []Route{
 		route("1.0.0.0/24", []uint32{13335}, nil),
@@ -80,16 +81,16 @@ func TestPfx2asKeepsEveryOrigin(t *testing.T) {
 
 func TestBadInputAndLimits(t *testing.T) {
 	for want, content := range map[string]string{
-		"holds no routes":                      "",
-		"line 2 is not pfx2as":                 "1.0.0.0\t24\t1\n1.0.0.0\t24\n",
-		`line 1: "1.0.0.0/33" is not a prefix`: "1.0.0.0\t33\t1\n",
-		`"4294967296" is not an AS number`:     "1.0.0.0\t24\t4294967296\n",
-		"line 1 is over the limit of 64 KiB":   strings.Repeat("1", maxText+1),
-		"a string is over the limit of 64 KiB": "\x80\x02X\xff\xff\xff\x7f",
-		"the stack is over the limit":          "\x80\x02" + strings.Repeat("(", maxStack+1),
-		"more data follows":                    protocol2 + protocol2,
-		"offset 3: not the layout":             "\x80\x02}.",
-		"offset 6: not the layout":             "\x80\x04\x8c\x01a\x94\x94",
+		"holds no routes": "",
+		`line 2: "1.0.0.0\t24" does not have the columns address, length, origins`: "1.0.0.0\t24\t1\n1.0.0.0\t24\n",
+		`line 1: "1.0.0.0/33" is not a prefix`:                                     "1.0.0.0\t33\t1\n",
+		`"4294967296" is not an AS number`:                                         "1.0.0.0\t24\t4294967296\n",
+		"line 1 is over the limit of 64 KiB":                                       "1.0.0.0 24 " + strings.Repeat("1", maxText),
+		"a string is over the limit of 64 KiB":                                     "\x80\x02X\xff\xff\xff\x7f",
+		"the stack is over the limit":                                              "\x80\x02" + strings.Repeat("(", maxStack+1),
+		"more data follows":                                                        protocol2 + protocol2,
+		"offset 3: not the layout":                                                 "\x80\x02}.",
+		"offset 6: not the layout":                                                 "\x80\x04\x8c\x01a\x94\x94",
 	} {
 		_, err := parse(content)
 		assert.ErrorContains(t, err, want)
@@ -146,14 +147,31 @@ func TestCutFileIsNamed(t *testing.T) {
 	assert.ErrorContains(t, err, "cut.gz: unexpected EOF")
 }
 
+func TestMappedPrefixInAPickle(t *testing.T) {
+	routes, err := parse(strings.Replace(protocol2, "U\x0a1.0.0.0/24", "U\x12::ffff:1.0.0.0/120", 1))
+	require.NoError(t, err)
+	assert.Equal(t, route("1.0.0.0/24", []uint32{13335}, nil), routes[0])
+}
+
+func checkRoute(t *testing.T, r Route) {
+	t.Helper()
+	require.True(t, r.Prefix.IsValid() && r.Prefix == r.Prefix.Masked() && !r.Prefix.Addr().Is4In6(), r.Prefix)
+	ases := slices.Sorted(slices.Values(slices.Concat(r.Origins, r.Set)))
+	require.NotEmpty(t, ases)
+	require.Len(t, slices.Compact(slices.Clone(ases)), len(ases))
+	require.True(t, r.Peers == nil || len(r.Peers) == len(ases))
+}
+
 func FuzzRead(f *testing.F) {
 	for _, seed := range []string{protocol2, protocol4, "1.0.0.0\t24\t1_2,3\n"} {
 		f.Add([]byte(seed))
 	}
+	for _, table := range textTables {
+		f.Add([]byte(table.content))
+	}
 	f.Fuzz(func(t *testing.T, content []byte) {
 		_ = read(t.Context(), bytes.NewReader(content), func(r Route) error {
-			require.True(t, r.Prefix.IsValid() && r.Prefix == r.Prefix.Masked())
-			require.NotZero(t, len(r.Origins)+len(r.Set))
+			checkRoute(t, r)
 			return nil
 		})
 	})

@@ -1,0 +1,119 @@
+package rib
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/files"
+)
+
+// A format is one kind of routing table. Each has a file of its own, in which it
+// calls [register].
+type format interface {
+	// recognizes reports whether content that starts with head is of this format.
+	recognizes(head []byte) bool
+	// read gives all of the content's routes to the table.
+	read(content *bufio.Reader, to *table) error
+}
+
+// formats are tried in the order of their names.
+var formats = map[string]format{}
+
+// register adds a format under the name that users know it by.
+func register(name string, f format) format {
+	formats[name] = f
+	return f
+}
+
+var errNoRoutes = errors.New("the file holds no routes")
+
+// read passes the routes of one file to emit.
+func read(ctx context.Context, content io.Reader, emit func(Route) error) error {
+	head, whole, err := files.Peek(content)
+	if err != nil {
+		return err
+	}
+	f, err := recognize(head)
+	if err != nil {
+		return err
+	}
+	t := table{emit: emit, counts: map[string]int64{}}
+	defer func() {
+		for what, n := range t.counts {
+			mpat.Count(ctx, what, n)
+		}
+	}()
+	if err := f.read(whole, &t); err != nil {
+		return err
+	}
+	if err := t.origins.routes(t.add); err != nil {
+		return err
+	}
+	if !t.found {
+		return errNoRoutes
+	}
+	return nil
+}
+
+func recognize(head []byte) (format, error) {
+	names := slices.Sorted(maps.Keys(formats))
+	for _, name := range names {
+		if formats[name].recognizes(head) {
+			return formats[name], nil
+		}
+	}
+	for line := range lines(bytes.NewReader(head)) {
+		if line.isData() {
+			return nil, fmt.Errorf("unknown format (line %d is %.40q); the known ones are %s", line.number, line.text, strings.Join(names, ", "))
+		}
+	}
+	return nil, errNoRoutes
+}
+
+// A table takes what a format finds in one file.
+type table struct {
+	snapshot time.Time        // if the file states it
+	counts   map[string]int64 // of what was skipped
+	origins  tally            // for a format that can repeat a prefix; others call add
+	emit     func(Route) error
+	found    bool
+}
+
+// add passes on a route that holds all the origins of its prefix.
+func (t *table) add(route Route) error {
+	if len(route.Origins)+len(route.Set) == 0 {
+		t.counts["prefixes without an origin"]++
+		return nil
+	}
+	if route.Prefix == mappedBlock {
+		t.counts["routes to ::ffff:0:0/96 left out"]++
+		return nil
+	}
+	t.found, route.Snapshot = true, t.snapshot
+	return t.emit(route)
+}
+
+// date takes the time at which a dump starts. A file may join several, such as one
+// of each family, but merging the dumps of different hours would invent a table.
+func (t *table) date(start time.Time) error {
+	if start.Unix() <= 0 { // not stated
+		return nil
+	}
+	if t.snapshot.IsZero() {
+		t.snapshot = start
+	}
+	if start.Sub(t.snapshot).Abs() >= time.Hour {
+		return fmt.Errorf("the file joins the dumps of %s and %s; give each as a file of its own",
+			t.snapshot.Format(time.RFC3339), start.Format(time.RFC3339))
+	}
+	return nil
+}
