@@ -1,0 +1,55 @@
+// Fetch-atlas-results stores the traceroutes of RIPE Atlas measurements in a table for compute-fies.
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/mpat-go/mpat/examples/cli"
+	"github.com/mpat-go/mpat/ripe/atlasapi"
+	"github.com/mpat-go/mpat/store"
+)
+
+func main() {
+	var selection atlasapi.Selection
+	options := atlasapi.OptionsFromEnv()
+	program := cli.New("fetch-atlas-results", "DEST",
+		"Store the replies of RIPE Atlas traceroute measurements in the table DEST.\n"+
+			"With --policy append, a later run adds only the new and the late results.\n"+
+			"A measurement that is not public needs ATLAS_API_KEY. MPAT_ATLAS_ENDPOINT replaces "+atlasapi.DefaultEndpoint+".")
+	program.Func("measurement", "`ids` of the measurements, such as 5001,5004", addIDs(&selection.Measurements))
+	program.RangeFlags(&selection.From, &selection.To, "traceroutes that began")
+	program.Func("probes", "`ids` of the probes (default all)", addIDs(&selection.Probes))
+	program.DurationVar(&selection.Window, "window", 0, "time that one request covers (default up to about 20,000 results' worth)")
+	retries := program.Uint16("max-retries", atlasapi.DefaultAttempts-1, "retries for each request")
+	delay := program.Duration("retry-delay", atlasapi.DefaultRetryDelay, "wait before the first retry; it doubles up to two minutes")
+	database := program.WriteFlags(store.Fail)
+
+	program.Main(func(ctx context.Context, args []string) error {
+		if len(selection.Measurements) == 0 {
+			return cli.Usagef("missing --measurement")
+		}
+		options.Attempts, options.RetryDelay = int(*retries)+1, cmp.Or(*delay, time.Nanosecond) // 0 would mean the default
+		client, err := atlasapi.NewClient(options)
+		if err = cmp.Or(err, selection.Validate()); err != nil {
+			return cli.Usagef("%w", err)
+		}
+		return database.Use(ctx, func(db *store.Store) error {
+			stats, err := client.Fetch(ctx, db, selection, database.Destination(args[0]))
+			if err == nil {
+				fmt.Printf("%d replies written to %s\n", stats.Written, args[0])
+			}
+			return err
+		})
+	})
+}
+
+func addIDs(ids *[]int) func(string) error {
+	return func(list string) error {
+		more, err := atlasapi.ParseIDs(list)
+		*ids = append(*ids, more...)
+		return err
+	}
+}

@@ -1,0 +1,181 @@
+package atlasapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/web"
+	"github.com/mpat-go/mpat/ripe/atlas"
+)
+
+// maxWindowResults bounds the memory of a download at about 100 MB.
+const maxWindowResults = 100 * resultsPerWindow
+
+// errAskForLess ends the attempts at a request, so that a shorter one can follow.
+var errAskForLess = errors.New("asking for half as much at a time")
+
+// A download reads one window, in as many requests as it takes.
+type download struct {
+	client *Client
+	emit   func([]atlas.Result) error
+
+	answers int              // so far
+	seen    map[identity]int // the results passed on, each with the last answer that had it
+	seed    maphash.Seed
+}
+
+// An identity tells the results of one measurement apart. Atlas does not promise
+// that a probe has only one result a second, so the content is part of it.
+type identity struct {
+	probe, start uint32
+	content      uint64
+}
+
+// download emits each of a window's results once.
+func (c *Client) download(ctx context.Context, w window, emit func([]atlas.Result) error) error {
+	d := download{client: c, emit: emit, seen: map[identity]int{}, seed: maphash.MakeSeed()}
+	end := min(w.end, time.Now().Unix()+1)
+	for next, length := w, end-w.start; next.start < end; {
+		next.end = min(next.start+length, end)
+		switch err := d.readWithRetries(ctx, next); {
+		case errors.Is(err, errAskForLess):
+			mpat.Count(ctx, "requests cut in half", 1)
+			mpat.Announce(ctx, err.Error())
+			length = (next.end - next.start + 1) / 2
+		case err != nil:
+			return err
+		default:
+			next.start = next.end
+		}
+	}
+	return nil
+}
+
+// readWithRetries gives up early on a request that looks too large twice, unless it is too short to halve.
+func (d *download) readWithRetries(ctx context.Context, w window) error {
+	suspicions := 0
+	return d.client.retry(ctx, w.String(), func() error {
+		err := d.read(ctx, w)
+		if errors.Is(err, errBlank) {
+			// That may be how Atlas says that there are no results, or a failure. Twice means the first.
+			if err = d.read(ctx, w); errors.Is(err, errBlank) {
+				mpat.Count(ctx, "blank answers taken as having no results", 1)
+				return nil
+			}
+		}
+		if !mayBeTooLarge(err) || w.end-w.start <= int64(minWindow/time.Second) {
+			return err
+		}
+		if suspicions++; suspicions == 2 || web.IsPermanent(err) {
+			return web.Permanent(fmt.Errorf("%w; %w", err, errAskForLess))
+		}
+		return err
+	})
+}
+
+func mayBeTooLarge(err error) bool {
+	if status, ok := errors.AsType[*web.StatusError](err); ok {
+		return status.Code == http.StatusRequestEntityTooLarge || status.Code == http.StatusGatewayTimeout
+	}
+	return errors.Is(err, errBrokeOff) || errors.Is(err, web.ErrIdle)
+}
+
+// read makes one request, and passes on the results that are new. It asks for the
+// second at the window's end too, which is right whether or not Atlas includes it.
+func (d *download) read(ctx context.Context, w window) error {
+	parameters := url.Values{"start": {strconv.FormatInt(w.start, 10)}, "stop": {strconv.FormatInt(w.end, 10)}}
+	if len(w.probes) > 0 && len(w.probes) <= maxProbesInURL {
+		parameters.Set("probe_ids", joinIDs(w.probes))
+	}
+	requestCtx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	response, err := d.client.get(requestCtx, fmt.Sprintf("measurements/%d/results/", w.measurement), parameters)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+
+	d.answers++
+	var bounds boundsCheck
+	for results, err := range d.client.decodeAnswer(response.Body, hangUp).Batches(ctx) {
+		if err != nil {
+			return err
+		}
+		bounds.add(w, results)
+		results = slices.DeleteFunc(results, func(r atlas.Result) bool { return !w.holds(&r) || !d.isNew(ctx, &r) })
+		if len(d.seen) > maxWindowResults {
+			return web.Permanent(fmt.Errorf("the window is over the limit of %d results; choose a shorter one", maxWindowResults))
+		}
+		if err := d.emit(results); err != nil {
+			return err
+		}
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return bounds.err()
+}
+
+func (w window) holds(r *atlas.Result) bool {
+	_, selected := slices.BinarySearch(w.probes, r.ProbeID)
+	return (selected || len(w.probes) == 0) && w.start <= r.Start.Unix() && r.Start.Unix() < w.end
+}
+
+func (d *download) isNew(ctx context.Context, r *atlas.Result) bool {
+	id := d.identify(r)
+	answer, seen := d.seen[id]
+	if answer == d.answers {
+		mpat.Count(ctx, "results that Atlas sent twice", 1)
+	}
+	d.seen[id] = d.answers
+	return !seen
+}
+
+// identify hashes what was measured, and not the text, whose keys come in any order.
+func (d *download) identify(r *atlas.Result) identity {
+	type fact struct {
+		addr   [16]byte
+		number int64
+	}
+	var h maphash.Hash
+	h.SetSeed(d.seed)
+	add := func(addr netip.Addr, number int64) { maphash.WriteComparable(&h, fact{addr.As16(), number}) }
+	add(r.Destination, int64(r.ParisID))
+	add(r.Source, r.End.Unix())
+	for _, hop := range r.Hops {
+		add(netip.Addr{}, int64(hop.TTL))
+		for i := range hop.Replies {
+			add(hop.Replies[i].From, int64(hop.Replies[i].RTT))
+		}
+	}
+	return identity{uint32(r.ProbeID), uint32(r.Start.Unix()), h.Sum64()}
+}
+
+// A boundsCheck notices an answer that was chosen by when its results were stored, and
+// not by when they began. Windows would then lose the results that cross their ends.
+type boundsCheck struct{ beganEarlier, storedOutside bool }
+
+func (b *boundsCheck) add(w window, results []atlas.Result) {
+	const rounding = 60 // Atlas keeps results by the minute
+	for i := range results {
+		stored := results[i].Stored.Unix()
+		b.beganEarlier = b.beganEarlier || results[i].Start.Unix() <= w.start-rounding
+		b.storedOutside = b.storedOutside || stored < w.start || stored > w.end
+	}
+}
+
+func (b *boundsCheck) err() error {
+	if b.beganEarlier && !b.storedOutside {
+		return web.Permanent(errors.New("the service chose results by when they were stored and not by when they began, so some would be missed"))
+	}
+	return nil
+}

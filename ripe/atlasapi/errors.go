@@ -1,0 +1,72 @@
+package atlasapi
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/mpat-go/mpat/internal/web"
+)
+
+// The reasons why a measurement cannot be fetched. Match them with [errors.Is].
+var (
+	ErrNotFound      = errors.New("there is no such measurement")
+	ErrDenied        = errors.New("access is denied")
+	ErrNotTraceroute = errors.New("only traceroutes can be fetched")
+)
+
+// explain shortens a refusal to Atlas's own reason, and says what the user can do.
+func (c *Client) explain(status *web.StatusError) error {
+	status.Body = []byte(c.withoutKey(cmp.Or(reasonIn(status.Body), string(status.Body))))
+	denied := status.Code == http.StatusUnauthorized || status.Code == http.StatusForbidden
+	switch {
+	case status.Code == http.StatusNotFound:
+		return fmt.Errorf("%w (%w)", ErrNotFound, status)
+	case denied && c.options.Key == "":
+		return fmt.Errorf("%w; a measurement that is not public needs an API key, from ATLAS_API_KEY (%w)", ErrDenied, status)
+	case denied:
+		return fmt.Errorf("%w; the API key is wrong, has expired or may not read this measurement (%w)", ErrDenied, status)
+	}
+	return status
+}
+
+// withoutKey makes a server's text safe to show, as a proxy's page may quote the request.
+func (c *Client) withoutKey(text string) string {
+	if c.options.Key == "" {
+		return text
+	}
+	return strings.ReplaceAll(text, c.options.Key, "[key]")
+}
+
+// A failure is Atlas's account of an error.
+type failure struct {
+	Title, Detail string
+	Errors        []struct {
+		Source struct{ Parameter string }
+		Detail string
+	}
+}
+
+// reasonIn returns the reason in one of Atlas's error objects, or "" for any other text.
+// The keys of the failure may be under "error" or at the top.
+func reasonIn(text []byte) string {
+	var body struct {
+		failure
+		Error failure
+	}
+	if json.Unmarshal(text, &body) != nil {
+		return ""
+	}
+	return cmp.Or(body.Error.reason(), body.reason())
+}
+
+func (f failure) reason() string {
+	reason := cmp.Or(f.Detail, f.Title)
+	for _, e := range f.Errors {
+		reason += " (" + strings.TrimPrefix(e.Source.Parameter+": "+e.Detail, ": ") + ")"
+	}
+	return reason
+}

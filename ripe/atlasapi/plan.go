@@ -1,0 +1,113 @@
+package atlasapi
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/mpat-go/mpat"
+)
+
+const (
+	day = 24 * time.Hour
+
+	minWindow        = time.Minute
+	resultsPerWindow = 20_000 // about 50 MB, which is little to download again after a cut
+	maxWindows       = 1_000_000
+
+	// maxProbesInURL keeps a request within the 4 KB that servers commonly allow its first line.
+	maxProbesInURL = 300
+)
+
+// atlasBegan stands in for the start of a measurement that gives none.
+var atlasBegan = time.Date(2010, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// A window is the results of one measurement that began from start up to, but not at, end.
+type window struct {
+	measurement int
+	start, end  int64 // Unix seconds
+	probes      []int // sorted; empty for all
+}
+
+func (w window) String() string {
+	format := func(seconds int64) string { return unixTime(seconds).Format(time.RFC3339) }
+	return fmt.Sprintf("measurement %d, %s to %s", w.measurement, format(w.start), format(w.end))
+}
+
+// plan cuts a selection into windows. It looks up every measurement first, so
+// that a wrong id costs no download.
+func (c *Client) plan(ctx context.Context, s Selection) ([]window, error) {
+	if err := s.Validate(); err != nil {
+		return nil, err
+	}
+	s.Measurements, s.Probes = sortedSet(s.Measurements), sortedSet(s.Probes)
+	var windows []window
+	for _, id := range s.Measurements {
+		m, err := c.Measurement(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		if m.Type != "traceroute" {
+			return nil, fmt.Errorf("measurement %d is of type %.20q: %w", id, m.Type, ErrNotTraceroute)
+		}
+		start, end := s.bounds(m)
+		step := int64(cmp.Or(s.Window, s.windowFor(m)) / time.Second)
+		// The last window keeps its place on the grid, even if it ends in the future.
+		last := min(end, time.Now().Unix()+1)
+		switch {
+		case start >= last:
+			mpat.Announce(ctx, fmt.Sprintf("measurement %d did not run in the selected time: %s", id, m.lifetime()))
+		case int64(len(windows))+(last-start)/step > maxWindows:
+			return nil, fmt.Errorf("the selection is over the limit of %d windows; select less, or longer windows", maxWindows)
+		}
+		for start < last {
+			next := start - start%step + step
+			windows = append(windows, window{id, start, min(next, end), s.Probes})
+			start = next
+		}
+	}
+	return windows, nil
+}
+
+// bounds gives the seconds of the measurement's life that are selected. The end is excluded.
+func (s Selection) bounds(m Measurement) (start, end int64) {
+	start = max(cmp.Or(m.Start, atlasBegan).Unix(), s.From.Add(time.Second-1).Unix())
+	end = 1 << 62
+	for _, last := range []time.Time{m.Stop, s.To} {
+		if !last.IsZero() {
+			end = min(end, last.Unix()+1)
+		}
+	}
+	return start, end
+}
+
+// windowFor doubles a quarter of an hour for as long as the results fit. With so few
+// lengths to choose from, probes that come and go rarely change the windows of a rerun.
+func (s Selection) windowFor(m Measurement) time.Duration {
+	const shortest, longest = 15 * time.Minute, 32 * day
+	perDay := float64(m.ResultsPerDay)
+	if m.Interval > 0 {
+		perProbe := float64(day) / float64(m.Interval)
+		perDay = max(perDay, float64(m.Probes)*perProbe)
+		if n := len(s.Probes); n > 0 && n <= maxProbesInURL {
+			perDay = float64(n) * perProbe
+		}
+	}
+	if perDay <= 0 {
+		return day
+	}
+	length := shortest
+	for 2*length <= longest && perDay*float64(2*length)/float64(day) <= resultsPerWindow {
+		length *= 2
+	}
+	return length
+}
+
+func (m Measurement) lifetime() string {
+	text := fmt.Sprintf("its status is %.40q, its start %s", m.Status, m.Start.Format(time.RFC3339))
+	if !m.Stop.IsZero() {
+		text += " and its stop " + m.Stop.Format(time.RFC3339)
+	}
+	return text
+}
