@@ -78,6 +78,7 @@ func BenchmarkBinAndPush(b *testing.B) {
 				})
 				b.ReportMetric(medianOfThree(func() { run(b, binner, converted, bins) })/t, "ark-bin-again/T")
 				pushTarget.measure(b, "ark-to-kafka", t, func() { pushMB = max(pushMB, pushBins(b, pusher, bins).peakMB) })
+				b.ReportMetric(pushBinsTimes(b, pusher, bins, 2).elapsed.Seconds()/t, "ark-to-kafka-again/T")
 				pushTarget.measure(b, "ReadBins+NewSink", t, func() { pushLines(b, ark.ReadBins(bins, time.Time{}, time.Time{})) })
 				b.ReportMetric(medianOfThree(func() {
 					pushLines(b, ark.InTimeOrder(ark.Lines(ark.Results(inputs, ark.ConvertOptions{}))))
@@ -101,14 +102,14 @@ func BenchmarkBinAndPushGrowth(b *testing.B) {
 	}
 	steps := func(converted string) []outcome {
 		bins := b.TempDir()
-		outcomes := []outcome{run(b, binner, converted, bins, "-b", "24"), pushBins(b, pusher, bins)}
+		outcomes := []outcome{run(b, binner, converted, bins, "-b", "24"), pushBins(b, pusher, bins), pushBinsTimes(b, pusher, bins, 2)}
 		run(b, "sh", "-c", `for bin in "$0"/*.json.gz; do gzip </dev/null >>"$bin"; done`, bins)
 		return append(outcomes, pushBins(b, pusher, bins))
 	}
 	one, ten := convertAll(b, inputs[:1]), convertAll(b, inputs)
 	for b.Loop() {
 		small, large := steps(one), steps(ten)
-		for i, step := range []string{"bin", "push", "sort+push"} {
+		for i, step := range []string{"bin", "push", "push-again", "sort+push"} {
 			b.ReportMetric(large[i].elapsed.Seconds()/small[i].elapsed.Seconds(), step+"-time-x")
 			b.ReportMetric(small[i].peakMB, step+"-peak-MB")
 			b.ReportMetric(large[i].peakMB, step+"-tenfold-peak-MB")
@@ -124,14 +125,20 @@ func convertAll(b *testing.B, inputs []string) (dir string) {
 	return dir
 }
 
-func pushBins(b *testing.B, program, bins string) outcome {
+func pushBins(b *testing.B, program, bins string) outcome { return pushBinsTimes(b, program, bins, 1) }
+
+// pushBinsTimes runs the same command several times on a new broker, and returns the last outcome.
+func pushBinsTimes(b *testing.B, program, bins string, times int) (last outcome) {
 	cluster, err := kfake.NewCluster()
 	require.NoError(b, err)
 	defer cluster.Close()
 	config := filepath.Join(b.TempDir(), "kafka.ini")
 	content := "[output]\nkafka_topic = ark\n[kafka]\nbootstrap_servers = " + cluster.ListenAddrs()[0]
 	require.NoError(b, os.WriteFile(config, []byte(content), 0o600))
-	return run(b, program, bins, config)
+	for range times {
+		last = run(b, program, bins, config)
+	}
+	return last
 }
 
 func pushLines(b *testing.B, lines mpat.Source[ark.Line]) {

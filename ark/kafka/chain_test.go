@@ -50,6 +50,7 @@ func TestFromMonitorListToKafka(t *testing.T) {
 	run(0, binner, "atlas", "bins", "-b", "1", "-n", "4")
 	run(0, pusher, "bins", "kafka.ini", "--stop", "1758668729")
 	run(0, pusher, "bins", "kafka.ini", "-s", "1758668729000", "-e", "2025-9-24T0:0")
+	run(0, pusher, "bins", "kafka.ini") // sends nothing
 	run(1, binner, "atlas", "bins", "-b", "2")
 	run(2, binner, "atlas", "bins", "-b", "25")
 	run(1, pusher, "missing", "kafka.ini")

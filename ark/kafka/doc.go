@@ -14,6 +14,13 @@
 // the key's CRC-32 modulo the number of partitions, or a random one without a key.
 // Batches are compressed with snappy.
 //
+// # Running again
+//
+// The sink reads the topic from the time of its oldest line on, and skips each line
+// that it finds there, once for each copy. So a run that is repeated, after a success,
+// a failure or a kill, sends only what the topic lacks. Values are compared byte by
+// byte, whoever sent them. What was read is kept in temporary files, not in memory.
+//
 // The package is tested on franz-go's kfake, and has not been run against Apache
 // Kafka itself.
 package kafka

@@ -155,6 +155,7 @@ func TestTrap36ResultsOlderThanTheRetention(t *testing.T) {
 
 	_, o = startCluster(t)
 	for _, o.Retention = range []time.Duration{time.Hour, kafka.Forever} { // the second finds the first's topic
+		old = old.Add(time.Hour)
 		stats, notes, err = push(t, series(t, old, 3), o)
 		require.NoError(t, err)
 		assert.Contains(t, notes, "older than the retention.ms of ark (3600000)")
@@ -202,7 +203,8 @@ func TestTrap34UndeliveredMessagesFailTheRun(t *testing.T) {
 			for _, n := range []int{5, 50} {
 				stats, _, err := push(t, series(t, time.Now(), n), o)
 				require.ErrorContains(t, err, want)
-				assert.ErrorContains(t, err, "after 0 messages were delivered")
+				assert.ErrorContains(t, err, fmt.Sprintf("with 0 messages acknowledged and %d more that may have been stored", n))
+				assert.Zero(t, stats.Written)
 				assert.EqualValues(t, n, stats.Counts["messages sent but not acknowledged"])
 			}
 		})

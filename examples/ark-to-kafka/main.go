@@ -14,10 +14,12 @@ import (
 func main() {
 	program := cli.New("ark-to-kafka", "BIN_DIR CONFIG.ini",
 		"Sends the results in BIN_DIR to the topic in CONFIG.ini, which is created if need be.\n"+
+			"Results that the topic has are skipped, so it is safe to run again.\n"+
 			"A time is YYYY-MM-DDThh:mm in UTC, or Unix seconds or milliseconds.")
 	var start, stop time.Time
 	program.FuncP("start", "s", "send results from this `time` on", setTime(&start))
 	program.FuncP("stop", "e", "send results from before this `time`", setTime(&stop))
+	sendAll := program.Bool("send-all", false, "do not read the topic, and send even the results that it has")
 	program.Main(func(ctx context.Context, args []string) error {
 		if !stop.IsZero() && !start.Before(stop) {
 			return cli.Usagef("--start must be before --stop")
@@ -26,6 +28,7 @@ func main() {
 		if err != nil {
 			return err
 		}
+		options.SendAll, options.TakeTurns = *sendAll, true
 		_, err = mpat.From(ark.ReadBins(args[0], start, stop)).Run(ctx, kafka.NewSink(options))
 		return err
 	})
