@@ -3,6 +3,8 @@ package files
 import (
 	"bytes"
 	"context"
+	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"math/rand/v2"
@@ -183,4 +185,15 @@ func TestReadEndsWithItsContext(t *testing.T) {
 		return err
 	})
 	require.ErrorIs(t, err, context.Canceled)
+}
+
+func TestReadLeavesAPipeThatStaysOpen(t *testing.T) {
+	for name, stored := range compressed(t) {
+		from, to, err := os.Pipe()
+		require.NoError(t, err)
+		_, err = to.Write(stored)
+		require.NoError(t, err)
+		require.NoError(t, Read(t.Context(), fmt.Sprint("/dev/fd/", from.Fd()), func(io.Reader) error { return nil }), name)
+		require.NoError(t, errors.Join(from.Close(), to.Close()))
+	}
 }

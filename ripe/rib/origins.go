@@ -61,13 +61,16 @@ func tooManyOrigins(prefix netip.Prefix) error {
 }
 
 // parseASN also reads "3.10", as files from before 2009 spell 32-bit numbers. Those
-// in use then started with at most 6, so "13335.0" is a spreadsheet's work, and refused.
+// in use then started with at most 6, so "13.335" and "13335.0" are a spreadsheet's
+// work, and refused. So is the "018" of "7,018".
 func parseASN(text string) (uint32, bool) {
 	before, after, dotted := strings.Cut(text, ".")
 	if !dotted {
-		return asn.Parse(text)
+		number, ok := asn.Parse(text)
+		return number, ok && (len(text) != 3 || text[0] != '0')
 	}
 	high, errHigh := strconv.ParseUint(before, 10, 16)
 	low, errLow := strconv.ParseUint(after, 10, 16)
-	return uint32(high<<16 | low), errHigh == nil && errLow == nil && (low > 0 || high <= 6)
+	formatted := high > 6 && (low == 0 || len(after) == 3)
+	return uint32(high<<16 | low), errHigh == nil && errLow == nil && !formatted
 }

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 	"sort"
+	"strings"
 )
 
 // A tally merges what a file says about each prefix, wherever in the file it is
@@ -99,6 +100,10 @@ func (t *tally) addPeer(prefix packedPrefix, asn uint32, inSet bool, peer int) e
 
 // addText records a line of a text table. Peers is 0 if the line does not say.
 func (t *tally) addText(prefix, origins string, peers uint32) error {
+	// These tables put braces around a set, so "15,169" is a number with a separator.
+	if strings.ContainsAny(origins, ",.") && !strings.HasPrefix(origins, "{") {
+		return fmt.Errorf("%.60q is not an AS number", origins)
+	}
 	route, err := parseRoute(prefix, origins)
 	if err != nil {
 		return err

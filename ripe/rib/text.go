@@ -121,7 +121,9 @@ func (l line) isComment() bool { return l.text != "" && strings.IndexByte("#;%",
 func (l line) isJSON() bool { return strings.HasPrefix(l.text, "{") && strings.Contains(l.text, `":`) }
 
 // isData is false for a comment, an empty line and a spreadsheet's row of empty cells.
-func (l line) isData() bool { return !l.isComment() && strings.TrimLeft(l.text, "\t ,;|\"") != "" }
+func (l line) isData() bool {
+	return !l.isComment() && strings.ContainsFunc(l.text, func(r rune) bool { return !strings.ContainsRune("\t ,;|\"", r) })
+}
 
 // isHeading reports whether a line is a title or names columns: it starts with a
 // letter, and has no address.
@@ -135,7 +137,7 @@ func (l line) isHeading() bool {
 // fields splits a line at spaces, semicolons or bars, or else at commas. Commas
 // come last because they also separate the members of an AS set.
 func (l line) fields() []string {
-	fields := strings.FieldsFunc(l.text, func(r rune) bool { return unicode.IsSpace(r) || r == ';' || r == '|' })
+	fields := strings.Fields(strings.ReplaceAll(strings.ReplaceAll(l.text, ";", " "), "|", " "))
 	if len(fields) == 1 && strings.Contains(l.text, ",") {
 		if cells, err := csv.NewReader(strings.NewReader(strings.TrimRight(l.text, ","))).Read(); err == nil {
 			return cells
