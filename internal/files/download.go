@@ -91,7 +91,7 @@ func (d *download) readOnce(p []byte) (int, error) {
 	endIsMarked := d.response.ContentLength >= 0 || len(d.response.TransferEncoding) > 0 || d.response.ProtoMajor > 1
 	_ = d.Close()
 	switch {
-	case err != io.EOF: //nolint:errorlint // a wrapped EOF is a cut
+	case err != io.EOF: // a wrapped EOF is a cut
 		return 0, err
 	case d.delivered < d.version.size:
 		return 0, io.ErrUnexpectedEOF
@@ -122,17 +122,17 @@ func (d *download) request() error {
 		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", d.delivered))
 		request.Header.Set("If-Range", d.version.validator)
 	}
-	if d.response, err = web.Send(nil, request, downloadIdle); err != nil {
+	if d.response, err = web.Send(nil, request, downloadIdle); err != nil { //nolint:bodyclose // Close does
 		return errors.Unwrap(err) // the caller names the file
 	}
-	switch code := d.response.StatusCode; {
-	case code == http.StatusPartialContent, code == http.StatusRequestedRangeNotSatisfiable:
+	switch code := d.response.StatusCode; code {
+	case http.StatusPartialContent, http.StatusRequestedRangeNotSatisfiable:
 		if resuming && code == http.StatusPartialContent && d.continues() {
 			return nil
 		}
 		d.version.validator = ""
 		return errBadRange
-	case code == http.StatusOK:
+	case http.StatusOK:
 		return d.skipDelivered()
 	}
 	status, failed := errors.AsType[*web.StatusError](web.Check(d.response))

@@ -58,7 +58,7 @@ const HeadSize = 64 << 10
 // [HeadSize] only if the content is, and is valid until that reader is read.
 func Peek(content io.Reader) (head []byte, whole *bufio.Reader, err error) {
 	whole = bufio.NewReaderSize(content, HeadSize)
-	if head, err = whole.Peek(HeadSize); err == io.EOF { //nolint:errorlint // a wrapped EOF is a cut file
+	if head, err = whole.Peek(HeadSize); err == io.EOF { // a wrapped EOF is a cut file
 		err = nil
 	}
 	return head, whole, err

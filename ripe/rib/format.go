@@ -2,7 +2,6 @@ package rib
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -29,10 +28,7 @@ type format interface {
 var formats = map[string]format{}
 
 // register adds a format under the name that users know it by.
-func register(name string, f format) format {
-	formats[name] = f
-	return f
-}
+func register(name string, f format) { formats[name] = f }
 
 var errNoRoutes = errors.New("the file holds no routes")
 
@@ -71,10 +67,8 @@ func recognize(head []byte) (format, error) {
 			return formats[name], nil
 		}
 	}
-	for line := range lines(bytes.NewReader(head)) {
-		if line.isData() {
-			return nil, fmt.Errorf("unknown format (line %d is %.40q); the known ones are %s", line.number, line.text, strings.Join(names, ", "))
-		}
+	if l, found := firstLine(head, line.isData); found {
+		return nil, fmt.Errorf("unknown format (line %d is %.40q); the known ones are %s", l.number, l.text, strings.Join(names, ", "))
 	}
 	return nil, errNoRoutes
 }

@@ -44,7 +44,7 @@ var errRecordLength = errors.New("its content does not match its length")
 
 type mrtFormat struct{}
 
-var _ = register("MRT", mrtFormat{})
+func init() { register("MRT", mrtFormat{}) }
 
 // recognizes goes by the first record's type, as MRT has no magic number. Text has
 // a zero byte there only in UTF-16, after a byte order mark.

@@ -90,7 +90,7 @@ type unpickler struct {
 
 type pickleFormat struct{}
 
-var _ = register("py-radix pickle", pickleFormat{})
+func init() { register("py-radix pickle", pickleFormat{}) }
 
 func (pickleFormat) recognizes(head []byte) bool { return len(head) > 0 && head[0] == opProto }
 

@@ -8,13 +8,15 @@ import (
 )
 
 // Both pyasn's tables and bgp.tools' table.txt have a prefix and an AS on each line.
-var _ = register("pyasn or bgp.tools table.txt", textFormat{
-	fits: func(l line) bool {
-		fields := l.fields()
-		return len(fields) == 2 && isPrefix(fields[0])
-	},
-	newParser: newPyasnParser,
-})
+func init() {
+	register("pyasn or bgp.tools table.txt", textFormat{
+		fits: func(l line) bool {
+			fields := l.fields()
+			return len(fields) == 2 && isPrefix(fields[0])
+		},
+		newParser: newPyasnParser,
+	})
+}
 
 func newPyasnParser(to *table) lineParser {
 	var missing int64 // prefixes that the header counts, less those read

@@ -9,13 +9,15 @@ import (
 )
 
 // A RIS whois dump has a line for each origin of a prefix: origin, prefix and peers.
-var _ = register("RIS whois dump", textFormat{
-	fits: func(l line) bool {
-		fields := l.fields()
-		return len(fields) == 3 && isPrefix(fields[1])
-	},
-	newParser: newRISWhoisParser,
-})
+func init() {
+	register("RIS whois dump", textFormat{
+		fits: func(l line) bool {
+			fields := l.fields()
+			return len(fields) == 3 && isPrefix(fields[1])
+		},
+		newParser: newRISWhoisParser,
+	})
+}
 
 var errNoTrailer = errors.New(`the dump is cut short: it lacks its last line, "% End of dump"`)
 

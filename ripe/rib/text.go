@@ -37,12 +37,8 @@ type lineParser struct {
 
 // recognizes judges by the first line of data.
 func (f textFormat) recognizes(head []byte) bool {
-	for l := range lines(bytes.NewReader(head)) {
-		if l.isData() && !l.isHeading() {
-			return f.fits(l)
-		}
-	}
-	return false
+	l, found := firstLine(head, func(l line) bool { return l.isData() && !l.isHeading() })
+	return found && f.fits(l)
 }
 
 func (f textFormat) read(content *bufio.Reader, to *table) error {
@@ -114,6 +110,16 @@ func lines(content io.Reader) iter.Seq2[line, error] {
 			yield(line{}, err)
 		}
 	}
+}
+
+// firstLine returns the first line that is wanted, or else the start of one that is too long.
+func firstLine(head []byte, wanted func(line) bool) (line, bool) {
+	for l, err := range lines(bytes.NewReader(head)) {
+		if err != nil || wanted(l) {
+			return l, true
+		}
+	}
+	return line{}, false
 }
 
 func (l line) isComment() bool { return l.text != "" && strings.IndexByte("#;%", l.text[0]) >= 0 }
