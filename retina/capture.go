@@ -3,12 +3,14 @@ package retina
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"mime"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/mpat-go/mpat"
@@ -20,17 +22,26 @@ import (
 // something else, as a proxy does while the server behind it is replaced.
 const maxRefusals = 10
 
-var errEnded = errors.New("the stream ended")
+var (
+	errEnded    = errors.New("the stream ended")
+	errTimeIsUp = errors.New("the time is up")
+)
 
 // A capture is one run, over any number of connections.
 type capture struct {
 	*Client
+	id        string // the MeasurementID of its FIEs
 	emit      func([]fie.FIE) error
 	reuse     bool // batches, which emit does not keep
 	decoder   decoder
 	next      uint64 // the sequence number after the last FIE's; 0 before the first
 	refusals  int    // since the last FIE
 	announced map[string]time.Time
+}
+
+// newCaptureID has a random suffix, since two captures can start in one second.
+func newCaptureID() string {
+	return time.Now().UTC().Format(time.RFC3339) + "-" + strings.ToLower(rand.Text()[:6])
 }
 
 func (c *capture) run(ctx context.Context) error {
@@ -113,7 +124,7 @@ func (c *capture) connect(ctx context.Context) error {
 	if kind, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type")); kind == "text/html" || kind == "text/event-stream" {
 		return fmt.Errorf("%s: %w, but %s", c.address(), ErrNotStream, kind)
 	}
-	return (&connection{capture: c, base: c.next}).read(ctx, response)
+	return (&connection{capture: c, base: c.next}).read(ctx, response.Body)
 }
 
 // wasConnected tells a request that was cut or left waiting from one that found no HTTP server.

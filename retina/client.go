@@ -32,7 +32,8 @@ var ErrNotStream = errors.New("the answer is no Retina stream")
 type Options struct {
 	Endpoint    string        // the stream's URL, default DefaultEndpoint
 	HTTPClient  *http.Client  // default http.DefaultClient; it must have no Timeout, which would cut a healthy stream
-	Follow      bool          // reconnect after a clean end of the body too
+	Duration    time.Duration // after which a run ends, and until which it follows; by default it ends with the stream
+	Follow      bool          // reconnect after a clean end of the body too; set it if you end runs yourself
 	BatchSize   int           // FIEs that make a batch without waiting a second, default DefaultBatchSize
 	Buffer      int           // FIEs that may wait for the sink before reading pauses, default DefaultBuffer; at least BatchSize
 	IdleTimeout time.Duration // silence after which a connection is given up, default DefaultIdleTimeout
@@ -52,11 +53,12 @@ func NewClient(options Options) (*Client, error) {
 	switch {
 	case err != nil:
 		return nil, err
-	case min(options.BatchSize, options.Buffer, options.Attempts) < 0 || min(options.IdleTimeout, options.RetryDelay) < 0:
-		return nil, errors.New("the batch size, buffer, attempts, idle timeout and retry delay must not be negative")
+	case min(options.BatchSize, options.Buffer, options.Attempts) < 0 || min(options.Duration, options.IdleTimeout, options.RetryDelay) < 0:
+		return nil, errors.New("the batch size, buffer, attempts, duration, idle timeout and retry delay must not be negative")
 	case options.HTTPClient != nil && options.HTTPClient.Timeout != 0:
-		return nil, errors.New("the HTTP client has a timeout, which would cut the stream; use IdleTimeout or StopOn")
+		return nil, errors.New("the HTTP client has a timeout, which would cut the stream; use IdleTimeout or Duration")
 	}
+	options.Follow = options.Follow || options.Duration > 0
 	options.BatchSize = cmp.Or(options.BatchSize, DefaultBatchSize)
 	options.Buffer = cmp.Or(options.Buffer, DefaultBuffer)
 	options.IdleTimeout = cmp.Or(options.IdleTimeout, DefaultIdleTimeout)
@@ -65,8 +67,8 @@ func NewClient(options Options) (*Client, error) {
 }
 
 // Fetch writes the stream to a table, which can be queried meanwhile. It ends with
-// the stream, or when stop, which may be nil, is closed, and first stores all that
-// was received. Cancelling ctx gives up what is not stored yet.
+// the stream or [Options.Duration], or when stop, which may be nil, is closed, and first
+// stores all that was received. Cancelling ctx gives up what is not stored yet.
 //
 // The policy takes effect with the first batch. Inserts are retried, without
 // duplicates, for the store's Patience. Otherwise it is as [Client.FIEs] says.
@@ -79,6 +81,9 @@ func (c *Client) Fetch(ctx context.Context, db *store.Store, dest store.Destinat
 // FIEs is the stream as a pipeline, for your own stages and sinks. A batch leaves
 // when it has BatchSize FIEs or is a second old, and holds all that arrived while
 // the later stages were busy.
+//
+// Each FIE has the platform "retina". Its measurement is the run: the UTC start time and
+// a random suffix, as in 2026-06-11T09:30:00Z-k3f7qa, the same over all reconnects.
 //
 // Sequence numbers are the server's, except that each connection continues above
 // the one before, so they rise throughout and keep their gaps.
@@ -93,7 +98,16 @@ func (c *Client) FIEs() mpat.Pipeline[fie.FIE] {
 // source yields what each read brings. It may reuse a batch only if the receiver copies it at once.
 func (c *Client) source(reuse bool) mpat.Pipeline[fie.FIE] {
 	return mpat.From(mpat.SourceFunc[fie.FIE](func(ctx context.Context, emit func([]fie.FIE) error) error {
-		return (&capture{Client: c, emit: emit, reuse: reuse}).run(ctx)
+		if c.options.Duration > 0 {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeoutCause(ctx, c.options.Duration, errTimeIsUp)
+			defer cancel()
+		}
+		err := (&capture{Client: c, id: newCaptureID(), emit: emit, reuse: reuse}).run(ctx)
+		if errors.Is(err, errTimeIsUp) {
+			return nil
+		}
+		return err
 	}))
 }
 

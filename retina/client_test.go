@@ -3,12 +3,14 @@ package retina_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -45,7 +47,23 @@ func read(t *testing.T, client *retina.Client, stopAt int) (fies []fie.FIE, _ co
 		}
 		return nil
 	}))
+	assert.LessOrEqual(t, len(takeIdentities(t, fies)), 1, "one run is one capture")
 	return fies, stats.Counts, err
+}
+
+// takeIdentities leaves FIEs as the server sent them, and returns their measurements.
+func takeIdentities(t *testing.T, fies []fie.FIE) map[string]bool {
+	captures := map[string]bool{}
+	for i := range fies {
+		f := &fies[i]
+		if f.Platform != "retina" || !captures[f.MeasurementID] {
+			require.Equal(t, "retina", f.Platform)
+			require.Regexp(t, `^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ-[a-z2-7]{6}$`, f.MeasurementID)
+		}
+		captures[f.MeasurementID] = true
+		f.Platform, f.MeasurementID = "", ""
+	}
+	return captures
 }
 
 // shifted returns FIEs with their sequence numbers raised.
@@ -131,6 +149,60 @@ func TestFollow(t *testing.T) {
 	}
 }
 
+func TestADurationOutlastsCleanEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		// A proxy that ends each body cleanly, after one FIE and a minute.
+		proxy := roundTripper(func(r *http.Request) (*http.Response, error) {
+			select {
+			case <-time.After(time.Minute):
+				return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader(rt.Line(rt.Generate(1, 1)[0]) + "\n"))}, nil
+			case <-r.Context().Done():
+				return nil, r.Context().Err()
+			}
+		})
+		start := time.Now()
+		options := retina.Options{Duration: time.Hour, IdleTimeout: 2 * time.Minute, HTTPClient: &http.Client{Transport: proxy}}
+		fies, got, err := read(t, connect(t, "http://retina.invalid", options), 0)
+		require.NoError(t, err)
+		assert.Equal(t, time.Hour, time.Since(start))
+		assert.Len(t, fies, 59)
+		assert.Equal(t, counts{"reconnects": 59}, got)
+	})
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+func TestEachRunIsItsOwnCapture(t *testing.T) {
+	script := rt.Script{rt.Send(rt.Generate(1, 2)...)}
+	pipeline := connect(t, serve(t, script, script).URL, retina.Options{}).FIEs()
+	var all []fie.FIE
+	for range 2 {
+		start := time.Now().Truncate(time.Second)
+		fies, err := mpat.Collect(t.Context(), pipeline)
+		require.NoError(t, err)
+		named, err := time.Parse(time.RFC3339, fies[0].MeasurementID[:20])
+		require.NoError(t, err)
+		assert.WithinRange(t, named, start, time.Now())
+		all = append(all, fies...)
+	}
+	assert.Len(t, takeIdentities(t, all), 2)
+}
+
+func TestACleanEndInTheMiddleOfALineIsACut(t *testing.T) {
+	f := rt.Generate(3, 2)
+	line := rt.Line(f[1])
+	for _, length := range []int{1, 100, len(line) - 1} {
+		half := rt.Raw(line[:length])
+		server := serve(t, rt.Script{half}, rt.Script{rt.Send(f[0]), half}, rt.Script{rt.Send(f[1])})
+		fies, got, err := read(t, connect(t, server.URL, retina.Options{}), 0)
+		require.NoError(t, err)
+		assert.Equal(t, f, fies)
+		assert.Equal(t, counts{"reconnects": 2, "cut lines": 2}, got)
+	}
+}
+
 func TestHalfALineBetraysACutThroughAnOldProxy(t *testing.T) {
 	f := rt.Generate(3, 2)
 	bodies := make(chan string, 2)
@@ -191,7 +263,7 @@ func TestAServerThatIsGoneIsTriedAgain(t *testing.T) {
 }
 
 func TestRefusedOptions(t *testing.T) {
-	for _, options := range []retina.Options{{Endpoint: "retina.invalid/stream"}, {BatchSize: -1}, {HTTPClient: &http.Client{Timeout: time.Minute}}} {
+	for _, options := range []retina.Options{{Endpoint: "retina.invalid/stream"}, {BatchSize: -1}, {Duration: -1}, {HTTPClient: &http.Client{Timeout: time.Minute}}} {
 		_, err := retina.NewClient(options)
 		assert.Error(t, err, "%+v", options)
 	}

@@ -3,13 +3,14 @@ package retina
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/schema"
 )
 
 const (
@@ -37,15 +38,15 @@ type connection struct {
 }
 
 // read emits what each read of the body brings, so nothing is held back when the next one blocks.
-func (c *connection) read(ctx context.Context, response *http.Response) error {
+func (c *connection) read(ctx context.Context, body io.Reader) error {
 	buffer := make([]byte, 0, readSize)
 	for {
-		n, err := response.Body.Read(buffer[len(buffer):cap(buffer)])
+		n, err := body.Read(buffer[len(buffer):cap(buffer)])
 		c.bytes += n
 		rest := c.takeLines(ctx, buffer[:len(buffer)+n])
 		buffer = buffer[:copy(buffer[:len(rest)], rest)]
 		if err != nil {
-			err = c.finish(ctx, response, buffer, err)
+			err = c.finish(ctx, buffer, err)
 		}
 		if len(c.batch) > 0 {
 			if err := c.emit(c.batch); err != nil {
@@ -86,11 +87,10 @@ func (c *connection) takeLines(ctx context.Context, data []byte) []byte {
 }
 
 // finish deals with a last line that has no line feed, and says how the body ended.
-func (c *connection) finish(ctx context.Context, response *http.Response, last []byte, err error) error {
+func (c *connection) finish(ctx context.Context, last []byte, err error) error {
+	last = bytes.TrimSpace(last)
 	if errors.Is(err, io.EOF) {
-		// Where closing the connection is all that ends the body, only half a line betrays a cut.
-		framed := response.ContentLength >= 0 || len(response.TransferEncoding) > 0 || response.ProtoMajor > 1
-		if framed || !bytes.HasPrefix(last, []byte("{")) || c.decoder.decode(last, new(fie.FIE)) == nil {
+		if !c.endsMidLine(last) {
 			c.take(ctx, last)
 			return errEnded
 		}
@@ -100,6 +100,15 @@ func (c *connection) finish(ctx context.Context, response *http.Response, last [
 		mpat.Count(ctx, "cut lines", 1)
 	}
 	return fmt.Errorf("reading %s: %w", c.address(), err)
+}
+
+// endsMidLine detects a cut that a proxy has turned into a clean end of the body.
+// Text that is no JSON, in a body without any FIE, is another kind of answer instead.
+func (c *connection) endsMidLine(last []byte) bool {
+	if bytes.HasPrefix(last, []byte("{")) {
+		return !json.Valid(last)
+	}
+	return c.delivered && (len(last) > 0 || c.skipping)
 }
 
 func (c *connection) take(ctx context.Context, line []byte) {
@@ -120,6 +129,7 @@ func (c *connection) take(ctx context.Context, line []byte) {
 			mpat.Count(ctx, "negative round-trip times stored as 0", 1)
 		}
 	}
+	f.Platform, f.MeasurementID = schema.Retina, c.id
 	f.SequenceNumber = c.renumber(ctx, f.SequenceNumber)
 	c.delivered = true
 }

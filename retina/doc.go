@@ -3,9 +3,9 @@
 //	client, err := retina.NewClient(retina.Options{})
 //	stats, err := client.Fetch(ctx, db, store.Destination{Table: "fies", Policy: store.Append}, stop)
 //
-// Closing stop stores all that was received and ends the run; cancelling ctx
-// abandons what is not stored yet. The table has the layout of computed FIEs.
-// [Client.FIEs] begins a pipeline of your own.
+// Closing stop, or the end of [Options.Duration], stores all that was received and
+// ends the run; cancelling ctx abandons what is not stored yet. The table has the
+// layout of computed FIEs. [Client.FIEs] begins a pipeline of your own.
 //
 // # What can be lost
 //

@@ -30,6 +30,7 @@ func requireStored(t *testing.T, db *store.Store, want []fie.FIE) {
 	require.NoError(t, err)
 	slices.SortFunc(fies, func(a, b fie.FIE) int { return cmp.Compare(a.SequenceNumber, b.SequenceNumber) })
 	require.Equal(t, len(want), len(fies))
+	takeIdentities(t, fies)
 	for i := range want {
 		if fies[i] != want[i] {
 			require.Equal(t, want[i], fies[i])
@@ -197,7 +198,7 @@ func TestOneQueryOnComputedAndStreamedFIEs(t *testing.T) {
 		`"sent_timestamp":"2026-06-11T09:30:04.9769Z","received_timestamp":"2026-06-11T09:30:05Z"},"far_info":{"probe_ttl":8,"reply_address":"198.51.100.77",`+
 		`"sent_timestamp":"2026-06-11T09:30:03.4Z","received_timestamp":"2026-06-11T09:30:05Z"},"production_timestamp":"2026-06-11T09:30:06Z","sequence_number":0}`+"\n")))
 
-	const query = "SELECT * EXCEPT (sequence_number, probing_directive_id, production_timestamp, agent_name) FROM %s"
+	const query = "SELECT * EXCEPT (sequence_number, probing_directive_id, production_timestamp, platform, measurement_id, agent_name) FROM %s"
 	computed := storetest.Rows(t, db, fmt.Sprintf(query, "computed"))
 	require.Len(t, computed, 1)
 	assert.Equal(t, computed, storetest.Rows(t, db, fmt.Sprintf(query, "fies")))

@@ -56,7 +56,7 @@ func TestProgram(t *testing.T) {
 	}
 	t.Run("timeout", func(t *testing.T) {
 		f := rt.Generate(3, 10)
-		_, wait := launch(t, serve(t, rt.Script{rt.Send(f...)}).URL, "--follow --timeout 2s")
+		_, wait := launch(t, serve(t, rt.Script{rt.Send(f...)}).URL, "--timeout 2s")
 		assert.Contains(t, wait(0), "reconnects: 1")
 		requireStored(t, db, f)
 	})

@@ -4,7 +4,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"time"
 
 	"github.com/mpat-go/mpat/examples/cli"
 	"github.com/mpat-go/mpat/retina"
@@ -15,16 +14,16 @@ func main() {
 	var options retina.Options
 	program := cli.New("fetch-retina-fies", "DEST", "Store Retina's live FIEs in the table DEST, which can be queried meanwhile.\n"+
 		"Ctrl-C, SIGTERM and --timeout store all that was received, and exit 0.")
-	timeout := program.Duration("timeout", 0, "stop after this long, such as 90s or 24h; 0 reads to the end of the stream")
+	program.DurationVar(&options.Duration, "timeout", 0, "capture for this long, such as 90s or 24h; 0 reads to the end of the stream")
 	program.StringVar(&options.Endpoint, "endpoint", retina.DefaultEndpoint, "the stream's `URL`")
-	program.BoolVar(&options.Follow, "follow", false, "reconnect after a clean end of the stream too")
+	program.BoolVar(&options.Follow, "follow", false, "reconnect after a clean end of the stream too, as --timeout does")
 	program.IntVar(&options.BatchSize, "batch-size", retina.DefaultBatchSize, "FIEs that start an insert without waiting a second")
 	program.IntVar(&options.Buffer, "buffer", retina.DefaultBuffer, "FIEs that may wait for the database")
 	program.DurationVar(&options.IdleTimeout, "idle-timeout", retina.DefaultIdleTimeout, "reconnect after this much silence")
 	database := program.WriteFlags(store.Fail)
 
 	program.Main(func(ctx context.Context, args []string) error {
-		if *timeout < 0 || options.BatchSize <= 0 || options.Buffer <= 0 || options.IdleTimeout <= 0 || options.Endpoint == "" {
+		if options.Duration < 0 || options.BatchSize <= 0 || options.Buffer <= 0 || options.IdleTimeout <= 0 || options.Endpoint == "" {
 			return cli.Usagef("--batch-size, --buffer and --idle-timeout must be positive, --timeout not negative, and --endpoint not empty")
 		}
 		client, err := retina.NewClient(options)
@@ -32,13 +31,8 @@ func main() {
 			return cli.Usagef("%w", err)
 		}
 		return database.Use(ctx, func(db *store.Store) error {
-			// A signal or the timeout stops the stream, and the run goes on to store what it holds.
-			listening, stop := context.WithCancel(ctx)
-			defer stop()
-			if *timeout > 0 {
-				time.AfterFunc(*timeout, stop)
-			}
-			stats, err := client.Fetch(context.WithoutCancel(ctx), db, database.Destination(args[0]), listening.Done())
+			// A signal stops the stream, and the run goes on to store what it holds.
+			stats, err := client.Fetch(context.WithoutCancel(ctx), db, database.Destination(args[0]), ctx.Done())
 			if err == nil {
 				fmt.Printf("%d FIEs written to %s\n", stats.Written, args[0])
 			}

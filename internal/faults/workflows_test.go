@@ -100,7 +100,8 @@ var workflows = map[string]workflow{
 			if err != nil {
 				return mpat.Stats{}, err
 			}
-			return client.FIEs().Rebatch(500, 0).Run(ctx, fie.Codec.Stream(db, dest))
+			sameCapture := func(f fie.FIE) fie.FIE { f.MeasurementID = "capture"; return f } // so that runs can be compared
+			return mpat.Map(client.FIEs(), sameCapture).Rebatch(500, 0).Run(ctx, fie.Codec.Stream(db, dest))
 		},
 	},
 }

@@ -35,7 +35,7 @@ func appendHop(b []byte, side string, hop fie.Hop) []byte {
 
 // Generate makes up n FIEs, numbered from 0, with both families, absent sides and
 // sources, and 64-bit directives. The same seed gives the same ones, and each
-// comes back from a client, or from a table, equal to what it was.
+// comes back from a client equal to what it was, with a platform and a measurement added.
 func Generate(seed uint64, n int) []fie.FIE {
 	random := rand.New(rand.NewPCG(seed, 0))
 	agents := []string{"retina-asia-east1", "retina-europe-north1", "retina-us-west4"}
