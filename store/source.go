@@ -88,9 +88,10 @@ func (c Codec[T]) Select(db *Store, table string, options SelectOptions) mpat.So
 	})
 }
 
-// sortSettings bound the memory of a sort. A recent server also waits for a
-// share of its memory to fill before it uses the disk, unless that ratio is 0.
-const sortSettings = "map('max_bytes_before_external_sort', '128000000', 'max_bytes_ratio_before_external_sort', '0')"
+// sortSettings bound the memory of a sort. A recent server also waits for a share of its
+// memory to fill before it uses the disk, unless that ratio is 0. And it reads ahead in
+// every data part of a table that is sorted already, which triples what each one costs.
+const sortSettings = "map('max_bytes_before_external_sort', '128000000', 'max_bytes_ratio_before_external_sort', '0', 'read_in_order_use_buffering', '0')"
 
 // orderClause is ORDER BY, with those of sortSettings that the server knows and lets the user change.
 func (s *Store) orderClause(ctx context.Context, columns []string) (string, error) {
