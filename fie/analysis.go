@@ -15,28 +15,41 @@ import (
 // AnalysisOptions configures an [Analysis]. The zero value works.
 type AnalysisOptions struct {
 	Filter    Filter
+	Selection Selection // default all FIEs
+
+	// PoolAgents makes [Diff] and [RouteChanges] take all agents as one, whose name is
+	// empty. It is for platforms that move prefixes between agents, as Iris does. Use it
+	// with [NoPrivate], since agents' private routers share addresses. The other
+	// analyses have no row for each agent, and ignore it.
+	PoolAgents bool
+
 	ChunkRows int // FIEs at which a chunk ends, default 500,000
 	Workers   int // chunks under way at once; default the server's cores, up to 6
 }
 
 // An Analysis is a question to ask of FIE tables, whose answer is a table. [Links],
-// [RouteScores], [ForwardingTable] and [Diff] make one; the zero value is not usable.
+// [RouteScores], [ForwardingTable], [Diff] and [RouteChanges] make one; the zero
+// value is not usable.
 //
 // It takes computed and streamed FIEs, and mp's. It uses those that show
 // forwarding: both sides replied, from different addresses. A destination prefix
-// is a /24 or a /64, and an agent is known by its name, or else by its address.
+// is a /24 or a /64. An agent is known by its name, or else by its address. If two
+// platforms use the same one, each agent gets its platform in front, as in "ark/paris".
 type Analysis struct {
 	layout   schema.Table
 	method   string
 	inputs   []string
 	origins  Origins // may be nil
 	options  AnalysisOptions
+	invalid  error // what is wrong with the arguments, if anything
 	perShard bool
 	query    func(inputs []reading, slice store.Slice) string
 	set      func(inputs []reading) string // may be nil
 	// withoutNames, if given, is the query less the part that names a dictionary,
 	// which may be another in each run. The method stands for that part.
 	withoutNames func(inputs []reading, slice store.Slice) string
+	// review, if given, sees the selected measurements before the run. It may refuse or warn.
+	review func(ctx context.Context, selected []measurement) error
 }
 
 // Inputs names the tables that the analysis reads.
@@ -55,49 +68,60 @@ func (a Analysis) Run(ctx context.Context, db *store.Store, dest store.Destinati
 			return mpat.Stats{}, err
 		}
 	}
-	d, err := a.derivation(tables)
+	inputs, err := a.readings(tables)
 	if err != nil {
 		return mpat.Stats{}, err
 	}
-	return db.Derive(ctx, dest, d)
+	selected, err := survey(ctx, db, inputs)
+	if err == nil && a.review != nil {
+		err = a.review(ctx, selected)
+	}
+	if err != nil {
+		return mpat.Stats{}, err
+	}
+	return db.Derive(ctx, dest, a.derivation(inputs))
 }
 
 // SQL is the query that [Analysis.Run] runs, over the whole of the inputs and not
 // chunk by chunk. It is a pure function of their columns: give a description of
 // each of [Analysis.Inputs], such as [schema.FIEs] or one from [store.Store.Describe].
 func (a Analysis) SQL(inputs ...schema.Table) (string, error) {
-	d, err := a.derivation(inputs)
+	readings, err := a.readings(inputs)
 	if err != nil {
 		return "", err
 	}
+	d := a.derivation(readings)
 	slice := store.WholeSlice(a.inputs...)
 	slice.Set = "(" + indent(d.Set, 2) + "\n    )"
 	return d.Query(slice), nil
 }
 
-func (a Analysis) derivation(tables []schema.Table) (store.Derivation, error) {
-	if a.query == nil {
-		return store.Derivation{}, errors.New("the zero Analysis asks nothing")
+func (a Analysis) readings(tables []schema.Table) ([]reading, error) {
+	switch {
+	case a.invalid != nil:
+		return nil, a.invalid
+	case a.query == nil:
+		return nil, errors.New("the zero Analysis asks nothing")
+	case len(tables) != len(a.inputs):
+		return nil, fmt.Errorf("%d descriptions for %d inputs", len(tables), len(a.inputs))
 	}
-	if len(tables) != len(a.inputs) {
-		return store.Derivation{}, fmt.Errorf("%d descriptions for %d inputs", len(tables), len(a.inputs))
-	}
-	inputs := make([]reading, len(tables))
-	for i, table := range tables {
-		var err error
-		if inputs[i], err = newReading(a.inputs[i], table, a.options.Filter); err != nil {
-			return store.Derivation{}, err
-		}
+	return newReadings(a.inputs, tables, a.options.Filter, a.options.Selection)
+}
+
+func (a Analysis) derivation(inputs []reading) store.Derivation {
+	selection := "filter " + a.options.Filter.String()
+	if !a.options.Selection.isAll() {
+		selection = a.options.Selection.String() + ", " + selection
 	}
 	d := store.Derivation{
 		Layout:     a.layout,
-		Provenance: store.Provenance{Source: "FIEs in " + sqltext.Names(a.inputs), Selection: "filter " + a.options.Filter.String(), Method: a.method},
+		Provenance: store.Provenance{Source: "FIEs in " + sqltext.Names(a.inputs), Selection: selection, Method: a.method},
 		Inputs:     a.inputs,
 		// FIE tables are in this order, so each chunk reads only its own rows.
 		Key:       "near_reply_address",
 		Query:     func(slice store.Slice) string { return a.query(inputs, slice) },
 		PerShard:  a.perShard,
-		Counts:    a.options.Filter.counts(),
+		Counts:    inputs[0].counts(),
 		ChunkRows: a.options.ChunkRows,
 		Workers:   a.options.Workers,
 	}
@@ -107,66 +131,8 @@ func (a Analysis) derivation(tables []schema.Table) (store.Derivation, error) {
 	if a.set != nil {
 		d.Set = a.set(inputs)
 	}
-	return d, nil
+	return d
 }
-
-// A reading gives any FIE table the same columns, under short names.
-type reading struct {
-	table   string // quoted
-	columns map[string]string
-	filter  Filter
-}
-
-func newReading(name string, table schema.Table, filter Filter) (reading, error) {
-	orElse := func(column, fallback string) string {
-		if _, ok := table.Column(column); ok {
-			return column
-		}
-		return fallback
-	}
-	seen := func(side string) string {
-		return fmt.Sprintf("toDateTime(if(toUInt32(%s_received_timestamp) = 0, production_timestamp, %[1]s_received_timestamp))", side)
-	}
-	const destination = "toIPv6(destination_address)"
-	r := reading{table: schema.Quote(name), filter: filter, columns: map[string]string{
-		"near":      "toIPv6(near_reply_address)",
-		"far":       "toIPv6(far_reply_address)",
-		"near_ttl":  "toUInt8(near_probe_ttl)",
-		"near_seen": seen("near"),
-		"far_seen":  seen("far"),
-		"near_rtt":  "toUInt32(" + orElse("near_rtt_us", "0") + ")",
-		"far_rtt":   "toUInt32(" + orElse("far_rtt_us", "0") + ")",
-		"prefix":    sqltext.Prefix(destination),
-		// A block is about a million prefixes at most. Counting them block by block
-		// lets the server spill to disk, which one router's single set could not.
-		"block": fmt.Sprintf("IPv6CIDRToRange(%s, if(%s, 104, 44)).1", destination, sqltext.IsIPv4(destination)),
-		// An agent is its name and its id, one of which is blank. mp stored "::" for named agents.
-		"name": "''",
-		"id":   "if(toIPv6(agent_id) = toIPv6('::'), toIPv6(source_address), toIPv6(agent_id))",
-	}}
-	if _, named := table.Column("agent_name"); named {
-		r.columns["name"] = "if(isIPv4String(agent_name) OR isIPv6String(agent_name), '', agent_name)"
-		r.columns["id"] = "if(name = '', " + r.columns["id"] + ", toIPv6('::'))"
-	}
-	return r, errors.Join(filterNames.Check(filter), schema.CheckReadable(schema.FIEs(), table))
-}
-
-// all selects columns of every FIE. The column id needs name beside it.
-func (r reading) all(from string, columns ...string) string {
-	list := make([]string, len(columns))
-	for i, name := range columns {
-		list[i] = "    " + r.columns[name] + " AS " + name
-	}
-	return "SELECT\n" + strings.Join(list, ",\n") + "\nFROM " + from
-}
-
-// forwarding selects columns of the FIEs that meet a condition and pass the filter.
-func (r reading) forwarding(from, where string, columns ...string) string {
-	return r.all(from, columns...) + "\nWHERE " + where + "\n    AND " + r.filter.condition()
-}
-
-// agentText spells the agent of the columns name and id.
-const agentText = "if(name = '', replaceOne(toString(id), '::ffff:', ''), name)"
 
 // Origins finds the origin ASes of addresses, in SQL. A ripe.Dictionary is one.
 type Origins interface {

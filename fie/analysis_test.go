@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -39,7 +40,7 @@ func storeOrigins(t *testing.T, db *store.Store) fie.Origins {
 	for i := range prefixes {
 		prefixes[i].Snapshot = time.Unix(1_700_000_000, 0)
 	}
-	_, err := mpat.From(mpat.Items(prefixes...)).Run(t.Context(), ripe.Codec.Sink(db, store.Destination{Table: "prefixes"}))
+	_, err := mpat.From(mpat.Items(prefixes...)).Run(t.Context(), ripe.Codec.Sink(db, store.Destination{Table: "prefixes", Policy: store.Replace}))
 	require.NoError(t, err)
 	dictionary, err := ripe.NewDictionary(t.Context(), db, "prefixes", ripe.DictionaryOptions{})
 	require.NoError(t, err)
@@ -49,15 +50,43 @@ func storeOrigins(t *testing.T, db *store.Store) fie.Origins {
 // answerRows gives times in Unix seconds, as the references do.
 func answerRows(t *testing.T, db *store.Store, from string) []string {
 	t.Helper()
-	rows := storetest.Rows(t, db, "SELECT * REPLACE (toUInt32(first_seen) AS first_seen, toUInt32(last_seen) AS last_seen) FROM "+from)
+	var inSeconds []string
+	for _, column := range []string{"first_seen", "last_seen", "old_last_seen", "new_first_seen"} {
+		inSeconds = append(inSeconds, "toUInt32("+column+") AS "+column)
+	}
+	rows := storetest.Rows(t, db, "SELECT * REPLACE ("+strings.Join(inSeconds, ", ")+") FROM "+from)
 	slices.Sort(rows)
 	return rows
 }
 
-// requireAnalyses checks every analysis of the tables old and new, as it runs and as it prints.
+// requireAnswer checks an analysis as it runs, into the table dest, and as it prints.
+func requireAnswer(t *testing.T, db *store.Store, dest string, analysis fie.Analysis, want []string) mpat.Stats {
+	t.Helper()
+	slices.Sort(want)
+	require.NotEmpty(t, want, dest)
+	stats, err := analysis.Run(t.Context(), db, store.Destination{Table: dest, Policy: store.Replace})
+	require.NoError(t, err, dest)
+	require.Equal(t, want, answerRows(t, db, dest), dest)
+	assert.EqualValues(t, len(want), stats.Written, dest)
+
+	var inputs []schema.Table
+	for _, input := range analysis.Inputs() {
+		table, err := db.Describe(t.Context(), input)
+		require.NoError(t, err)
+		inputs = append(inputs, table)
+	}
+	query, err := analysis.SQL(inputs...)
+	require.NoError(t, err)
+	require.Equal(t, want, answerRows(t, db, "("+query+")"), dest)
+	return stats
+}
+
+// requireAnalyses checks every analysis of the tables old and new.
 func requireAnalyses(t *testing.T, db *store.Store, oldTable string, oldFIEs, newFIEs []fie.FIE, origins fie.Origins, options fie.AnalysisOptions) {
 	t.Helper()
-	kept, counts := used(oldFIEs, options.Filter)
+	const every = 7 * time.Minute
+	oldFIEs, newFIEs = selectFIEs(oldFIEs, options.Selection), selectFIEs(newFIEs, options.Selection)
+	kept, counts := used(nameAgents(oldFIEs, oldFIEs), options.Filter)
 	_, diffCounts := used(slices.Concat(oldFIEs, newFIEs), options.Filter)
 	for name, c := range map[string]struct {
 		analysis fie.Analysis
@@ -67,26 +96,31 @@ func requireAnalyses(t *testing.T, db *store.Store, oldTable string, oldFIEs, ne
 		"links":      {fie.Links(oldTable, origins, options), referenceLinks(kept, origins != nil), counts},
 		"scores":     {fie.RouteScores(oldTable, options), referenceRouteScores(kept), counts},
 		"forwarding": {fie.ForwardingTable(oldTable, options), referenceForwardingTable(kept), counts},
-		"diff":       {fie.Diff(oldTable, "new", options), referenceDiff(oldFIEs, newFIEs, options.Filter), diffCounts},
+		"diff":       {fie.Diff(oldTable, "new", options), referenceDiff(oldFIEs, newFIEs, options), diffCounts},
+		"changes":    {fie.RouteChanges(oldTable, every, options), referenceRouteChanges(oldFIEs, every, options), counts},
 	} {
-		slices.Sort(c.want)
-		require.NotEmpty(t, c.want)
-		stats, err := c.analysis.Run(t.Context(), db, store.Destination{Table: name, Policy: store.Replace})
-		require.NoError(t, err, name)
-		require.Equal(t, c.want, answerRows(t, db, name), name)
-		assert.Equal(t, c.counts, stats.Counts, name)
-		assert.EqualValues(t, len(c.want), stats.Written, name)
-
-		var inputs []schema.Table
-		for _, input := range c.analysis.Inputs() {
-			table, err := db.Describe(t.Context(), input)
-			require.NoError(t, err)
-			inputs = append(inputs, table)
-		}
-		query, err := c.analysis.SQL(inputs...)
-		require.NoError(t, err)
-		require.Equal(t, c.want, answerRows(t, db, "("+query+")"), name)
+		assert.Equal(t, c.counts, requireAnswer(t, db, name, c.analysis, c.want).Counts, name)
 	}
+}
+
+// connectAsOfOld gives a store that uses the analyzer of servers before 24.3, which
+// many later ones keep, in a time zone that is no whole hour from UTC.
+func connectAsOfOld(t *testing.T, dsn string, options store.Options) *store.Store {
+	t.Helper()
+	address, err := url.Parse(dsn)
+	require.NoError(t, err)
+	settings := address.Query()
+	settings.Set("enable_analyzer", "0")
+	settings.Set("session_timezone", "Asia/Kathmandu")
+	address.RawQuery = settings.Encode()
+	db := storetest.Connect(t, address.String(), options)
+	require.Equal(t, []string{"false 05:45:00"}, storetest.Rows(t, db, "SELECT getSetting('enable_analyzer'), formatDateTime(toDateTime(1700006400), '%T')"))
+	return db
+}
+
+var someSelection = fie.Selection{
+	Measurements: []string{"iris-a", "iris/7", "ark-b", "one's own-a", "retina-a"},
+	From:         time.Unix(1_700_000_100, 1), To: time.Unix(1_700_000_900, 999_999_999),
 }
 
 func TestAnalysesMatchTheirReferences(t *testing.T) {
@@ -94,14 +128,17 @@ func TestAnalysesMatchTheirReferences(t *testing.T) {
 	server := storetest.Start(t)
 	overHTTP, native := storetest.Connect(t, server.URL(), store.Options{}), storetest.Connect(t, server.DSN(), store.Options{})
 	const odd = "old `%s` {x}"
-	oldFIEs, newFIEs := storeFIEs(t, native, odd, randomFIEs(1, 1500)), storeFIEs(t, native, "new", randomFIEs(2, 1500))
+	oldFIEs, newFIEs := storeFIEs(t, native, odd, randomFIEs(1, 3000)), storeFIEs(t, native, "new", randomFIEs(2, 3000))
 	origins := storeOrigins(t, native)
 
 	requireAnalyses(t, overHTTP, odd, oldFIEs, newFIEs, nil, fie.AnalysisOptions{})
 	assert.Equal(t, []string{"5"}, storetest.Rows(t, native, "SELECT uniqExact(status) FROM diff"))
-	requireAnalyses(t, native, odd, oldFIEs, newFIEs, origins, fie.AnalysisOptions{Filter: bothFilters, ChunkRows: 400})
-	requireAnalyses(t, overHTTP, odd, oldFIEs, newFIEs, origins, fie.AnalysisOptions{Filter: fie.NoPrivate})
-	requireAnalyses(t, overHTTP, odd, oldFIEs, newFIEs, nil, fie.AnalysisOptions{Filter: fie.NoDestination})
+	assert.Subset(t, storetest.Rows(t, native, "SELECT DISTINCT agent FROM changes"), []string{"paris", "ark/paris", "iris/paris", "retina/2a01::7"})
+	requireAnalyses(t, native, odd, oldFIEs, newFIEs, origins, fie.AnalysisOptions{Filter: bothFilters, ChunkRows: 1500, PoolAgents: true})
+	requireAnalyses(t, overHTTP, odd, oldFIEs, newFIEs, nil, fie.AnalysisOptions{Filter: fie.NoDestination, Selection: someSelection})
+
+	old := connectAsOfOld(t, server.URL(), store.Options{})
+	requireAnalyses(t, old, odd, oldFIEs, newFIEs, storeOrigins(t, old), fie.AnalysisOptions{Filter: fie.NoPrivate, Selection: someSelection})
 	assert.Empty(t, storetest.Rows(t, native, "SELECT name FROM system.tables WHERE engine = 'Set'"))
 }
 
@@ -110,18 +147,21 @@ func TestAnalysesReadTablesOfMp(t *testing.T) {
 	db := storetest.Open(t)
 	oldFIEs, newFIEs := storeFIEs(t, db, "ours", randomFIEs(3, 1000)), storeFIEs(t, db, "new", randomFIEs(4, 1000))
 	storetest.Exec(t, db, `CREATE TABLE of_mp ENGINE = MergeTree ORDER BY (near_reply_address, destination_address, agent_id, production_timestamp)
-		AS SELECT * EXCEPT (near_rtt_us, far_rtt_us, agent_name)
+		AS SELECT * EXCEPT (near_rtt_us, far_rtt_us, agent_name, platform, measurement_id)
 			REPLACE (6 AS ip_version, toUInt32(0) AS probing_directive_id, if(agent_name = '', agent_id, toIPv6('::')) AS agent_id) FROM ours`)
 	for i := range oldFIEs {
 		f := &oldFIEs[i]
+		f.Platform, f.MeasurementID = "", ""
 		if f.Near.RTT, f.Far.RTT = 0, 0; f.AgentName != "" {
 			f.AgentName, f.AgentID = "", netip.Addr{}
 		}
 	}
 	requireAnalyses(t, db, "of_mp", oldFIEs, newFIEs, nil, fie.AnalysisOptions{ChunkRows: 500})
+	_, err := fie.Links("of_mp", nil, fie.AnalysisOptions{Selection: someSelection}).Run(t.Context(), db, store.Destination{Table: "out"})
+	assert.EqualError(t, err, "`of_mp` has no column measurement_id, so its FIEs can be selected only by time")
 	require.NoError(t, db.Widen(t.Context(), "of_mp", schema.FIEs()))
 	storetest.Exec(t, db, "CREATE VIEW widened AS SELECT * REPLACE (toDateTime64(far_received_timestamp, 3) AS far_received_timestamp) FROM of_mp")
-	requireAnalyses(t, db, "widened", oldFIEs, newFIEs, nil, fie.AnalysisOptions{})
+	requireAnalyses(t, db, "widened", oldFIEs, newFIEs, nil, fie.AnalysisOptions{Selection: fie.Selection{From: someSelection.From}})
 }
 
 func TestAnalysesOnACluster(t *testing.T) {
@@ -133,11 +173,16 @@ func TestAnalysesOnACluster(t *testing.T) {
 	origins := storeOrigins(t, db)
 	for _, table := range []string{"old", "unsharded"} {
 		requireAnalyses(t, db, table, oldFIEs, newFIEs, origins, fie.AnalysisOptions{Filter: bothFilters, ChunkRows: 1000})
-		for _, sharded := range []string{"old", "forwarding", "diff"} {
+		for _, sharded := range []string{"old", "forwarding", "diff", "changes"} {
 			assert.Equal(t, []string{"2"}, storetest.Rows(t, db, "SELECT uniqExact(_shard_num) FROM "+sharded))
 		}
 	}
-	requirePaths(t, db, "old", oldFIEs, netip.MustParsePrefix("8.0.0.0/7"), origins)
+	requirePaths(t, db, "old", oldFIEs, netip.MustParsePrefix("8.0.0.0/7"), fie.PathsOptions{Origins: origins})
+
+	old := connectAsOfOld(t, servers[0].DSN(), store.Options{Cluster: storetest.Cluster})
+	requireAnalyses(t, old, "old", oldFIEs, newFIEs, origins, fie.AnalysisOptions{Selection: someSelection, PoolAgents: true})
+	requirePaths(t, old, "old", oldFIEs, netip.MustParsePrefix("8.0.0.0/7"), fie.PathsOptions{Origins: origins, Selection: fie.Selection{To: someSelection.To}})
+	requireQuestionsOverTime(t, db)
 }
 
 func TestAnInterruptedDiffResumes(t *testing.T) {
@@ -174,14 +219,42 @@ func TestAnInterruptedDiffResumes(t *testing.T) {
 	require.NoError(t, err)
 	assert.EqualValues(t, 2, stats.Counts["chunks resumed from an interrupted run"])
 	assert.Positive(t, stats.Counts["database retries"])
-	assert.ElementsMatch(t, referenceDiff(oldFIEs, newFIEs, 0), answerRows(t, db, "diff"))
+	assert.ElementsMatch(t, referenceDiff(oldFIEs, newFIEs, fie.AnalysisOptions{}), answerRows(t, db, "diff"))
+}
+
+func TestInterruptedRouteChangesResumeOnlyWithTheSameSelection(t *testing.T) {
+	t.Parallel()
+	server := storetest.Start(t)
+	db := storetest.Connect(t, server.URL(), store.Options{})
+	fies, dest := storeFIEs(t, db, "fies", randomStudy(7, 2000)), store.Destination{Table: "changes", Policy: store.Replace}
+	interrupted := fie.AnalysisOptions{ChunkRows: 500, Workers: 1, Selection: fie.Selection{From: time.Unix(1_700_000_000, 0)}}
+	another := interrupted
+	another.Selection.From = time.Unix(1_700_000_100, 0)
+	for resumed, options := range map[int64]fie.AnalysisOptions{1: interrupted, 0: another} {
+		ctx, cancel := context.WithCancel(t.Context())
+		var chunks atomic.Int32
+		server.Intercept(func(toServer bool, data []byte) bool {
+			if toServer && bytes.Contains(data, []byte("AS seen_before")) && chunks.Add(1) == 2 {
+				cancel()
+			}
+			return true
+		})
+		_, err := fie.RouteChanges("fies", 0, interrupted).Run(ctx, db, dest)
+		require.ErrorIs(t, err, context.Canceled)
+
+		stats, err := fie.RouteChanges("fies", 0, options).Run(t.Context(), db, dest)
+		require.NoError(t, err)
+		assert.Equal(t, resumed, stats.Counts["chunks resumed from an interrupted run"])
+		assert.ElementsMatch(t, referenceRouteChanges(selectFIEs(fies, options.Selection), 0, options), answerRows(t, db, "changes"))
+	}
 }
 
 func TestLinksResumeWithAnotherDictionaryOfTheSameRows(t *testing.T) {
 	t.Parallel()
 	server := storetest.Start(t)
 	db := storetest.Connect(t, server.URL(), store.Options{})
-	fies, _ := used(storeFIEs(t, db, "fies", randomFIEs(7, 1000)), 0)
+	all := storeFIEs(t, db, "fies", randomFIEs(7, 1000))
+	fies, _ := used(nameAgents(all, all), 0)
 	options, dest := fie.AnalysisOptions{ChunkRows: 200, Workers: 1}, store.Destination{Table: "links"}
 	ctx, cancel := context.WithCancel(t.Context())
 	var chunks atomic.Int32
@@ -237,9 +310,10 @@ func TestAnalysesRefuseBeforeAnythingChanges(t *testing.T) {
 
 func TestAnalysisSQLMatchesItsGoldenFiles(t *testing.T) {
 	for name, analysis := range map[string]fie.Analysis{
-		"links":        fie.Links("fies", nil, fie.AnalysisOptions{}),
-		"route-scores": fie.RouteScores("fies", fie.AnalysisOptions{Filter: bothFilters}),
-		"diff":         fie.Diff("old", "new", fie.AnalysisOptions{}),
+		"links":         fie.Links("fies", nil, fie.AnalysisOptions{}),
+		"route-scores":  fie.RouteScores("fies", fie.AnalysisOptions{Filter: bothFilters}),
+		"diff":          fie.Diff("old", "new", fie.AnalysisOptions{}),
+		"route-changes": fie.RouteChanges("fies", 0, fie.AnalysisOptions{Selection: fie.Selection{From: someSelection.From}}),
 	} {
 		query, err := analysis.SQL(slices.Repeat([]schema.Table{schema.FIEs()}, len(analysis.Inputs()))...)
 		require.NoError(t, err)

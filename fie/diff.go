@@ -16,23 +16,47 @@ import (
 //	not_probed_in_old  the old table has no FIE of that agent for that prefix
 //	not_probed_in_new  the new table has none
 //
-// Any FIE shows that a prefix was probed, even one that is left out. The server
-// holds the pairs of agent and prefix that are in one table only in memory, at up
-// to 100 bytes each.
+// Any FIE shows that a prefix was probed, even one that the filter leaves out. The
+// server holds the pairs of agent and prefix that are in one table only in memory,
+// at up to 100 bytes each.
+//
+// The [Selection] applies to both tables. To compare two measurements of one table,
+// name that table twice and select just those two, the old one first.
 func Diff(oldFIEs, newFIEs string, options AnalysisOptions) Analysis {
-	return Analysis{
-		layout: schema.Diff(), method: "differences from the first table to the second", inputs: []string{oldFIEs, newFIEs}, options: options,
-		set: func(in []reading) string {
-			probes := func(r reading) string { return indent(r.all(r.table, "name", "id", "prefix"), 2) }
-			return fmt.Sprintf(probedOnceSQL, probes(in[0]), probes(in[1]))
-		},
-		query: func(in []reading, slice store.Slice) string {
-			rows := func(i int) string {
-				return indent(in[i].forwarding(slice.Inputs[i], slice.Where, "name", "id", "near", "prefix", "far"), 3)
-			}
-			return fmt.Sprintf(diffSQL, slice.Set, agentText, rows(0), rows(1))
-		},
+	a := Analysis{layout: schema.Diff(), method: "differences from the first table to the second", inputs: []string{oldFIEs, newFIEs}, options: options}
+	sides := [2]diffSide{{0, "true"}, {1, "true"}}
+	if oldFIEs == newFIEs && !options.Selection.isAll() {
+		ids := options.Selection.Measurements
+		if len(ids) != 2 || ids[0] == ids[1] {
+			return Analysis{invalid: fmt.Errorf("to compare %s with itself, select two measurements: the old one, then the new one", schema.Quote(oldFIEs))}
+		}
+		a.inputs, a.method = a.inputs[:1], "differences from the first measurement to the second"
+		sides = [2]diffSide{{0, measurementCondition(ids[0])}, {0, measurementCondition(ids[1])}}
 	}
+	if options.PoolAgents {
+		a.method += pooledMethod
+	}
+	a.set = func(in []reading) string {
+		probes := func(side diffSide) string {
+			r := in[side.input].pooledIf(options.PoolAgents)
+			return indent(r.selected(r.table, side.condition, "name", "id", "prefix"), 2)
+		}
+		return fmt.Sprintf(probedOnceSQL, probes(sides[0]), probes(sides[1]))
+	}
+	a.query = func(in []reading, slice store.Slice) string {
+		rows := func(side diffSide) string {
+			r := in[side.input].pooledIf(options.PoolAgents)
+			return indent(r.forwarding(slice.Inputs[side.input], both(slice.Where, side.condition), "name", "id", "near", "prefix", "far"), 3)
+		}
+		return fmt.Sprintf(diffSQL, agentColumn(options.PoolAgents), slice.Set, rows(sides[0]), rows(sides[1]))
+	}
+	return a
+}
+
+// A diffSide is the old or the new FIEs: those of one input that meet a condition.
+type diffSide struct {
+	input     int
+	condition string
 }
 
 // The set knows an agent and a prefix by two hashes. The server would itself hash so
@@ -47,18 +71,18 @@ const probedOnceSQL = `SELECT a, b FROM (
 GROUP BY a, b
 HAVING count() = 1`
 
-// Addresses are gathered as numbers, which the server sorts faster.
-const diffSQL = `WITH
-    (cityHash64(name, id, prefix), farmFingerprint64(prefix)) IN %s AS probed_once
-SELECT
+// Addresses are gathered as numbers, which is faster. They return to IPv6 through their
+// text, since servers before 25.4 cannot convert a number directly.
+const diffSQL = `SELECT
     %s AS agent,
     near AS router_address,
     prefix AS destination_prefix,
     multiIf(
-        probed_once, if(empty(old_hops), 'not_probed_in_old', 'not_probed_in_new'),
+        (cityHash64(name, id, prefix), farmFingerprint64(prefix)) IN %s,
+        if(empty(old_hops), 'not_probed_in_old', 'not_probed_in_new'),
         empty(old_hops), 'added', empty(new_hops), 'removed', 'changed') AS status,
-    CAST(old_hops, 'Array(IPv6)') AS old_next_hops,
-    CAST(new_hops, 'Array(IPv6)') AS new_next_hops
+    arrayMap(hop -> toIPv6(IPv6NumToString(reverse(reinterpretAsFixedString(hop)))), old_hops) AS old_next_hops,
+    arrayMap(hop -> toIPv6(IPv6NumToString(reverse(reinterpretAsFixedString(hop)))), new_hops) AS new_next_hops
 FROM (
     SELECT
         name, id, near, prefix,

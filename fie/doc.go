@@ -7,8 +7,9 @@
 //
 // # Analyses
 //
-// [Links], [RouteScores], [ForwardingTable] and [Diff] are questions to ask of any
-// FIE table, and [Paths] draws one prefix's part of it:
+// [Links], [RouteScores], [ForwardingTable], [Diff] and [RouteChanges] are questions
+// to ask of any FIE table, or of a [Selection] of its measurements and times. [Paths]
+// draws the paths towards one prefix.
 //
 //	stats, err := fie.Links("fies", nil, fie.AnalysisOptions{}).Run(ctx, db, store.Destination{Table: "links"})
 //

@@ -37,3 +37,27 @@ func ExampleAnalysis() {
 	// 192.0.2.1                  2               2  ["192.0.2.2","192.0.2.3"]
 	// [{192.0.2.1 192.0.2.2 2}]
 }
+
+func ExampleRouteChanges() {
+	ctx := context.Background()
+	must(local.Install(ctx, os.Stderr))
+	db, err := local.Open(ctx, local.Temporary, store.Options{})
+	must(err)
+	defer db.Close()
+
+	must(db.Conn().Exec(ctx, schema.FIEs().DDL("fies")))
+	must(db.Conn().Exec(ctx, `INSERT INTO fies (measurement_id, far_received_timestamp, destination_address, near_reply_address, far_reply_address) VALUES
+		('monday', 1780300800, '198.51.100.1', '192.0.2.1', '192.0.2.2'),
+		('tuesday', 1780387200, '198.51.100.1', '192.0.2.1', '192.0.2.3'),
+		('wednesday', 1780473600, '198.51.100.1', '192.0.2.1', '192.0.2.2')`))
+
+	_, err = fie.RouteChanges("fies", 0, fie.AnalysisOptions{PoolAgents: true}).Run(ctx, db, store.Destination{Table: "changes"})
+	must(err)
+	_, err = export.Write(ctx, db, "SELECT new_measurement_id, old_next_hops, new_next_hops, seen_before FROM changes ORDER BY new_first_seen",
+		os.Stdout, export.CSV)
+	must(err)
+	// Output:
+	// new_measurement_id,old_next_hops,new_next_hops,seen_before
+	// tuesday,"[""192.0.2.2""]","[""192.0.2.3""]",false
+	// wednesday,"[""192.0.2.3""]","[""192.0.2.2""]",true
+}

@@ -19,9 +19,10 @@ const DefaultMaxLinks = 500
 
 // PathsOptions configures [Paths]. The zero value works.
 type PathsOptions struct {
-	Filter   Filter
-	Origins  Origins // default none, and routers are not grouped
-	MaxLinks int     // only so many of the busiest are kept; default DefaultMaxLinks
+	Filter    Filter
+	Selection Selection // default all FIEs
+	Origins   Origins   // default none, and routers are not grouped
+	MaxLinks  int       // only so many of the busiest are kept; default DefaultMaxLinks
 }
 
 // A Graph is the links seen on the way to a prefix.
@@ -42,7 +43,7 @@ type Link struct {
 // An Entry is where an agent's paths enter a [Graph]: an address at the lowest TTL
 // that its FIEs have.
 type Entry struct {
-	Agent string // its name, or else its address
+	Agent string // as an [Analysis] knows it
 	Addr  netip.Addr
 	TTL   uint8
 }
@@ -57,17 +58,23 @@ func Paths(ctx context.Context, db *store.Store, fies string, prefix netip.Prefi
 		if err != nil {
 			return err
 		}
-		q, err := newGraphQueries(table, prefix, options)
-		if err == nil {
-			err = countTowards(ctx, db, q.in, q.towards)
+		inputs, err := graphInputs(table, prefix, options)
+		if err != nil {
+			return err
 		}
-		if err == nil {
+		if _, err := survey(ctx, db, inputs); err != nil {
+			return err
+		}
+		q := newGraphQueries(inputs[0], prefix, options)
+		if err = countTowards(ctx, db, inputs[0], q.towards); err == nil {
 			err = g.readLinks(ctx, db, q.links)
 		}
 		if err != nil {
 			return err
 		}
-		if len(g.Links) == 0 {
+		if len(g.Links) == 0 && !options.Selection.isAll() {
+			return fmt.Errorf("%s has no links towards %v in the selection (%v)", schema.Quote(fies), g.Prefix, options.Selection)
+		} else if len(g.Links) == 0 {
 			return fmt.Errorf("%s has no links towards %v", schema.Quote(fies), g.Prefix)
 		}
 		mpat.Advance(ctx, 0, int64(len(g.Links)))
@@ -83,22 +90,23 @@ func Paths(ctx context.Context, db *store.Store, fies string, prefix netip.Prefi
 // PathsSQL is the query from which [Paths] takes its links. It is a pure function
 // of its arguments.
 func PathsSQL(fies schema.Table, prefix netip.Prefix, options PathsOptions) (string, error) {
-	q, err := newGraphQueries(fies, prefix, options)
-	return q.links, err
+	inputs, err := graphInputs(fies, prefix, options)
+	if err != nil {
+		return "", err
+	}
+	return newGraphQueries(inputs[0], prefix, options).links, nil
 }
 
-type graphQueries struct {
-	in                      reading
-	towards, links, entries string
-}
-
-func newGraphQueries(table schema.Table, prefix netip.Prefix, options PathsOptions) (q graphQueries, err error) {
+func graphInputs(table schema.Table, prefix netip.Prefix, options PathsOptions) ([]reading, error) {
 	if !prefix.IsValid() || options.MaxLinks < 0 {
-		return q, fmt.Errorf("a graph needs a prefix and room for links, not %v and %d", prefix, options.MaxLinks)
+		return nil, fmt.Errorf("a graph needs a prefix and room for links, not %v and %d", prefix, options.MaxLinks)
 	}
-	if q.in, err = newReading(table.Name, table, options.Filter); err != nil {
-		return q, err
-	}
+	return newReadings([]string{table.Name}, []schema.Table{table}, options.Filter, options.Selection)
+}
+
+type graphQueries struct{ towards, links, entries string }
+
+func newGraphQueries(in reading, prefix netip.Prefix, options PathsOptions) (q graphQueries) {
 	near, far := "emptyArrayUInt32()", "emptyArrayUInt32()"
 	if options.Origins != nil {
 		near, far = options.Origins.Origins("near"), options.Origins.Origins("far")
@@ -108,9 +116,9 @@ func newGraphQueries(table schema.Table, prefix netip.Prefix, options PathsOptio
 		q.towards += " AND NOT (" + sqltext.IsIPv4("toIPv6(destination_address)") + ")" // ::/0 holds the mapped addresses
 	}
 	q.links = fmt.Sprintf(graphLinksSQL, near, far,
-		indent(q.in.forwarding(q.in.table, q.towards, "near", "far"), 2), cmp.Or(options.MaxLinks, DefaultMaxLinks))
-	q.entries = fmt.Sprintf(graphEntriesSQL, agentText, indent(q.in.forwarding(q.in.table, q.towards, "name", "id", "near", "near_ttl"), 2))
-	return q, nil
+		indent(in.forwarding(in.table, q.towards, "near", "far"), 2), cmp.Or(options.MaxLinks, DefaultMaxLinks))
+	q.entries = fmt.Sprintf(graphEntriesSQL, agentColumn(false), indent(in.forwarding(in.table, q.towards, "name", "id", "near", "near_ttl"), 2))
+	return q
 }
 
 const graphLinksSQL = `SELECT near, far, fies, links, %s AS near_asns, %s AS far_asns
@@ -141,7 +149,7 @@ func countTowards(ctx context.Context, db *store.Store, in reading, towards stri
 		terms += ", countIf(" + conditions[reason] + ")"
 	}
 	var counts []uint64
-	if err := db.Conn().QueryRow(ctx, "SELECT ["+terms+"] FROM "+in.table+" WHERE "+towards).Scan(&counts); err != nil {
+	if err := db.Conn().QueryRow(ctx, "SELECT ["+terms+"] FROM "+in.table+" WHERE "+both(towards, in.selection.condition())).Scan(&counts); err != nil {
 		return err
 	}
 	mpat.Advance(ctx, int64(counts[0]), 0)

@@ -18,15 +18,16 @@ import (
 	"github.com/mpat-go/mpat/store/storetest"
 )
 
-func requirePaths(t *testing.T, db *store.Store, table string, fies []fie.FIE, prefix netip.Prefix, origins fie.Origins) fie.Graph {
+func requirePaths(t *testing.T, db *store.Store, table string, fies []fie.FIE, prefix netip.Prefix, options fie.PathsOptions) fie.Graph {
 	t.Helper()
-	towards := slices.DeleteFunc(slices.Clone(fies), func(f fie.FIE) bool { return !prefix.Contains(f.Destination) })
+	options.Filter, fies = fie.NoPrivate, selectFIEs(fies, options.Selection)
+	towards := slices.DeleteFunc(nameAgents(fies, fies), func(f fie.FIE) bool { return !prefix.Contains(f.Destination) })
 	kept, counts := used(towards, fie.NoPrivate)
 	want := fie.Graph{Prefix: prefix.Masked(), Origins: map[netip.Addr][]uint32{}}
 	for ends, group := range groupBy(kept, linkOf) {
 		want.Links = append(want.Links, fie.Link{Near: ends[0], Far: ends[1], FIEs: uint64(len(group))})
 		for _, addr := range ends {
-			if asns := originsOf(addr); asns != nil && origins != nil {
+			if asns := originsOf(addr); asns != nil && options.Origins != nil {
 				want.Origins[addr] = asns
 			}
 		}
@@ -45,7 +46,7 @@ func requirePaths(t *testing.T, db *store.Store, table string, fies []fie.FIE, p
 	slices.SortFunc(want.Entries, func(a, b fie.Entry) int { return cmp.Or(cmp.Compare(a.Agent, b.Agent), a.Addr.Compare(b.Addr)) })
 	want.Entries = slices.Compact(want.Entries)
 
-	graph, stats, err := fie.Paths(t.Context(), db, table, prefix, fie.PathsOptions{Filter: fie.NoPrivate, Origins: origins})
+	graph, stats, err := fie.Paths(t.Context(), db, table, prefix, options)
 	require.NoError(t, err)
 	require.Equal(t, want, graph)
 	assert.Equal(t, counts, stats.Counts)
@@ -57,8 +58,9 @@ func TestPathsMatchTheirReference(t *testing.T) {
 	t.Parallel()
 	db := storetest.Open(t)
 	fies, prefix := storeFIEs(t, db, "fies", randomFIEs(10, 2000)), netip.MustParsePrefix("8.8.8.8/23")
-	requirePaths(t, db, "fies", fies, netip.MustParsePrefix("2a00::/64"), nil)
-	whole := requirePaths(t, db, "fies", fies, prefix, storeOrigins(t, db))
+	requirePaths(t, db, "fies", fies, netip.MustParsePrefix("2a00::/64"), fie.PathsOptions{})
+	requirePaths(t, db, "fies", fies, prefix, fie.PathsOptions{Selection: someSelection})
+	whole := requirePaths(t, db, "fies", fies, prefix, fie.PathsOptions{Origins: storeOrigins(t, db)})
 
 	cut, stats, err := fie.Paths(t.Context(), db, "fies", prefix, fie.PathsOptions{Filter: fie.NoPrivate, MaxLinks: 2})
 	require.NoError(t, err)

@@ -1,21 +1,25 @@
 package fie
 
 import (
+	"context"
 	"fmt"
 
+	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
 )
 
 // Links finds each distinct pair of a near and a far address, with its numbers of
-// FIEs, agents and destination prefixes, its first and last reply, and each side's
-// least round-trip time. The layout is [schema.Links].
+// FIEs, agents, destination prefixes and measurements, its platforms, its first and
+// last reply, and each side's least round-trip time. The layout is [schema.Links].
+// An FIE whose measurement or platform is unknown adds nothing to that column.
 //
 // Unless origins is nil, the layout is [schema.LinksWithOrigins]. The origins
 // differ if both sides have some and they are not the same. That marks a candidate
 // border, and does not say who owns a router.
 func Links(fies string, origins Origins, options AnalysisOptions) Analysis {
 	a := Analysis{layout: schema.Links(), method: "links", inputs: []string{fies}, origins: origins, options: options, query: linksQuery("")}
+	a.review = warnOfUnknownMeasurements
 	if origins != nil {
 		a.layout, a.method = schema.LinksWithOrigins(), "links, with origins from "+origins.String()
 		a.withoutNames, a.query = a.query, linksQuery(fmt.Sprintf(originsSQL, origins.Origins("near_address"), origins.Origins("far_address")))
@@ -23,16 +27,27 @@ func Links(fies string, origins Origins, options AnalysisOptions) Analysis {
 	return a
 }
 
+func warnOfUnknownMeasurements(ctx context.Context, selected []measurement) error {
+	if n := withoutMeasurement(selected); n > 0 {
+		mpat.Announce(ctx, fmt.Sprintf("%d FIEs have no measurement_id, and add nothing to measurement_count", n))
+	}
+	return nil
+}
+
 func linksQuery(moreColumns string) func([]reading, store.Slice) string {
 	return func(in []reading, slice store.Slice) string {
 		rows := in[0].forwarding(slice.Inputs[0], slice.Where,
-			"near", "far", "prefix", "block", "name", "id", "near_seen", "far_seen", "near_rtt", "far_rtt")
-		return fmt.Sprintf(linksSQL, moreColumns, indent(rows, 2))
+			"near", "far", "prefix_in_block", "block", "name", "id", "near_seen", "far_seen", "near_rtt", "far_rtt", "platform_name", "measurement")
+		return fmt.Sprintf(linksSQL, in[0].platforms, moreColumns, indent(rows, 2))
 	}
 }
 
 // An FIE with no round-trip time on either side is one of mp's, which kept none.
-const linksSQL = `SELECT
+//
+// A link's platforms are gathered as bits, since a set of texts for each link would
+// make the query half as slow again. Bit 0 marks a platform that is not in the list.
+const linksSQL = `WITH %s AS all_platforms
+SELECT
     near AS near_address,
     far AS far_address,
     sum(fies) AS fie_count,
@@ -41,13 +56,18 @@ const linksSQL = `SELECT
     min(earliest) AS first_seen,
     max(latest) AS last_seen,
     min(near_least) AS near_min_rtt_us,
-    min(far_least) AS far_min_rtt_us%s
+    min(far_least) AS far_min_rtt_us,
+    uniqExactIfMerge(measurements) AS measurement_count,
+    if(throwIf(bitTest(groupBitOr(platform_bits), 0) OR length(all_platforms) > 63, 'the FIEs gained a platform during the run, or have more than 63'),
+        emptyArrayString(), arrayMap(bit -> all_platforms[bit], bitPositionsToArray(groupBitOr(platform_bits)))) AS platforms%s
 FROM (
     WITH near_rtt > 0 OR far_rtt > 0 AS timed
     SELECT
-        near, far, count() AS fies, uniqExactState(cityHash64(name, id)) AS agents, uniqExact(prefix) AS prefixes,
+        near, far, count() AS fies, uniqExactState(cityHash64(name, id)) AS agents, uniqExact(prefix_in_block) AS prefixes,
         min(least(near_seen, far_seen)) AS earliest, max(greatest(near_seen, far_seen)) AS latest,
-        minOrNullIf(near_rtt, timed) AS near_least, minOrNullIf(far_rtt, timed) AS far_least
+        minOrNullIf(near_rtt, timed) AS near_least, minOrNullIf(far_rtt, timed) AS far_least,
+        uniqExactIfState(cityHash64(cityHash64(platform_name), cityHash64(measurement)), measurement != '') AS measurements,
+        groupBitOr(bitShiftLeft(toUInt64(platform_name != ''), indexOf(all_platforms, platform_name))) AS platform_bits
     FROM (%s
     )
     GROUP BY near, far, block

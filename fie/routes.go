@@ -14,7 +14,7 @@ func RouteScores(fies string, options AnalysisOptions) Analysis {
 	return Analysis{
 		layout: schema.RouteScores(), method: "route scores", inputs: []string{fies}, options: options,
 		query: func(in []reading, slice store.Slice) string {
-			return fmt.Sprintf(routeScoresSQL, indent(in[0].forwarding(slice.Inputs[0], slice.Where, "near", "far", "prefix", "block"), 2))
+			return fmt.Sprintf(routeScoresSQL, indent(in[0].forwarding(slice.Inputs[0], slice.Where, "near", "far", "prefix_in_block", "block"), 2))
 		},
 	}
 }
@@ -25,7 +25,7 @@ const routeScoresSQL = `SELECT
     length(next_hops) AS next_hop_count,
     arraySort(groupUniqArrayArray(hops)) AS next_hops
 FROM (
-    SELECT near, uniqExact(prefix) AS prefixes, groupUniqArray(far) AS hops
+    SELECT near, uniqExact(prefix_in_block) AS prefixes, groupUniqArray(far) AS hops
     FROM (%s
     )
     GROUP BY near, block

@@ -1,7 +1,8 @@
 package schema
 
 // Links is the layout of links: one row for each pair of addresses that FIEs show
-// next to each other. A round-trip time is NULL if no FIE has one.
+// next to each other. A round-trip time is NULL if no FIE has one. measurement_count
+// is 0, and platforms empty, if they are unknown for all of a link's FIEs.
 func Links() Table {
 	return Table{
 		Name: "links",
@@ -15,6 +16,8 @@ func Links() Table {
 			{Name: "last_seen", Type: "DateTime", Codec: numberCodec},
 			{Name: "near_min_rtt_us", Type: "Nullable(UInt32)"},
 			{Name: "far_min_rtt_us", Type: "Nullable(UInt32)"},
+			{Name: "measurement_count", Type: "UInt64", Codec: numberCodec, Addable: true},
+			{Name: "platforms", Type: "Array(String)", Addable: true},
 		},
 		Engine:  "MergeTree",
 		OrderBy: []string{"near_address", "far_address"},
@@ -78,6 +81,30 @@ func Diff() Table {
 		},
 		Engine:      "MergeTree",
 		OrderBy:     []string{"router_address", "destination_prefix"},
+		Destination: "destination_prefix",
+	}
+}
+
+// RouteChanges is the layout of route changes: one row for each two successive
+// observations of an agent, router address and destination prefix that have no
+// next hop in common.
+func RouteChanges() Table {
+	return Table{
+		Name: "route changes",
+		Columns: []Column{
+			{Name: "agent", Type: "LowCardinality(String)"},
+			{Name: "router_address", Type: "IPv6"},
+			{Name: "destination_prefix", Type: "IPv6"},
+			{Name: "old_next_hops", Type: "Array(IPv6)"},
+			{Name: "new_next_hops", Type: "Array(IPv6)"},
+			{Name: "old_measurement_id", Type: "LowCardinality(String)"},
+			{Name: "new_measurement_id", Type: "LowCardinality(String)"},
+			{Name: "old_last_seen", Type: "DateTime", Codec: numberCodec},
+			{Name: "new_first_seen", Type: "DateTime", Codec: numberCodec},
+			{Name: "seen_before", Type: "Bool"},
+		},
+		Engine:      "MergeTree",
+		OrderBy:     []string{"router_address", "destination_prefix", "new_first_seen"},
 		Destination: "destination_prefix",
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/mpat-go/mpat/fie"
@@ -22,9 +23,11 @@ type Analyzer struct {
 	PrintSQL bool
 }
 
-// AnalysisFlags adds --filter, --workers and --print-sql to those of [Program.WriteFlags].
+// AnalysisFlags adds --filter, --workers and --print-sql to those of
+// [Program.FIESelectionFlags] and [Program.WriteFlags].
 func (p *Program) AnalysisFlags() *Analyzer {
 	a := &Analyzer{}
+	p.FIESelectionFlags(&a.Options.Selection)
 	p.FilterFlag(&a.Options.Filter)
 	p.Func("workers", "`number` of chunks at once; default the server's cores, up to 6", func(text string) error {
 		n, err := strconv.ParseUint(text, 10, 16)
@@ -34,6 +37,22 @@ func (p *Program) AnalysisFlags() *Analyzer {
 	p.BoolVar(&a.PrintSQL, "print-sql", false, "print the query and write no table")
 	a.Database = p.WriteFlags(store.Fail)
 	return a
+}
+
+// FIESelectionFlags adds --measurement, --from and --to.
+func (p *Program) FIESelectionFlags(selection *fie.Selection) {
+	p.Func("measurement", "use only the FIEs of this measurement's `ID`; repeat the flag, or put commas between several", func(text string) error {
+		for id := range strings.SplitSeq(text, ",") {
+			selection.Measurements = append(selection.Measurements, strings.TrimSpace(id))
+		}
+		return selection.Validate()
+	})
+	p.RangeFlags(&selection.From, &selection.To, "use only the FIEs seen")
+}
+
+// PoolAgentsFlag adds --pool-agents.
+func (p *Program) PoolAgentsFlag(pool *bool) {
+	p.BoolVar(pool, "pool-agents", false, "take all agents as one, for prefixes that move between them; best with --filter")
 }
 
 // FilterFlag adds --filter, which alone means both filters.

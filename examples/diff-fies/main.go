@@ -10,8 +10,10 @@ import (
 )
 
 func main() {
-	program := cli.New("diff-fies", "OLD NEW DEST", "Write each agent, router and prefix whose next hops differ between the FIE tables OLD and NEW to the table DEST.")
+	program := cli.New("diff-fies", "OLD NEW DEST", "Write each agent, router and prefix whose next hops differ between the FIE tables OLD and NEW to the table DEST.\n"+
+		"To compare two measurements of one table: diff-fies FIES FIES DEST --measurement OLD_ID,NEW_ID")
 	analyzer := program.AnalysisFlags()
+	program.PoolAgentsFlag(&analyzer.Options.PoolAgents)
 
 	program.Main(func(ctx context.Context, args []string) error {
 		return analyzer.Use(ctx, func(db *store.Store) error {

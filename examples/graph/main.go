@@ -17,6 +17,7 @@ func main() {
 	var options fie.PathsOptions
 	program := cli.New("graph", "FIES PREFIX", "Print the paths towards PREFIX in the table FIES as DOT. An address stands for its /24 or /64.")
 	prefixes := program.PrefixFlags()
+	program.FIESelectionFlags(&options.Selection)
 	program.FilterFlag(&options.Filter)
 	program.IntVar(&options.MaxLinks, "max-links", fie.DefaultMaxLinks, "draw only so many of the busiest links")
 	printSQL := program.Bool("print-sql", false, "print the query for the links in place of the graph")

@@ -4,12 +4,12 @@ SELECT
     length(next_hops) AS next_hop_count,
     arraySort(groupUniqArrayArray(hops)) AS next_hops
 FROM (
-    SELECT near, uniqExact(prefix) AS prefixes, groupUniqArray(far) AS hops
+    SELECT near, uniqExact(prefix_in_block) AS prefixes, groupUniqArray(far) AS hops
     FROM (
         SELECT
             toIPv6(near_reply_address) AS near,
             toIPv6(far_reply_address) AS far,
-            tupleElement(IPv6CIDRToRange(toIPv6(destination_address), if((toIPv6(destination_address) >= toIPv6('::ffff:0.0.0.0')) AND (toIPv6(destination_address) <= toIPv6('::ffff:255.255.255.255')), 120, 64)), 1) AS prefix,
+            if((toIPv6(destination_address) >= toIPv6('::ffff:0.0.0.0')) AND (toIPv6(destination_address) <= toIPv6('::ffff:255.255.255.255')), bitShiftRight(toUInt32(toUInt128(toIPv6(destination_address))), 8), toUInt32(bitShiftRight(toUInt128(toIPv6(destination_address)), 64))) AS prefix_in_block,
             IPv6CIDRToRange(toIPv6(destination_address), if((toIPv6(destination_address) >= toIPv6('::ffff:0.0.0.0')) AND (toIPv6(destination_address) <= toIPv6('::ffff:255.255.255.255')), 104, 44)).1 AS block
         FROM `fies`
         WHERE true

@@ -1,0 +1,129 @@
+package fie
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/mpat-go/mpat/internal/sqltext"
+	"github.com/mpat-go/mpat/schema"
+)
+
+// A reading gives any FIE table the same columns, under short names. None of those
+// is the name of a stored column, which it would hide from the conditions.
+type reading struct {
+	table     string // quoted
+	columns   map[string]string
+	filter    Filter
+	selection Selection
+
+	// These are SQL arrays that describe the selected FIEs. They start as subqueries,
+	// so that a printed query stands alone, and [survey] puts their values in.
+	platforms    string // the known platforms, in order
+	sharedAgents string // the agents that several platforms have; empty text if there are none
+}
+
+// newReadings prepares the inputs of one analysis.
+func newReadings(names []string, tables []schema.Table, filter Filter, selection Selection) ([]reading, error) {
+	if err := errors.Join(filterNames.Check(filter), selection.Validate()); err != nil {
+		return nil, err
+	}
+	inputs := make([]reading, len(tables))
+	for i, table := range tables {
+		if err := schema.CheckReadable(schema.FIEs(), table); err != nil {
+			return nil, err
+		}
+		inputs[i] = reading{table: schema.Quote(names[i]), columns: readingColumns(table), filter: filter, selection: selection}
+		inputs[i].platforms = fmt.Sprintf(platformsSQL, indent(inputs[i].selected(inputs[i].table, "true", "platform_name"), 1))
+		if len(selection.Measurements) > 0 && inputs[i].columns["measurement"] == unknown {
+			return nil, fmt.Errorf("%s has no column measurement_id, so its FIEs can be selected only by time", inputs[i].table)
+		}
+	}
+	if slices.ContainsFunc(inputs, func(r reading) bool { return r.columns["platform_name"] != unknown }) {
+		shareAgents(inputs, "("+indent(sharedAgentsQuery(inputs), 1)+"\n)")
+	}
+	return inputs, nil
+}
+
+const platformsSQL = `(SELECT CAST(arraySort(groupUniqArray(platform_name)), 'Array(String)') FROM (%s
+) WHERE platform_name != '')`
+
+// unknown stands for a text column that a table lacks.
+const unknown = "''"
+
+func readingColumns(table schema.Table) map[string]string {
+	orElse := func(column, fallback string) string {
+		if _, ok := table.Column(column); ok {
+			return column
+		}
+		return fallback
+	}
+	seen := func(side string) string {
+		return fmt.Sprintf("toDateTime(if(toUInt32(%s_received_timestamp) = 0, production_timestamp, %[1]s_received_timestamp))", side)
+	}
+	const destination = "toIPv6(destination_address)"
+	isIPv4 := sqltext.IsIPv4(destination)
+	columns := map[string]string{
+		"near":          "toIPv6(near_reply_address)",
+		"far":           "toIPv6(far_reply_address)",
+		"near_ttl":      "toUInt8(near_probe_ttl)",
+		"near_seen":     seen("near"),
+		"far_seen":      seen("far"),
+		"seen":          timeSQL,
+		"near_rtt":      "toUInt32(" + orElse("near_rtt_us", "0") + ")",
+		"far_rtt":       "toUInt32(" + orElse("far_rtt_us", "0") + ")",
+		"platform_name": orElse("platform", unknown),
+		"measurement":   orElse("measurement_id", unknown),
+		"prefix":        sqltext.Prefix(destination),
+		// A block is about a million prefixes at most. Counting them block by block
+		// lets the server spill to disk, which one router's single set could not.
+		"block": fmt.Sprintf("IPv6CIDRToRange(%s, if(%s, 104, 44)).1", destination, isIPv4),
+		// These 32 bits tell apart the prefixes of one block, and are faster to count.
+		"prefix_in_block": fmt.Sprintf("if(%s, bitShiftRight(toUInt32(toUInt128(%s)), 8), toUInt32(bitShiftRight(toUInt128(%[2]s), 64)))", isIPv4, destination),
+		// An agent is its name and its id, one of which is blank. mp stored "::" for named agents.
+		"name": unknown,
+		"id":   "if(name = '', " + agentAddress + ", toIPv6('::'))",
+	}
+	if _, named := table.Column("agent_name"); named {
+		columns["name"] = "if(isIPv4String(agent_name) OR isIPv6String(agent_name), '', agent_name)"
+	}
+	return columns
+}
+
+// selected gives columns of the selected FIEs that meet a condition. The column id needs name beside it.
+func (r reading) selected(from, where string, columns ...string) string {
+	with, list := "", make([]string, len(columns))
+	for i, name := range columns {
+		expression := r.columns[name]
+		if name == "name" && r.sharedAgents != "" {
+			with, expression = r.nameWithPlatform()
+		}
+		list[i] = "    " + expression + " AS " + name
+	}
+	return with + "SELECT\n" + strings.Join(list, ",\n") + "\nFROM " + from + "\nWHERE " + both(where, r.selection.condition())
+}
+
+// forwarding is like selected, but keeps only the FIEs that pass the filter.
+func (r reading) forwarding(from, where string, columns ...string) string {
+	return r.selected(from, where, columns...) + "\n    AND " + r.filter.condition()
+}
+
+// counts gives the conditions for the selected FIEs that the filter leaves out.
+func (r reading) counts() map[string]string {
+	counts := r.filter.counts()
+	for reason, condition := range counts {
+		counts[reason] = both(r.selection.condition(), condition)
+	}
+	return counts
+}
+
+// pooledIf gives every FIE the same agent, if pool is set.
+func (r reading) pooledIf(pool bool) reading {
+	if pool {
+		r.columns, r.sharedAgents = maps.Clone(r.columns), ""
+		r.columns["name"], r.columns["id"] = unknown, "0"
+	}
+	return r
+}

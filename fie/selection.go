@@ -1,0 +1,105 @@
+package fie
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mpat-go/mpat/internal/sqltext"
+)
+
+// A Selection picks the FIEs that an analysis reads, as if the table had no others.
+// The zero Selection picks all. One that matches no FIE of a table is an error, and
+// so is a measurement that matches none.
+type Selection struct {
+	// Measurements are values of [FIE.MeasurementID]; default all. If two platforms
+	// use the same ID, put the platform in front, as in "atlas/5001".
+	Measurements []string
+
+	// From and To bound the time of an FIE. Both are included, and a zero one is no
+	// bound. An FIE's time is when its far reply was received; if that is unknown,
+	// when its near reply was; and failing that, when it was produced.
+	From, To time.Time
+}
+
+// Validate reports a selection that no table could match.
+func (s Selection) Validate() error {
+	switch {
+	case slices.Contains(s.Measurements, ""):
+		return errors.New("a measurement's ID cannot be empty")
+	case !s.To.IsZero() && s.To.Before(s.From):
+		return fmt.Errorf("the selection (%v) ends before it starts", s)
+	}
+	return nil
+}
+
+// String describes the selection, as a table's history does.
+func (s Selection) String() string {
+	var words []string
+	if len(s.Measurements) > 0 {
+		words = append(words, "measurements "+strings.Join(s.Measurements, ", "))
+	}
+	if !s.From.IsZero() {
+		words = append(words, "from "+s.From.UTC().Format(time.RFC3339Nano))
+	}
+	if !s.To.IsZero() {
+		words = append(words, "to "+s.To.UTC().Format(time.RFC3339))
+	}
+	return cmp.Or(strings.Join(words, " "), "all FIEs")
+}
+
+func (s Selection) isAll() bool { return len(s.Measurements) == 0 && s.From.IsZero() && s.To.IsZero() }
+
+// timeSQL is an FIE's time in Unix seconds, which no server's time zone affects.
+const timeSQL = "multiIf(toUInt32(far_received_timestamp) > 0, toUInt32(far_received_timestamp), " +
+	"toUInt32(near_received_timestamp) > 0, toUInt32(near_received_timestamp), toUInt32(production_timestamp))"
+
+// condition holds for the selected rows of a table.
+func (s Selection) condition() string {
+	condition := "true"
+	if len(s.Measurements) > 0 {
+		condition = measurementCondition(s.Measurements...)
+	}
+	if !s.From.IsZero() {
+		// Stored times are whole seconds, so a fraction rounds up.
+		condition = both(condition, fmt.Sprintf("%s >= %d", timeSQL, s.From.Add(time.Second-1).Unix()))
+	}
+	if !s.To.IsZero() {
+		condition = both(condition, fmt.Sprintf("%s <= %d", timeSQL, s.To.Unix()))
+	}
+	return condition
+}
+
+// measurementCondition holds for the rows of the measurements that have these names,
+// as [measurement.isNamed] does in Go.
+func measurementCondition(names ...string) string {
+	terms := []string{"measurement_id IN (" + quoteAll(names) + ")"}
+	for _, name := range names {
+		if platform, id, found := strings.Cut(name, "/"); found && id != "" {
+			terms = append(terms, fmt.Sprintf("platform = %s AND measurement_id = %s", sqltext.String(platform), sqltext.String(id)))
+		}
+	}
+	return "(" + strings.Join(terms, " OR ") + ")"
+}
+
+func quoteAll(texts []string) string {
+	quoted := make([]string, len(texts))
+	for i, text := range texts {
+		quoted[i] = sqltext.String(text)
+	}
+	return strings.Join(quoted, ", ")
+}
+
+// both joins two conditions, neither of which has a bare OR.
+func both(a, b string) string {
+	switch {
+	case a == "true":
+		return b
+	case b == "true":
+		return a
+	}
+	return a + " AND " + b
+}
