@@ -5,6 +5,10 @@
 // stops once it can take that exclusively. The engine holds "engine" for as long
 // as it lives. Whoever joins or leaves holds "door" meanwhile. The kernel drops
 // a lock with its process, so a killed program needs no clean-up.
+//
+// ClickHouse expects to be a server that runs for months beside its replicas. Four files
+// make up for that: guard (failing disks and power cuts), housekeeping (merges), damage
+// (tables that cannot be read) and restore (directories that were copied).
 package engine
 
 import (
@@ -18,16 +22,18 @@ const User = "mpat"
 // Config describes an engine. Only the first user of a directory starts one, so
 // the rest of a later user's Config has no effect.
 type Config struct {
-	Dir     string // holds everything
-	Library string // path of libchdb
+	Dir       string // holds everything
+	Library   string // path of libchdb
+	Temporary bool   // the directory is deleted afterwards, so the engine need not leave it in order
 
 	// For tests:
 	Native   bool   // listen for the native protocol too, on which a reset or a failed login crashes chDB
-	Stock    bool   // leave out mpat's settings, so that the engine behaves like a user's own server
+	Stock    bool   // leave out mpat's settings and repairs, so that the engine behaves like a user's own server
 	TimeZone string // default UTC
-	Password string // default random, and kept in Dir
-	XML      string // more of the server's configuration
-	UsersXML string // more accounts
+	// The engine reads these from its files. They stay off its command line, which any account can read.
+	Password string `json:"-"` // default random, and kept in Dir
+	XML      string `json:"-"` // more of the server's configuration
+	UsersXML string `json:"-"` // more accounts
 }
 
 // An Address says where a running engine is and how to get in.

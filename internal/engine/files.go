@@ -10,6 +10,7 @@ import (
 	"html"
 	"os"
 	"path/filepath"
+	"regexp"
 )
 
 const serverXML = `<clickhouse>
@@ -24,8 +25,28 @@ const settingsXML = `
 	<max_table_size_to_drop>0</max_table_size_to_drop>
 	<max_partition_size_to_drop>0</max_partition_size_to_drop>
 	<merges_mutations_memory_usage_soft_limit>600000000</merges_mutations_memory_usage_soft_limit>
+	<max_active_parts_loading_thread_pool_size>8</max_active_parts_loading_thread_pool_size>
+	<max_parts_cleaning_thread_pool_size>8</max_parts_cleaning_thread_pool_size>
 	<merge_tree>
-		<old_parts_lifetime>1</old_parts_lifetime>
+		<!-- A part is on disk before it is acknowledged, so those that it replaces can go at once. -->
+		<fsync_after_insert>1</fsync_after_insert>
+		<fsync_part_directory>1</fsync_part_directory>
+		<min_rows_to_fsync_after_merge>1</min_rows_to_fsync_after_merge>
+		<min_compressed_bytes_to_fsync_after_merge>1</min_compressed_bytes_to_fsync_after_merge>
+		<old_parts_lifetime>0</old_parts_lifetime>
+		<merge_tree_clear_old_parts_interval_seconds>0</merge_tree_clear_old_parts_interval_seconds>
+
+		<!-- A table loads however many parts are broken; see damage.go. -->
+		<max_suspicious_broken_parts>1000000000</max_suspicious_broken_parts>
+		<max_suspicious_broken_parts_bytes>1000000000000000000</max_suspicious_broken_parts_bytes>
+
+		<!-- The engine waits for these merges before it stops; see housekeeping.go. Large parts then
+		stay unmerged, so their number must not hold inserts back. -->
+		<min_parts_to_merge_at_once>100</min_parts_to_merge_at_once>
+		<max_parts_to_merge_at_once>120</max_parts_to_merge_at_once>
+		<max_bytes_to_merge_at_max_space_in_pool>1000000000</max_bytes_to_merge_at_max_space_in_pool>
+		<parts_to_delay_insert>50000</parts_to_delay_insert>
+		<parts_to_throw_insert>100000</parts_to_throw_insert>
 	</merge_tree>`
 
 // The start-up queries must log in as default, with no password. Their session
@@ -48,13 +69,16 @@ const usersXML = `<clickhouse>
 // path names a file of the running engine, as opposed to its data.
 func (c Config) path(name string) string { return filepath.Join(c.Dir, "run", name) }
 
-func (c Config) dataPath() string { return filepath.Join(c.Dir, "data") }
+func (c Config) data() dataDir { return dataDir(filepath.Join(c.Dir, "data")) }
+
+// wholePassword does not match what a power cut may leave of one.
+var wholePassword = regexp.MustCompile(`^[[:graph:]]{26,}$`)
 
 // writeFiles keeps the password, so that open connection pools outlive a restart.
 func (c Config) writeFiles() error {
 	password := []byte(c.Password)
 	if len(password) == 0 {
-		if password, _ = os.ReadFile(c.path("password")); len(password) == 0 {
+		if password, _ = os.ReadFile(c.path("password")); !wholePassword.Match(password) {
 			password = []byte(rand.Text())
 		}
 	}
@@ -66,6 +90,13 @@ func (c Config) writeFiles() error {
 		os.WriteFile(c.path("password"), password, 0o600),
 		os.WriteFile(c.path("users.xml"), fmt.Appendf(nil, usersXML, User, sha256.Sum256(password), c.UsersXML), 0o600),
 		os.WriteFile(c.path("server.xml"), fmt.Appendf(nil, serverXML, html.EscapeString(c.path("users.xml")), settings), 0o600))
+}
+
+// publish writes where the engine is, and returns the address with its password.
+func (c Config) publish(a Address) (Address, error) {
+	err := os.WriteFile(c.path("address"), fmt.Appendln(nil, a.TCPPort, a.HTTPPort, a.PID, "ready"), 0o600)
+	a, _ = c.readAddress()
+	return a, err
 }
 
 // readAddress reports false until the engine has written its whole line.

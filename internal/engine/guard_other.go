@@ -2,5 +2,5 @@
 
 package engine
 
-// guardWrites is written only for the platform whose library is pinned.
-func guardWrites(uintptr, string) error { return nil }
+// guardDisk is written only for the platform whose library is pinned.
+func guardDisk(uintptr, Config) error { return nil }

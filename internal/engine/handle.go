@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -38,10 +39,8 @@ func Join(ctx context.Context, config Config) (_ *Handle, err error) {
 	if config.Dir, err = filepath.Abs(config.Dir); err != nil {
 		return nil, err
 	}
-	for _, private := range []string{config.path(""), config.dataPath()} {
-		if err := errors.Join(os.MkdirAll(private, 0o700), os.Chmod(private, 0o700)); err != nil {
-			return nil, err
-		}
+	if err := errors.Join(makePrivate(config.path("")), makePrivate(config.data().path())); err != nil {
+		return nil, err
 	}
 	door, err := awaitLock(ctx, config.path("door"), unix.LOCK_EX)
 	if err != nil {
@@ -70,14 +69,16 @@ func (h *Handle) Address(ctx context.Context) (Address, error) {
 		switch {
 		case err != nil:
 			return Address{}, err
-		case vacant != nil && started:
-			if err := errors.Join(vacant.Close(), h.DiskFailure()); err != nil {
-				return Address{}, err
-			}
-			log, _ := os.ReadFile(h.config.path("log")) // the only account of why, if there is one
-			return Address{}, fmt.Errorf("the engine in %s did not start: %s", h.config.Dir, bytes.TrimSpace(log))
 		case vacant != nil:
-			if err := errors.Join(h.start(vacant), vacant.Close()); err != nil {
+			if started {
+				err = h.mendFailedStart()
+			} else if !h.config.Stock {
+				err = h.config.data().prepare()
+			}
+			if err == nil {
+				err = h.start(vacant)
+			}
+			if err = errors.Join(err, vacant.Close()); err != nil {
 				return Address{}, err
 			}
 			started = true
@@ -90,6 +91,25 @@ func (h *Handle) Address(ctx context.Context) (Address, error) {
 			return Address{}, err
 		}
 	}
+}
+
+// mendFailedStart returns nil if a damaged table stopped the engine, and is now out of the way.
+func (h *Handle) mendFailedStart() error {
+	engine := h.child.Load()
+	<-engine.ended
+	if engine.ProcessState.ExitCode() == exitDamaged {
+		return h.config.data().setAsideIncomplete()
+	}
+	if err := h.diskFailureOf(engine); err != nil {
+		return err
+	}
+	log, _ := os.ReadFile(h.config.path("log")) // the only account of why, if there is one
+	if !h.config.Stock {
+		if mended, err := h.config.data().setAsideUnloadable(string(log)); mended || err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("the engine in %s did not start: %s", h.config.Dir, bytes.TrimSpace(log))
 }
 
 // Running reports whether the engine is alive.
@@ -113,6 +133,10 @@ func (h *Handle) start(lock *os.File) error {
 	if err != nil {
 		return err
 	}
+	config, err := json.Marshal(h.config)
+	if err != nil {
+		return err
+	}
 	log, err := os.Create(h.config.path("log"))
 	if err != nil {
 		return err
@@ -121,7 +145,7 @@ func (h *Handle) start(lock *os.File) error {
 	engine := &child{ended: make(chan struct{})}
 	engine.Cmd = &exec.Cmd{
 		Path:        self,
-		Args:        []string{processName, h.config.Dir, h.config.Library, fmt.Sprint(h.config.Native)},
+		Args:        []string{processName, string(config)},
 		Env:         append(os.Environ(), "TZ="+cmp.Or(h.config.TimeZone, "UTC")),
 		Dir:         h.config.path(""),
 		Stdout:      log,
@@ -147,7 +171,11 @@ func (h *Handle) DiskFailure() error {
 		return nil
 	}
 	<-engine.ended
-	if code := engine.ProcessState.ExitCode(); code > 2 { // 1 and 2 are Go's; see guardWrites for the others
+	return h.diskFailureOf(engine)
+}
+
+func (h *Handle) diskFailureOf(engine *child) error {
+	if code := engine.ProcessState.ExitCode(); code > 2 && code < exitDamaged {
 		return &fs.PathError{Op: "the embedded ClickHouse stopped, as it could not write to", Path: h.config.Dir, Err: syscall.Errno(code)}
 	}
 	return nil

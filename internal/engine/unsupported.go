@@ -27,3 +27,6 @@ func (*Handle) Running() bool { return false }
 
 // DiskFailure is nil on this system.
 func (*Handle) DiskFailure() error { return nil }
+
+// Damage is empty on this system.
+func (*Handle) Damage() []string { return nil }

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
+	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -23,6 +24,7 @@ import (
 type fault struct {
 	strike func(r *trial) (arrives bool)
 	remote bool // it needs a workflow that reads from Iris
+	disks  bool // it needs servers whose power can be cut
 }
 
 var faults = map[string]fault{
@@ -49,6 +51,19 @@ var faults = map[string]fault{
 			time.Sleep(r.delay) // so that it may die in the middle of the statement
 			r.victim().Kill()
 			r.later(r.victim().Restart)
+		})
+		return true
+	}},
+	"power cut": {disks: true, strike: func(r *trial) bool {
+		r.healing.Go(func() {
+			time.Sleep(r.delay)
+			r.cutPower(r.point % len(r.servers))
+			r.wait()
+			r.victim().Restart()
+			<-r.ended
+			for i := range r.servers { // what the client has reported must survive too
+				r.cutPower(i)
+			}
 		})
 		return true
 	}},
@@ -93,6 +108,28 @@ func (r *trial) signal(signal os.Signal) {
 }
 
 func (r *trial) victim() *storetest.Server { return r.servers[r.point%len(r.servers)] }
+
+func (r *trial) cutPower(server int) {
+	loss := storetest.LoseAll
+	if r.coin {
+		loss = storetest.LoseContents
+	}
+	r.servers[server].Kill()
+	r.disks[server].CutPower(loss)
+}
+
+// dataDirs makes the directories of a rig's servers, on disks whose power can be cut if this machine allows.
+func (r *rig) dataDirs(t *testing.T, servers int) (dirs []string) {
+	for range servers {
+		disk, err := storetest.MountDisk(t)
+		if err != nil {
+			r.noDisks, dirs = err, append(dirs, t.TempDir())
+			continue
+		}
+		r.disks, dirs = append(r.disks, disk), append(dirs, disk.Dir())
+	}
+	return dirs
+}
 
 // limitFiles makes a process's writes to files fail beyond a size.
 func limitFiles(pid int, size uint64) {

@@ -34,6 +34,7 @@ import (
 var (
 	runs  = flag.Int("runs", 27, "number of broken runs")
 	first = flag.Int("seed", 1, "seed of the first run; each later one takes the next")
+	only  = flag.String("fault", "", "the fault of every run, such as \"power cut\"; default each in turn")
 )
 
 // With FAULTS_TASK set, the test binary is the client that gets broken.
@@ -66,6 +67,8 @@ func (t task) command(ctx context.Context, tb testing.TB) *exec.Cmd {
 // A rig is servers that hold the inputs and each workflow's right results.
 type rig struct {
 	servers  []*storetest.Server
+	disks    []*storetest.Disk // one for each server, unless noDisks says why not
+	noDisks  error
 	db       *store.Store
 	iris     *iristest.Server
 	task     task
@@ -75,9 +78,9 @@ type rig struct {
 func newRig(t *testing.T, kind string, source *iristest.Server, common task) *rig {
 	r := &rig{iris: source, task: common, messages: map[string]int{}}
 	if kind == "cluster" {
-		r.servers, r.task.Cluster = storetest.StartCluster(t, 2), storetest.Cluster
+		r.servers, r.task.Cluster = storetest.StartIn(t, r.dataDirs(t, 2)...), storetest.Cluster
 	} else {
-		r.servers = storetest.StartCluster(t, 1)
+		r.servers = storetest.StartIn(t, r.dataDirs(t, 1)...)
 	}
 	if r.task.DSN = r.servers[0].URL(); kind == "native" {
 		r.task.DSN = r.servers[0].DSN()
@@ -205,6 +208,9 @@ func pick[T any](rng *rand.Rand, values []T) T { return values[rng.IntN(len(valu
 
 // try breaks one run, checks what follows, and names the outcome.
 func (r *rig) try(t *testing.T, rng *rand.Rand, faultName string) string {
+	if faults[faultName].disks && r.noDisks != nil {
+		t.Skip(r.noDisks)
+	}
 	task := r.task
 	task.Input, task.Policy = 1, pick(rng, []store.Policy{store.Fail, store.Append, store.Append, store.Truncate, store.Replace})
 	for task.Workflow == "" || faults[faultName].remote && !workflows[task.Workflow].remote {
@@ -338,6 +344,10 @@ func TestAnotherProcessResumesAKilledRun(t *testing.T) {
 func TestBrokenRuns(t *testing.T) {
 	source, common := newSources(t)
 	kinds, names := []string{"http", "native", "cluster"}, slices.Sorted(maps.Keys(faults))
+	if *only != "" {
+		require.Contains(t, names, *only)
+		names = []string{*only}
+	}
 	rigs, outcomes := map[string]*rig{}, map[string]int{}
 	for seed := *first; seed < *first+*runs; seed++ {
 		rng := rand.New(rand.NewPCG(uint64(seed), 0))

@@ -3,6 +3,11 @@
 package local_test
 
 import (
+	"bufio"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -33,4 +38,27 @@ func TestAFailingDiskLosesNothingAndIsReported(t *testing.T) {
 
 		assert.Equal(t, stored, storetest.Rows(t, open(t, dir), "SELECT count(), sum(n) FROM t"))
 	}
+}
+
+func TestAFailingSyncIsNotAcknowledged(t *testing.T) {
+	dir := t.TempDir()
+	db := open(t, dir)
+	storetest.Exec(t, db, "CREATE TABLE t ENGINE = MergeTree ORDER BY () AS SELECT 1")
+
+	strace := exec.Command("strace", "-f", "-o", os.DevNull, "-e", "inject=fdatasync:error=EIO", "-p", fmt.Sprint(enginePID(t, dir)))
+	stderr, err := strace.StderrPipe()
+	require.NoError(t, err)
+	if err := strace.Start(); err != nil {
+		t.Skip(err)
+	}
+	defer func() { _, _ = strace.Process.Kill(), strace.Wait() }() // it may have ended with the engine
+	if line, _ := bufio.NewReader(stderr).ReadString('\n'); !strings.Contains(line, "attached") {
+		t.Skip("strace cannot make a sync fail: ", line)
+	}
+
+	require.Error(t, db.Conn().Exec(t.Context(), "INSERT INTO t SELECT 2"))
+	_, err = db.Describe(t.Context(), "t")
+	require.ErrorIs(t, err, syscall.EIO)
+	require.NoError(t, db.Close())
+	assert.Equal(t, []string{"1"}, storetest.Rows(t, open(t, dir), "SELECT * FROM t"))
 }

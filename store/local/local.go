@@ -12,6 +12,9 @@
 // Any number of programs can use one directory at once. They share its engine,
 // which stops when the last has closed or died, and is started again if it dies.
 //
+// What the engine has acknowledged survives a power cut. A table whose files are damaged
+// answers with an error that says so, and leaves the others usable.
+//
 // It is tested on Linux on x86-64. On Windows, Install, Open and Start return an error.
 package local
 
@@ -25,6 +28,7 @@ import (
 	"runtime"
 	"sync"
 
+	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/engine"
 	"github.com/mpat-go/mpat/store"
 )
@@ -80,7 +84,8 @@ type Engine struct {
 	close   func() error
 }
 
-// Start starts the engine of a directory, or joins it if it is running.
+// Start starts the engine of a directory, or joins it if it is running. It
+// announces each table that is damaged; see [mpat.Announce].
 func Start(ctx context.Context, dir string) (*Engine, error) {
 	if dir == "" {
 		return nil, errors.New("the embedded ClickHouse needs a directory")
@@ -89,14 +94,14 @@ func Start(ctx context.Context, dir string) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	remove := func() error { return nil }
-	if dir == Temporary {
+	remove, temporary := func() error { return nil }, dir == Temporary
+	if temporary {
 		if dir, err = os.MkdirTemp("", "mpat-"); err != nil {
 			return nil, err
 		}
 		remove = func() error { return os.RemoveAll(dir) }
 	}
-	handle, err := engine.Join(ctx, engine.Config{Dir: dir, Library: library})
+	handle, err := engine.Join(ctx, engine.Config{Dir: dir, Library: library, Temporary: temporary})
 	if err != nil {
 		return nil, errors.Join(err, remove())
 	}
@@ -104,13 +109,17 @@ func Start(ctx context.Context, dir string) (*Engine, error) {
 	if e.address, err = handle.Address(ctx); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
+	for _, message := range handle.Damage() {
+		mpat.Announce(ctx, message)
+	}
 	return e, nil
 }
 
 // DSN is the address of the engine's HTTP interface, with the password.
 func (e *Engine) DSN() string { return e.address.URL() }
 
-// Close lets go of the engine. If nobody else uses it, Close waits until it has stopped.
+// Close lets go of the engine. If nobody else uses it, Close waits until it has
+// finished its merges and stopped.
 func (e *Engine) Close() error { return e.close() }
 
 // A tunnel asks where the engine is for every connection, which restarts a dead

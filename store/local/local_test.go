@@ -48,6 +48,18 @@ func open(t *testing.T, dir string) *store.Store {
 	return db
 }
 
+// contents describes the databases, and the definition and the rows of every table.
+func contents(t *testing.T, db *store.Store) []string {
+	t.Helper()
+	all := storetest.Rows(t, db, "SELECT name FROM system.databases ORDER BY name")
+	for _, table := range storetest.Rows(t, db, `SELECT concat(database, '."', name, '" ', create_table_query) FROM system.tables
+		WHERE database IN ('mpat', 'other', 'default') AND NOT startsWith(name, '_mpat_') ORDER BY 1`) {
+		name, _, _ := strings.Cut(table, " ")
+		all = append(all, table+": "+storetest.Rows(t, db, "SELECT count(), sum(cityHash64(*)) FROM "+name)[0])
+	}
+	return all
+}
+
 func enginePID(t *testing.T, dir string) (pid int) {
 	t.Helper()
 	address, err := os.ReadFile(filepath.Join(dir, "run", "address"))

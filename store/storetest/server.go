@@ -32,10 +32,11 @@ type Server struct {
 	public       engine.Address // of the relays
 	user         *url.Userinfo
 	database     string // in the DSNs; may be empty
-	handle       *engine.Handle
+	config       engine.Config
 
-	mu  sync.Mutex
-	pid int // 0 while it is down
+	mu     sync.Mutex
+	handle *engine.Handle // nil after Kill, so that no file in the directory is open
+	pid    int
 }
 
 // Start starts an engine that stops when the test ends.
@@ -81,15 +82,17 @@ func start(tb testing.TB, dirs []string, config engine.Config, user string) []*S
 			s.public.TCPPort, user, config.Password)
 		servers[i] = s
 	}
-	config.Library, config.Native = library, true
+	config.Library, config.Native, config.Temporary = library, true, true
 	config.XML += fmt.Sprintf("<remote_servers><%[1]s><shard>%[2]s</shard></%[1]s><%[3]s><shard>%[4]s</shard></%[3]s></remote_servers>",
 		Cluster, strings.Join(members, "</shard><shard>"), Replicas, strings.Join(members, ""))
 	for i, s := range servers {
-		config.Dir = dirs[i]
-		s.handle, err = engine.Join(tb.Context(), config)
-		check(tb, err)
-		tb.Cleanup(func() { check(tb, errors.Join(s.native.Close(), s.http.Close(), s.handle.Close())) })
-		s.Restart()
+		s.config = config
+		s.config.Dir = dirs[i]
+		tb.Cleanup(func() {
+			check(tb, errors.Join(s.native.Close(), s.http.Close()))
+			s.Kill()
+		})
+		check(tb, s.restart())
 	}
 	return servers
 }
@@ -121,25 +124,42 @@ func (s *Server) Kill() {
 	defer s.mu.Unlock()
 	s.native.SetTarget("")
 	s.http.SetTarget("")
+	if s.handle == nil {
+		return
+	}
 	for s.pid != 0 && s.handle.Running() {
 		if process, err := os.FindProcess(s.pid); err == nil {
 			_ = process.Kill() // fails only if it has died already
 		}
 		time.Sleep(time.Millisecond)
 	}
-	s.pid = 0
+	if err := s.handle.Close(); err != nil {
+		s.tb.Errorf("killing the server: %v", err)
+	}
+	s.handle, s.pid = nil, 0
 }
 
 // Restart starts the server again, unless it is running.
 func (s *Server) Restart() {
+	if err := s.restart(); err != nil {
+		s.tb.Errorf("starting the server: %v", err)
+	}
+}
+
+func (s *Server) restart() (err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.handle == nil {
+		if s.handle, err = engine.Join(context.Background(), s.config); err != nil {
+			return err
+		}
+	}
 	address, err := s.handle.Address(context.Background())
 	if err != nil {
-		s.tb.Errorf("starting the server: %v", err)
-		return
+		return err
 	}
 	s.pid = address.PID
 	s.native.SetTarget(address.NativeHost())
 	s.http.SetTarget(address.Host())
+	return nil
 }

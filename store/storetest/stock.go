@@ -41,8 +41,14 @@ const stockUserXML = `<%[1]s><password>%[2]s</password><grants>
 // the grants that mpat documents. [Server.AdminURL] has every right.
 func StartStock(tb testing.TB, shards int) []*Server {
 	tb.Helper()
+	return StartStockIn(tb, tempDirs(tb, shards)...)
+}
+
+// StartStockIn is [StartStock] with a shard for each of the given data directories.
+func StartStockIn(tb testing.TB, dirs ...string) []*Server {
+	tb.Helper()
 	password := rand.Text()
-	servers := start(tb, tempDirs(tb, shards), engine.Config{
+	servers := start(tb, dirs, engine.Config{
 		Stock: true, Password: password,
 		TimeZone: "America/St_Johns", // has daylight saving time, and an offset that is not a whole hour
 		XML:      fmt.Sprintf(stockXML, StockDropLimit), UsersXML: fmt.Sprintf(stockUserXML, StockUser, password),

@@ -1,0 +1,211 @@
+//go:build linux || darwin
+
+package engine
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mpat-go/mpat/internal/sqltext"
+)
+
+// A server merges data parts whenever it likes. This engine stops with its last user, so a
+// merge must either finish before then or not begin. ClickHouse's own merges are therefore
+// rare and limited in size (see settingsXML), and a housekeeper chooses the others.
+//
+// Every part makes each later start about half a millisecond slower, and merging a large
+// partition takes as long as loading a few thousand parts. So large partitions are left as
+// they are until the spare parts, those beyond one for each partition, have added up.
+const (
+	// With more spare parts than this, partitions are merged while the engine is in use.
+	busySpareParts = 500
+	// With more than this, the engine goes on merging before it stops.
+	maxSpareParts = 1500
+
+	// A small partition is merged before the engine stops, once it has this many parts.
+	smallParts = 8
+	smallRows  = 1_000_000
+	smallBytes = 16 << 20
+	// maxSmallMerges bounds that work for one run.
+	maxSmallMerges = 8
+
+	// A merge rewrites its whole partition, which must be worth it, and needs 3 MB for each part.
+	maxRowsPerSparePart = 2_000_000
+	maxPartsPerMerge    = 200
+
+	// Merging may take a share of what the run itself took, so a short query never waits for a long merge.
+	mergedRowsPerInsertedRow = 4
+	mergedRowsPerSecond      = 1_000_000
+)
+
+// A housekeeper keeps the number of data parts and the disk use bounded.
+type housekeeper struct {
+	url    string
+	client http.Client
+	began  time.Time
+	merged int64 // rows
+}
+
+func newHousekeeper(address Address) *housekeeper {
+	return &housekeeper{
+		url:    address.URL() + "?default_format=JSONEachRow&output_format_json_quote_64bit_integers=0&wait_end_of_query=1",
+		client: http.Client{Transport: &http.Transport{DisableKeepAlives: true}},
+		began:  time.Now(),
+	}
+}
+
+// work returns when the engine is unused and ready to stop.
+func (h *housekeeper) work(unused <-chan struct{}) error {
+	for pause := 250 * time.Millisecond; ; {
+		select {
+		case <-unused:
+			return errors.Join(h.awaitMerges(), h.mergeSmall(), h.mergeDownTo(maxSpareParts, nil), h.awaitDeletions())
+		case <-time.After(pause):
+			// A merge can fail because a user has dropped its table. The next round chooses anew.
+			_ = h.mergeDownTo(busySpareParts, unused)
+			pause = min(max(pause, time.Since(h.began)/10), 10*time.Second)
+		}
+	}
+}
+
+type partition struct {
+	Database, Table, ID string
+	Parts, Rows, Bytes  int64
+}
+
+func (p partition) table() string { return sqltext.Name(p.Database) + "." + sqltext.Name(p.Table) }
+
+// fragmented lists the partitions that have spare parts, the cheapest to merge first. It leaves
+// out those that are being merged, and tables whose merges are turned off, as in staging.
+func (h *housekeeper) fragmented() ([]partition, error) {
+	return ask[partition](h, `SELECT database AS Database, table AS Table, partition_id AS ID,
+			count() AS Parts, sum(rows) AS Rows, sum(bytes_on_disk) AS Bytes
+		FROM system.parts WHERE active AND (database, table, partition_id) NOT IN (SELECT database, table, partition_id FROM system.merges)
+			AND (database, table) NOT IN (SELECT database, name FROM system.tables
+				WHERE database != 'system' AND engine_full LIKE '%max_bytes_to_merge_at_max_space_in_pool = 0%')
+		GROUP BY Database, Table, ID HAVING Parts > 1 ORDER BY Rows / Parts`)
+}
+
+func (p partition) worthMerging() bool {
+	return p.Parts <= maxPartsPerMerge && p.Rows <= (p.Parts-1)*maxRowsPerSparePart
+}
+
+func (h *housekeeper) merge(p partition) error {
+	h.merged += p.Rows
+	return h.exec("OPTIMIZE TABLE " + p.table() + " PARTITION ID " + sqltext.String(p.ID))
+}
+
+func (h *housekeeper) mergeSmall() error {
+	partitions, err := h.fragmented()
+	partitions = slices.DeleteFunc(partitions, func(p partition) bool {
+		return !p.worthMerging() || p.Parts < smallParts || p.Rows > smallRows || p.Bytes > smallBytes
+	})
+	for _, p := range partitions[:min(len(partitions), maxSmallMerges)] {
+		err = errors.Join(err, h.merge(p))
+	}
+	return err
+}
+
+// mergeDownTo merges partitions until few enough spare parts are left, the run's share is
+// used up, or stop is closed.
+func (h *housekeeper) mergeDownTo(spareParts int64, stop <-chan struct{}) error {
+	if parts, err := h.number("SELECT value AS N FROM system.metrics WHERE metric = 'PartsActive'"); err != nil || parts <= spareParts {
+		return err
+	}
+	inserted, err := h.number("SELECT sum(value) AS N FROM system.events WHERE event = 'InsertedRows'")
+	if err != nil {
+		return err
+	}
+	share := smallRows + inserted*mergedRowsPerInsertedRow + int64(time.Since(h.began).Seconds()*mergedRowsPerSecond)
+	partitions, err := h.fragmented()
+	excess := -spareParts
+	for _, p := range partitions {
+		excess += p.Parts - 1
+	}
+	for _, p := range partitions {
+		select {
+		case <-stop:
+			return err
+		default:
+		}
+		if excess > 0 && p.worthMerging() && h.merged+p.Rows <= share {
+			err = errors.Join(err, h.merge(p), h.exec("SYSTEM START CLEANUP "+p.table()))
+			excess -= p.Parts - 1
+		}
+	}
+	return err
+}
+
+// awaitMerges lets ClickHouse's own merges finish. Cancelled, they would begin again in every run.
+// It does not wait for a mutation, which may be as large as its table and goes on in the next run.
+func (h *housekeeper) awaitMerges() error {
+	for since := time.Now(); ; time.Sleep(pollInterval) {
+		running, err := h.number(fmt.Sprintf("SELECT count() AS N FROM system.merges WHERE NOT is_mutation AND elapsed >= %f",
+			(time.Since(since) - time.Second).Seconds())) // those that begin over a second from now are for the next run
+		if running == 0 || err != nil {
+			return err
+		}
+	}
+}
+
+// awaitDeletions returns when replaced parts and dropped tables have left the disk, or when that makes
+// no progress, because the query of a killed program still reads them.
+func (h *housekeeper) awaitDeletions() error {
+	const patience = 3 * time.Second
+	var before int64
+	for progressed := time.Now(); time.Since(progressed) < patience; time.Sleep(pollInterval) {
+		left, err := h.number(`SELECT (SELECT count() FROM system.dropped_tables) +
+			(SELECT sum(value) FROM system.metrics WHERE metric IN ('PartsOutdated', 'PartsDeleting')) AS N`)
+		if left == 0 || err != nil {
+			return err
+		}
+		if left != before {
+			before, progressed = left, time.Now()
+		}
+		if err := h.exec("SYSTEM START CLEANUP"); err != nil { // it runs already, and this wakes it
+			return err
+		}
+	}
+	return nil
+}
+
+func (h *housekeeper) exec(statement string) error {
+	_, err := ask[struct{}](h, statement)
+	return err
+}
+
+// number returns the column N of a query's only row.
+func (h *housekeeper) number(query string) (int64, error) {
+	rows, err := ask[struct{ N int64 }](h, query)
+	if len(rows) == 0 {
+		return 0, err
+	}
+	return rows[0].N, err
+}
+
+// ask returns a query's rows, whose columns are named like the fields of T.
+func ask[T any](h *housekeeper, query string) (rows []T, _ error) {
+	response, err := h.client.Post(h.url, "text/plain", strings.NewReader(query))
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		message, err := io.ReadAll(response.Body)
+		return nil, errors.Join(errors.New(string(message)), err)
+	}
+	for decoder := json.NewDecoder(response.Body); decoder.More(); {
+		var row T
+		if err := decoder.Decode(&row); err != nil {
+			return nil, err
+		}
+		rows = append(rows, row)
+	}
+	return rows, nil
+}

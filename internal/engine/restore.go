@@ -1,0 +1,101 @@
+//go:build linux || darwin
+
+package engine
+
+import (
+	"bytes"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// makePrivate creates a folder that only its owner can use. One that has other permissions
+// was restored from a copy, so those of everything in it are set right too.
+func makePrivate(folder string) error {
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return err
+	}
+	if info, err := os.Stat(folder); err != nil || info.Mode().Perm() == 0o700 {
+		return err
+	}
+	// The slash makes WalkDir follow a folder that is itself a link.
+	return filepath.WalkDir(folder+"/", func(path string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+		case entry.IsDir():
+			err = os.Chmod(path, 0o700)
+		case entry.Type().IsRegular():
+			err = os.Chmod(path, 0o600)
+		}
+		if errors.Is(err, fs.ErrNotExist) { // another user's engine has removed it meanwhile
+			return nil
+		}
+		return err
+	})
+}
+
+// restoreLinks undoes what zip -r and cp -rL do: they store a second copy of each linked
+// folder in place of the link, and ClickHouse then refuses to start.
+func (d dataDir) restoreLinks() error {
+	for _, path := range d.glob("metadata/*") {
+		if err := d.restoreDatabaseLink(path); err != nil {
+			return err
+		}
+	}
+	for _, t := range d.tables() {
+		if err := t.removeCopy(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d dataDir) restoreDatabaseLink(path string) error {
+	link, isDefinition := strings.CutSuffix(path, ".sql")
+	if isDefinition && exists(link) || uuidBehind(path) != "" {
+		return nil
+	}
+	definition, _ := os.ReadFile(link + ".sql") // the database "default" has none
+	uuid := uuidPattern.FindString(string(definition))
+	if uuid == "" {
+		uuid = d.originalOf(link)
+	}
+	if uuid == "" {
+		return nil
+	}
+	if !exists(d.folderOf(uuid)) {
+		_ = os.Remove(link) // a database without tables leaves an empty folder; any other is the only copy, and stays
+		return nil
+	}
+	if err := os.RemoveAll(link); err != nil {
+		return err
+	}
+	return os.Symlink(filepath.Join("..", "store", uuid[:3], uuid), link)
+}
+
+// originalOf is the UUID of the database's folder that has the same definitions as a copy, or empty.
+func (d dataDir) originalOf(copied string) string {
+	for _, path := range d.glob("store/*/*/*.sql") {
+		original, _ := os.ReadFile(path) // a file that cannot be read matches none
+		if same, err := os.ReadFile(filepath.Join(copied, filepath.Base(path))); err == nil && len(same) > 0 && bytes.Equal(same, original) {
+			return filepath.Base(filepath.Dir(path))
+		}
+	}
+	return ""
+}
+
+// removeCopy clears the place of a table's link, which ClickHouse then makes again.
+func (t table) removeCopy() error {
+	info, err := os.Lstat(t.linkPath())
+	switch {
+	case errors.Is(err, fs.ErrNotExist) || t.uuid == "":
+		return nil
+	case err != nil || info.Mode()&fs.ModeSymlink != 0:
+		return err
+	case info.IsDir() && !exists(t.folder()): // it is the only copy
+		return errors.Join(os.MkdirAll(filepath.Dir(t.folder()), 0o700), os.Rename(t.linkPath(), t.folder()))
+	}
+	return os.RemoveAll(t.linkPath())
+}
