@@ -38,7 +38,8 @@ type LoadOptions struct {
 // routes, are counted. A file that is named twice is read once.
 //
 // Under [store.Append], rows that the table holds are skipped and counted. A file
-// that has changed since it was loaded replaces its rows of the same snapshot.
+// that has changed since it was loaded replaces its earlier rows, if it has the same
+// path, and a date in its name or in the options.
 func Load(ctx context.Context, db *store.Store, paths []string, dest store.Destination, options LoadOptions) (mpat.Stats, error) {
 	if len(paths) == 0 {
 		return mpat.Stats{}, fmt.Errorf("no file to load into %s", dest.Table)
@@ -97,7 +98,6 @@ func (f *routeFile) input() (input store.Input[Prefix], err error) {
 		if name, err = filepath.Abs(f.location); err != nil {
 			return input, err
 		}
-		input.Version = fmt.Sprint(f.info.Size(), f.info.ModTime().UnixNano(), f.MinPeers)
 	}
 	// A name such as latest-bview.gz holds another snapshot each day, which must not
 	// replace the one before.
@@ -142,7 +142,9 @@ func (f *routeFile) read(ctx context.Context, emit func([]Prefix) error) error {
 
 func (f *routeFile) date(ctx context.Context, stated time.Time) {
 	t, basis, guessed := f.timeOf(stated)
-	if f.time = t; guessed {
+	if f.time = t; guessed && f.info == nil {
+		mpat.Count(ctx, "URLs dated only by the time of the load", 1)
+	} else if guessed {
 		mpat.Count(ctx, "files dated only by their modification time", 1)
 	}
 	if f.Snapshot.IsZero() {

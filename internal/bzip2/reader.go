@@ -10,6 +10,7 @@
 package bzip2
 
 import (
+	"bytes"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -140,7 +141,7 @@ func throughFourEqual(text []byte) (length int, found bool) {
 		}
 	}
 	for ; i+4 <= len(text); i++ {
-		if text[i] == text[i+1] && text[i] == text[i+2] && text[i] == text[i+3] {
+		if bytes.Equal(text[i:i+3], text[i+1:i+4]) {
 			return i + 4, true
 		}
 	}
