@@ -94,7 +94,7 @@ func BenchmarkAnalyses(b *testing.B) {
 
 // BenchmarkRouteChanges reports the program's time on ten measurements as a multiple of
 // the time that computing their FIEs took. The limit is 2, with the engine under 2,500 MB.
-// In the skewed study the paths are short, and one first-hop router has a large share of the FIEs.
+// In the skewed study the paths are short, and one first-hop router has about a third of the FIEs.
 func BenchmarkRouteChanges(b *testing.B) {
 	program, e := testenv.Build(b, "route-changes"), startEngine(b)
 	for _, study := range []struct {
@@ -103,7 +103,7 @@ func BenchmarkRouteChanges(b *testing.B) {
 		replies  string // of one day
 	}{
 		{"even", 22_000, "SELECT * FROM one_day"},
-		{"skewed", 66_000, "SELECT * REPLACE (if(probe_ttl = 2, toIPv6('10.0.0.1'), reply_src_addr) AS reply_src_addr) FROM one_day WHERE probe_ttl <= 7"},
+		{"skewed", 100_000, "SELECT * REPLACE (if(probe_ttl = 5, toIPv6('10.0.0.1'), reply_src_addr) AS reply_src_addr) FROM one_day WHERE probe_ttl BETWEEN 5 AND 8"},
 	} {
 		b.Run(study.name, func(b *testing.B) {
 			e.baseline(b, "source", e.qualified("one_day"), strconv.Itoa(scaled(study.prefixes)), strconv.Itoa(*seed))
@@ -111,7 +111,7 @@ func BenchmarkRouteChanges(b *testing.B) {
 			storetest.Exec(b, e.db, "CREATE OR REPLACE TABLE replies AS one_day", `ALTER TABLE replies ADD COLUMN agent_name LowCardinality(String),
 				ADD COLUMN platform LowCardinality(String), ADD COLUMN measurement_id LowCardinality(String)`,
 				`INSERT INTO replies SELECT * REPLACE (capture_timestamp + day * 86400 AS capture_timestamp,
-					if(probe_ttl > 2 AND cityHash64(reply_src_addr, day) % 50 = 0, toIPv6(toIPv4(toUInt32(cityHash64(day, reply_src_addr)))), reply_src_addr) AS reply_src_addr),
+					if(probe_ttl > 5 AND cityHash64(reply_src_addr, day) % 50 = 0, toIPv6(toIPv4(toUInt32(cityHash64(day, reply_src_addr)))), reply_src_addr) AS reply_src_addr),
 					concat('iris-europe-west', toString(cityHash64(IPv6CIDRToRange(probe_dst_addr, 120).1) % 5)), 'iris', toString(reinterpretAsUUID(MD5(toString(day))))
 				FROM (`+study.replies+`) ARRAY JOIN range(10) AS day`)
 			e.awaitMerges(b)

@@ -61,7 +61,7 @@ func TestDictionaryKeepsItsRows(t *testing.T)          { eachIndex(t, keepsItsRo
 
 func matchesBothFamilies(t *testing.T) {
 	server := storetest.Start(t)
-	for name, dsn := range map[string]string{"native": server.DSN(), "http": server.URL()} {
+	for name, dsn := range map[string]string{"native": server.DSN(), "http": server.URL(), "old": server.URL() + "?enable_analyzer=0&session_timezone=Asia/Kathmandu"} {
 		t.Run(name, func(t *testing.T) {
 			db := storetest.Connect(t, dsn, store.Options{Database: "odd-" + name})
 			const table = "it's a.`table`?"
