@@ -32,7 +32,7 @@ func sharedAgentsQuery(inputs []reading) string {
 	agents := make([]string, len(inputs))
 	for i, r := range inputs {
 		r.sharedAgents = ""
-		agents[i] = "SELECT DISTINCT * FROM (" + indent(r.selected(r.table, "true", "name", "id", "platform_name"), 1) + "\n)"
+		agents[i] = "SELECT DISTINCT * FROM (" + indent(r.selected("true", "name", "id", "platform_name"), 1) + "\n)"
 	}
 	return fmt.Sprintf(sharedAgentsSQL, agentColumn(false), indent(strings.Join(agents, "\nUNION ALL\n"), 2))
 }

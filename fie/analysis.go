@@ -121,15 +121,28 @@ func (a Analysis) derivation(inputs []reading) store.Derivation {
 		Key:       "near_reply_address",
 		Query:     func(slice store.Slice) string { return a.query(inputs, slice) },
 		PerShard:  a.perShard,
-		Counts:    inputs[0].counts(),
+		Counts:    a.options.Filter.counts(),
 		ChunkRows: a.options.ChunkRows,
 		Workers:   a.options.Workers,
 	}
 	if a.withoutNames != nil {
-		d.Identity = a.method + a.withoutNames(inputs, store.WholeSlice(a.inputs...))
+		d.Identity = a.method + a.options.Selection.condition() + a.withoutNames(inputs, store.WholeSlice(a.inputs...))
 	}
 	if a.set != nil {
 		d.Set = a.set(inputs)
+	}
+	return limitTo(d, a.options.Selection.condition())
+}
+
+// limitTo makes a derivation's query and counts leave out the rows that fail a condition.
+func limitTo(d store.Derivation, condition string) store.Derivation {
+	query := d.Query
+	d.Query = func(slice store.Slice) string {
+		slice.Where = both(slice.Where, condition)
+		return query(slice)
+	}
+	for reason, counted := range d.Counts {
+		d.Counts[reason] = both(condition, counted)
 	}
 	return d
 }

@@ -39,7 +39,7 @@ func Diff(oldFIEs, newFIEs string, options AnalysisOptions) Analysis {
 	a.set = func(in []reading) string {
 		probes := func(side diffSide) string {
 			r := in[side.input].pooledIf(options.PoolAgents)
-			return indent(r.selected(r.table, side.condition, "name", "id", "prefix"), 2)
+			return indent(r.selected(side.condition, "name", "id", "prefix"), 2)
 		}
 		return fmt.Sprintf(probedOnceSQL, probes(sides[0]), probes(sides[1]))
 	}

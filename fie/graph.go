@@ -115,6 +115,7 @@ func newGraphQueries(in reading, prefix netip.Prefix, options PathsOptions) (q g
 	if prefix.Addr().Is6() && !prefix.Addr().Is4In6() {
 		q.towards += " AND NOT (" + sqltext.IsIPv4("toIPv6(destination_address)") + ")" // ::/0 holds the mapped addresses
 	}
+	q.towards = both(q.towards, in.selection.condition())
 	q.links = fmt.Sprintf(graphLinksSQL, near, far,
 		indent(in.forwarding(in.table, q.towards, "near", "far"), 2), cmp.Or(options.MaxLinks, DefaultMaxLinks))
 	q.entries = fmt.Sprintf(graphEntriesSQL, agentColumn(false), indent(in.forwarding(in.table, q.towards, "name", "id", "near", "near_ttl"), 2))
@@ -149,7 +150,7 @@ func countTowards(ctx context.Context, db *store.Store, in reading, towards stri
 		terms += ", countIf(" + conditions[reason] + ")"
 	}
 	var counts []uint64
-	if err := db.Conn().QueryRow(ctx, "SELECT ["+terms+"] FROM "+in.table+" WHERE "+both(towards, in.selection.condition())).Scan(&counts); err != nil {
+	if err := db.Conn().QueryRow(ctx, "SELECT ["+terms+"] FROM "+in.table+" WHERE "+towards).Scan(&counts); err != nil {
 		return err
 	}
 	mpat.Advance(ctx, int64(counts[0]), 0)

@@ -36,7 +36,7 @@ func newReadings(names []string, tables []schema.Table, filter Filter, selection
 			return nil, err
 		}
 		inputs[i] = reading{table: schema.Quote(names[i]), columns: readingColumns(table), filter: filter, selection: selection}
-		inputs[i].platforms = fmt.Sprintf(platformsSQL, indent(inputs[i].selected(inputs[i].table, "true", "platform_name"), 1))
+		inputs[i].platforms = fmt.Sprintf(platformsSQL, indent(inputs[i].selected("true", "platform_name"), 1))
 		if len(selection.Measurements) > 0 && inputs[i].columns["measurement"] == unknown {
 			return nil, fmt.Errorf("%s has no column measurement_id, so its FIEs can be selected only by time", inputs[i].table)
 		}
@@ -92,8 +92,8 @@ func readingColumns(table schema.Table) map[string]string {
 	return columns
 }
 
-// selected gives columns of the selected FIEs that meet a condition. The column id needs name beside it.
-func (r reading) selected(from, where string, columns ...string) string {
+// rows gives columns of the FIEs that meet a condition. The column id needs name beside it.
+func (r reading) rows(from, where string, columns ...string) string {
 	with, list := "", make([]string, len(columns))
 	for i, name := range columns {
 		expression := r.columns[name]
@@ -102,21 +102,17 @@ func (r reading) selected(from, where string, columns ...string) string {
 		}
 		list[i] = "    " + expression + " AS " + name
 	}
-	return with + "SELECT\n" + strings.Join(list, ",\n") + "\nFROM " + from + "\nWHERE " + both(where, r.selection.condition())
+	return with + "SELECT\n" + strings.Join(list, ",\n") + "\nFROM " + from + "\nWHERE " + where
 }
 
-// forwarding is like selected, but keeps only the FIEs that pass the filter.
+// selected is like rows, over the selected FIEs of the whole table.
+func (r reading) selected(where string, columns ...string) string {
+	return r.rows(r.table, both(where, r.selection.condition()), columns...)
+}
+
+// forwarding is like rows, but keeps only the FIEs that pass the filter.
 func (r reading) forwarding(from, where string, columns ...string) string {
-	return r.selected(from, where, columns...) + "\n    AND " + r.filter.condition()
-}
-
-// counts gives the conditions for the selected FIEs that the filter leaves out.
-func (r reading) counts() map[string]string {
-	counts := r.filter.counts()
-	for reason, condition := range counts {
-		counts[reason] = both(r.selection.condition(), condition)
-	}
-	return counts
+	return r.rows(from, where, columns...) + "\n    AND " + r.filter.condition()
 }
 
 // pooledIf gives every FIE the same agent, if pool is set.

@@ -42,7 +42,7 @@ func survey(ctx context.Context, db *store.Store, inputs []reading) (selected []
 	selection := inputs[0].selection
 	for i, r := range inputs {
 		var found []measurement
-		query := fmt.Sprintf(measurementsSQL, r.selected(r.table, "true", "platform_name", "measurement"))
+		query := fmt.Sprintf(measurementsSQL, r.selected("true", "platform_name", "measurement"))
 		if err := db.Conn().Select(ctx, &found, query); err != nil {
 			return nil, fmt.Errorf("listing the measurements of %s: %w", r.table, err)
 		}
@@ -104,7 +104,7 @@ func noMatch(ctx context.Context, db *store.Store, selection Selection, inputs .
 			ids         []string
 		)
 		r.selection = Selection{}
-		query := fmt.Sprintf(contentsSQL, r.selected(r.table, "true", "seen", "measurement"))
+		query := fmt.Sprintf(contentsSQL, r.selected("true", "seen", "measurement"))
 		if err := db.Conn().QueryRow(ctx, query).Scan(&count, &first, &last, &ids); err != nil {
 			return fmt.Errorf("%s: %w", message, err)
 		}
