@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"net/netip"
 	"os"
 	"path/filepath"
@@ -144,6 +145,39 @@ func TestValuesAreNotInvented(t *testing.T) {
 	assert.Contains(t, string(r.AppendJSON(nil)), `[{"from":"1.1.1.1","rtt":0.0},{"from":"1.1.1.1"}]`)
 }
 
+func TestWhatHoldsNoHopsIsCounted(t *testing.T) {
+	const good = `{"fw":5080,"timestamp":1,"prb_id":7}`
+	lines := []string{
+		`{"result":"traceroute to 9.9.9.9 NEWLINE 1 4.69.0.1 1.5 ms","fw":1,"timestamp":1}`, `["atlas_subscribed",{"msm":1}]`,
+		`["atlas_error","slow down ]"]`, `["atlas_result",` + good + `]`, "[\n  \"atlas_result\",\n  {\"type\":\"ping\"}\n]", good,
+	}
+	for _, text := range []string{strings.Join(lines, "\n"), "[" + strings.Join(lines, ",") + "]"} {
+		results, stats, err := read(t, text)
+		require.NoError(t, err)
+		want := atlas.Result{Firmware: 5080, Start: time.Unix(1, 0).UTC(), ProbeID: 7}
+		assert.Equal(t, []atlas.Result{want, want}, results)
+		assert.Equal(t, map[string]int64{
+			"skipped results in Atlas's first format": 1, "skipped atlas_subscribed messages": 1, "skipped atlas_error messages": 1, "skipped ping results": 1,
+		}, stats.Counts)
+	}
+}
+
+func TestCodesAndAddressesHaveOneSpelling(t *testing.T) {
+	decode := func(text string) (r atlas.Result) {
+		require.NoError(t, json.Unmarshal([]byte(text), &r))
+		return r
+	}
+	const template = `{"timestamp":1,"af":%d,"from":"%[2]s8.8.4.4","src_addr":"%[2]s10.0.0.2","dst_addr":%q,` +
+		`"result":[{"hop":1,"result":[{"from":"%[2]s4.69.0.1","edst":"%[2]s9.9.9.8","rtt":1,"err":%[4]s}]}]}`
+	plain := decode(fmt.Sprintf(template, 4, "", "9.9.9.9", "11"))
+	assert.Equal(t, atlas.Unreachable("11"), plain.Hops[0].Replies[0].Err)
+	for _, code := range []string{"11.0", `"11.0"`, "1.1e1"} {
+		assert.Equal(t, plain, decode(fmt.Sprintf(template, 6, "::ffff:", "::ffff:9.9.9.9", code)))
+	}
+	overIPv6 := decode(fmt.Sprintf(template, 6, "::ffff:", "2a00::1", "11"))
+	assert.Equal(t, "::ffff:4.69.0.1", overIPv6.Hops[0].Replies[0].From.String())
+}
+
 func TestErrorsNameThePlace(t *testing.T) {
 	reply := func(keys string) string { return `{"timestamp":1,"result":[{"hop":1,"result":[{` + keys + `}]}]}` }
 	for want, bad := range map[string]string{
@@ -153,12 +187,13 @@ func TestErrorsNameThePlace(t *testing.T) {
 		`key "result.result.ttl": 1.5 is not a whole number`:     reply(`"ttl":1.5`),
 		`key "result.result.icmpext.obj.mpls.ttl": 256 is not`:   reply(`"icmpext":{"obj":[{"mpls":[{"ttl":256}]}]}`),
 		`key "result.result": over the limit of 65536 entries`:   reply(strings.Repeat("},{", 1<<16)),
-		`key "result": found string instead of a list`:           `{"fw":1,"result":"1 10.0.0.1 0.5"}`,
+		`key "result": found string instead of a list`:           `{"fw":5020,"result":"1 10.0.0.1 0.5"}`,
 		`key "timestamp": 1700000000000 is not a time`:           `{"timestamp":1700000000000}`,
 		`key "result.result.rtt": found no JSON value; NaN`:      reply(`"rtt":NaN`),
 		`key "proto": "SCTP" is not`:                             `{"timestamp":1,"proto":"SCTP"}`,
 		`key "deep"`:                                             `{"deep":` + strings.Repeat("[", 20_000) + strings.Repeat("]", 20_000) + "}",
 		`not an Atlas result`:                                    `{"error":{"status":404}}`,
+		`not a message of Atlas's streaming API`:                 `["result",{"timestamp":1}]`,
 		`found '<' where`:                                        `<html>`,
 		`the result is never closed`:                             `{"fw":1,"result":[` + "\n" + everyKey,
 		`the result is not closed within the`:                    `{"dst_name":"` + strings.Repeat("x", 16<<20) + `"}`,

@@ -1,117 +1,210 @@
 package atlas
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/go-faster/jx"
+
+	"github.com/mpat-go/mpat/internal/jsonread"
 )
 
-// An otherType is the error for the result of another kind of measurement.
-type otherType string
-
-func (t otherType) Error() string { return fmt.Sprintf("a %s result is not a traceroute", string(t)) }
-
-// UnmarshalJSON implements [encoding/json.Unmarshaler]. It refuses the results of
-// other measurements and objects without a timestamp. A missing type is accepted.
-func (r *Result) UnmarshalJSON(data []byte) error {
-	return new(decoder).decode(data, r)
+// A NotTraceError is the error for a valid record that holds no hops to read: the
+// result of another kind of measurement, a notice of the streaming API, or a result
+// in Atlas's first format, which has traceroute's text in place of a list of hops.
+type NotTraceError struct {
+	What string // a plural to count such records by, such as "ping results"
 }
 
-// A decoder gathers hops and replies in scratch space, so that each result gets
-// just two arrays.
+func (e *NotTraceError) Error() string { return "only traceroutes are read, and not " + e.What }
+
+// firstListedFirmware is the first that writes hops as a list.
+const firstListedFirmware = 4400
+
+// UnmarshalJSON implements [encoding/json.Unmarshaler] as [Decoder.Decode] does,
+// but the result has memory of its own.
+func (r *Result) UnmarshalJSON(data []byte) error {
+	d := decoders.Get().(*Decoder)
+	defer decoders.Put(d)
+	err := d.Decode(data, r)
+	r.Hops = cloneHops(r.Hops)
+	return err
+}
+
+var decoders = sync.Pool{New: func() any { return new(Decoder) }}
+
+// cloneHops needs just two arrays.
+func cloneHops(hops []Hop) []Hop {
+	var count int
+	for _, h := range hops {
+		count += len(h.Replies)
+	}
+	hops, replies := slices.Clone(hops), make([]Reply, 0, count)
+	for i, h := range hops {
+		if h.Replies != nil {
+			replies = append(replies, h.Replies...)
+			hops[i].Replies = slices.Clip(replies[len(replies)-len(h.Replies):])
+		}
+	}
+	return hops
+}
+
+// A Decoder decodes one result after another into the same memory. The zero value
+// is ready to use.
+type Decoder struct{ d decoder }
+
+// Decode reads a result, bare or in the streaming API's ["atlas_result", {...}].
+// The next call overwrites r.Hops and their replies.
+//
+// It refuses objects without a timestamp, and returns a [*NotTraceError] for
+// records that hold no traceroute. A missing type is accepted. If the destination
+// is an IPv4 address, written as ::ffff:192.0.2.1 or not, no address is left mapped.
+func (d *Decoder) Decode(data []byte, r *Result) error {
+	*r = Result{}
+	result, err := d.d.unwrap(data)
+	if err != nil {
+		return err
+	}
+	return d.d.decode(result, r)
+}
+
 type decoder struct {
-	jx.Decoder
+	jsonread.Decoder
 
 	hops    []Hop
 	replies []Reply
 	timed   int // len(replies) at the last rtt, which may come before or after its from
 }
 
+// unwrap returns the result in a message of the streaming API, or else its input.
+func (d *decoder) unwrap(data []byte) (result []byte, err error) {
+	if d.ResetBytes(data); d.Next() != jx.Array {
+		return data, nil
+	}
+	var elements [][]byte
+	err = d.Array(func() error {
+		element, err := jsonread.Append(&elements)
+		if err == nil {
+			*element, err = d.Raw()
+		}
+		return err
+	})
+	var event string
+	switch {
+	case err != nil:
+		return nil, err
+	case len(elements) != 2 || json.Unmarshal(elements[0], &event) != nil || !strings.HasPrefix(event, "atlas_"):
+		return nil, errors.New(`not a message of Atlas's streaming API, such as ["atlas_result", {...}]`)
+	case event != "atlas_result":
+		return nil, &NotTraceError{fmt.Sprintf("%.20s messages", event)}
+	}
+	return elements[1], nil
+}
+
 func (d *decoder) decode(data []byte, r *Result) error {
-	*r = Result{}
 	d.ResetBytes(data)
 	var kind string
-	var hasTimestamp bool
-	err := d.object(func(key []byte) error {
-		if string(key) == "type" {
-			return text(d, &kind)
+	var hasTimestamp, hopsAreText bool
+	err := d.Object(func(key []byte) error {
+		switch string(key) {
+		case "type":
+			return jsonread.Text(&d.Decoder, &kind)
+		case "timestamp":
+			hasTimestamp = true
+		case "result":
+			if hopsAreText = d.Next() == jx.String; hopsAreText {
+				return d.Skip()
+			}
 		}
-		hasTimestamp = hasTimestamp || string(key) == "timestamp"
 		return d.resultKey(key, r)
 	})
-	if err != nil && kind == "" {
-		kind = d.findType(data)
+	if err != nil && kind == "" { // the fault may only mean that this is no traceroute
+		kind = d.TypeOf(data)
 	}
 	switch {
 	case kind != "" && !strings.EqualFold(kind, "traceroute"):
-		return otherType(kind)
+		return &NotTraceError{fmt.Sprintf("%.20s results", kind)}
 	case err != nil:
 		return err
+	case hopsAreText && r.Firmware > 0 && r.Firmware < firstListedFirmware:
+		return &NotTraceError{"results in Atlas's first format"}
+	case hopsAreText:
+		return errors.New(`key "result": found string instead of a list`)
 	case !hasTimestamp:
 		return errors.New(`not an Atlas result: it has no "timestamp"`)
 	}
+	unmapIPv4(r)
 	return nil
 }
 
-// findType looks past a fault, which may only mean that this is no traceroute.
-func (d *decoder) findType(data []byte) (kind string) {
-	d.ResetBytes(data)
-	_ = d.object(func(key []byte) error { // the caller has an error already
-		if string(key) == "type" {
-			return text(d, &kind)
+// unmapIPv4 leaves the replies of an IPv6 trace alone, as some routers do answer
+// from a mapped address.
+func unmapIPv4(r *Result) {
+	r.From, r.Source = r.From.Unmap(), r.Source.Unmap()
+	if r.Destination.Is4In6() {
+		r.Destination, r.Family = r.Destination.Unmap(), 4
+	}
+	if !r.Destination.Is4() {
+		return
+	}
+	for _, h := range r.Hops {
+		for i := range h.Replies {
+			reply := &h.Replies[i]
+			if reply.From = reply.From.Unmap(); reply.Details != nil {
+				reply.Details.QuotedDestination = reply.Details.QuotedDestination.Unmap()
+			}
 		}
-		return d.Skip()
-	})
-	return kind
+	}
 }
 
 func (d *decoder) resultKey(key []byte, r *Result) error {
 	switch string(key) {
 	case "fw":
-		return integer(d, &r.Firmware)
+		return jsonread.Integer(&d.Decoder, &r.Firmware)
 	case "mver":
-		return text(d, &r.CodeVersion)
+		return jsonread.Text(&d.Decoder, &r.CodeVersion)
 	case "msm_id":
-		return integer(d, &r.MeasurementID)
+		return jsonread.Integer(&d.Decoder, &r.MeasurementID)
 	case "msm_name":
-		return text(d, &r.MeasurementName)
+		return jsonread.Text(&d.Decoder, &r.MeasurementName)
 	case "group_id":
-		return integer(d, &r.GroupID)
+		return jsonread.Integer(&d.Decoder, &r.GroupID)
 	case "prb_id":
 		return d.probe(r)
 	case "ark_metadata":
 		r.Ark = new(ArkMetadata)
-		return d.object(func(key []byte) error { return d.arkKey(key, r.Ark) })
+		return d.Object(func(key []byte) error { return d.arkKey(key, r.Ark) })
 	case "timestamp":
-		return d.time(&r.Start)
+		return d.Time(&r.Start)
 	case "endtime":
-		return d.time(&r.End)
+		return d.Time(&r.End)
 	case "stored_timestamp":
-		return d.time(&r.Stored)
+		return d.Time(&r.Stored)
 	case "af":
-		return integer(d, &r.Family)
+		return jsonread.Integer(&d.Decoder, &r.Family)
 	case "from":
-		return d.addr(&r.From)
+		return d.Addr(&r.From)
 	case "src_addr":
-		return d.addr(&r.Source)
+		return d.Addr(&r.Source)
 	case "dst_addr":
-		return d.addr(&r.Destination)
+		return d.Addr(&r.Destination)
 	case "dst_name":
-		return text(d, &r.DestinationName)
+		return jsonread.Text(&d.Decoder, &r.DestinationName)
 	case "proto":
 		return d.protocol(&r.Protocol)
 	case "size":
-		return integer(d, &r.Size)
+		return jsonread.Integer(&d.Decoder, &r.Size)
 	case "paris_id":
-		return integer(d, &r.ParisID)
+		return jsonread.Integer(&d.Decoder, &r.ParisID)
 	case "lts":
-		return integer(d, &r.LastSync)
+		return jsonread.Integer(&d.Decoder, &r.LastSync)
 	case "ttr":
-		return d.milliseconds(&r.ResolveTime)
+		return d.Milliseconds(&r.ResolveTime)
 	case "result":
 		return d.path(&r.Hops)
 	}
@@ -120,9 +213,9 @@ func (d *decoder) resultKey(key []byte, r *Result) error {
 
 func (d *decoder) probe(r *Result) error {
 	if d.Next() != jx.String {
-		return integer(d, &r.ProbeID)
+		return jsonread.Integer(&d.Decoder, &r.ProbeID)
 	}
-	err := text(d, &r.ProbeName)
+	err := jsonread.Text(&d.Decoder, &r.ProbeName)
 	if r.ProbeName != "" && strings.Trim(r.ProbeName, "0123456789") == "" {
 		r.ProbeID, err = strconv.Atoi(r.ProbeName)
 		r.ProbeName = ""
@@ -132,8 +225,11 @@ func (d *decoder) probe(r *Result) error {
 
 func (d *decoder) protocol(into *Protocol) error {
 	var name string
-	err := text(d, &name)
+	err := jsonread.Text(&d.Decoder, &name)
 	*into = Protocol(strings.ToUpper(strings.TrimSpace(name)))
+	if *into == "ICMP6" || *into == "ICMPV6" { // from converters; Atlas tells the family by af
+		*into = ICMP
+	}
 	if err == nil && !slices.Contains([]Protocol{ICMP, UDP, TCP, ""}, *into) {
 		return fmt.Errorf("%.40q is not ICMP, UDP or TCP", name)
 	}
@@ -143,35 +239,35 @@ func (d *decoder) protocol(into *Protocol) error {
 func (d *decoder) arkKey(key []byte, m *ArkMetadata) error {
 	switch string(key) {
 	case "mode":
-		return text(d, &m.Mode)
+		return jsonread.Text(&d.Decoder, &m.Mode)
 	case "hostname":
-		return text(d, &m.Hostname)
+		return jsonread.Text(&d.Decoder, &m.Hostname)
 	case "cycle_id":
-		return integer(d, &m.CycleID)
+		return jsonread.Integer(&d.Decoder, &m.CycleID)
 	case "date":
-		return text(d, &m.Date)
+		return jsonread.Text(&d.Decoder, &m.Date)
 	case "asn":
-		return text(d, &m.ASN)
+		return jsonread.Text(&d.Decoder, &m.ASN)
 	case "fake_ip":
-		return d.addr(&m.FakeIP)
+		return d.Addr(&m.FakeIP)
 	}
 	return d.Skip()
 }
 
 func (d *decoder) path(hops *[]Hop) error {
 	d.hops, d.replies, d.timed = d.hops[:0], d.replies[:0], 0
-	err := list(d, &d.hops, func(key []byte, h *Hop) error {
+	err := jsonread.List(&d.Decoder, &d.hops, func(key []byte, h *Hop) error {
 		switch string(key) {
 		case "hop":
-			return integer(d, &h.TTL)
+			return jsonread.Integer(&d.Decoder, &h.TTL)
 		case "error":
-			return text(d, &h.Error)
+			return jsonread.Text(&d.Decoder, &h.Error)
 		case "result":
 			if h.Replies != nil {
 				return errors.New("given twice")
 			}
 			first := len(d.replies)
-			err := list(d, &d.replies, d.replyKey)
+			err := jsonread.List(&d.Decoder, &d.replies, d.replyKey)
 			h.Replies = d.replies[first:]
 			return err
 		}
@@ -180,10 +276,10 @@ func (d *decoder) path(hops *[]Hop) error {
 	if err != nil || len(d.hops) == 0 {
 		return err
 	}
-	*hops = slices.Clone(d.hops)
-	replies := slices.Clone(d.replies)
-	for i := range *hops {
-		h := &(*hops)[i]
+	*hops = d.hops
+	replies := d.replies // which may have moved as it grew
+	for i := range d.hops {
+		h := &d.hops[i]
 		if n := len(h.Replies); n > 0 {
 			h.Replies, replies = replies[:n:n], replies[n:]
 		} else {
@@ -202,62 +298,71 @@ func (d *decoder) replyKey(key []byte, r *Reply) (err error) {
 	}
 	switch string(key) {
 	case "from":
-		err := d.addr(&r.From)
+		err := d.Addr(&r.From)
 		r.Untimed = r.From.IsValid() && d.timed != len(d.replies)
 		return err
 	case "rtt":
 		r.Untimed, d.timed = false, len(d.replies)
-		return d.milliseconds(&r.RTT)
+		return d.Milliseconds(&r.RTT)
 	case "ttl":
-		return integer(d, &r.TTL)
+		return jsonread.Integer(&d.Decoder, &r.TTL)
 	case "size":
-		return integer(d, &r.Size)
+		return jsonread.Integer(&d.Decoder, &r.Size)
 	case "mtu":
-		return integer(d, &r.MTU)
+		return jsonread.Integer(&d.Decoder, &r.MTU)
 	case "late":
-		return integer(d, &r.Late)
+		return jsonread.Integer(&d.Decoder, &r.Late)
 	case "dup":
 		r.Duplicate, err = d.Bool()
 		return err
 	case "err":
-		return text(d, &r.Err)
+		return d.unreachable(&r.Err)
 	case "error":
-		return text(d, &details().Error)
+		return jsonread.Text(&d.Decoder, &details().Error)
 	case "ittl":
 		details().QuotedTTL = new(int)
-		return integer(d, r.Details.QuotedTTL)
+		return jsonread.Integer(&d.Decoder, r.Details.QuotedTTL)
 	case "itos":
-		return integer(d, &details().QuotedTOS)
+		return jsonread.Integer(&d.Decoder, &details().QuotedTOS)
 	case "edst":
-		return d.addr(&details().QuotedDestination)
+		return d.Addr(&details().QuotedDestination)
 	case "flags":
-		return text(d, &details().TCPFlags)
+		return jsonread.Text(&d.Decoder, &details().TCPFlags)
 	case "hdropts":
-		return list(d, new([]struct{}), func(key []byte, _ *struct{}) error {
+		return jsonread.List(&d.Decoder, new([]struct{}), func(key []byte, _ *struct{}) error {
 			if string(key) == "mss" {
-				return integer(d, &details().MSS)
+				return jsonread.Integer(&d.Decoder, &details().MSS)
 			}
 			return d.Skip()
 		})
 	case "dstoptsize":
-		return integer(d, &details().DestinationOptionsSize)
+		return jsonread.Integer(&d.Decoder, &details().DestinationOptionsSize)
 	case "hbhoptsize":
-		return integer(d, &details().HopByHopOptionsSize)
+		return jsonread.Integer(&d.Decoder, &details().HopByHopOptionsSize)
 	case "icmpext":
 		details().Extensions = new(Extensions)
-		return d.object(func(key []byte) error { return d.extensionsKey(key, r.Details.Extensions) })
+		return d.Object(func(key []byte) error { return d.extensionsKey(key, r.Details.Extensions) })
 	}
 	return d.Skip()
+}
+
+// unreachable writes a code in one way, as pandas turns 11 into 11.0.
+func (d *decoder) unreachable(into *Unreachable) error {
+	err := jsonread.Text(&d.Decoder, into)
+	if code, notNumber := strconv.ParseFloat(string(*into), 64); notNumber == nil && code == float64(uint8(code)) {
+		*into = Unreachable(strconv.Itoa(int(code)))
+	}
+	return err
 }
 
 func (d *decoder) extensionsKey(key []byte, e *Extensions) error {
 	switch string(key) {
 	case "version":
-		return integer(d, &e.Version)
+		return jsonread.Integer(&d.Decoder, &e.Version)
 	case "rfc4884":
-		return integer(d, &e.RFC4884)
+		return jsonread.Integer(&d.Decoder, &e.RFC4884)
 	case "obj":
-		return list(d, &e.Objects, d.extensionKey)
+		return jsonread.List(&d.Decoder, &e.Objects, d.extensionKey)
 	}
 	return d.Skip()
 }
@@ -265,11 +370,11 @@ func (d *decoder) extensionsKey(key []byte, e *Extensions) error {
 func (d *decoder) extensionKey(key []byte, e *Extension) error {
 	switch string(key) {
 	case "class":
-		return integer(d, &e.Class)
+		return jsonread.Integer(&d.Decoder, &e.Class)
 	case "type":
-		return integer(d, &e.Type)
+		return jsonread.Integer(&d.Decoder, &e.Type)
 	case "mpls":
-		return list(d, &e.MPLS, d.labelKey)
+		return jsonread.List(&d.Decoder, &e.MPLS, d.labelKey)
 	}
 	return d.Skip()
 }
@@ -277,14 +382,14 @@ func (d *decoder) extensionKey(key []byte, e *Extension) error {
 func (d *decoder) labelKey(key []byte, l *MPLSLabel) error {
 	switch string(key) {
 	case "label":
-		return integer(d, &l.Label)
+		return jsonread.Integer(&d.Decoder, &l.Label)
 	case "exp":
-		return integer(d, &l.Exp)
+		return jsonread.Integer(&d.Decoder, &l.Exp)
 	case "ttl":
-		return integer(d, &l.TTL)
+		return jsonread.Integer(&d.Decoder, &l.TTL)
 	case "s":
 		var s int
-		err := integer(d, &s)
+		err := jsonread.Integer(&d.Decoder, &s)
 		l.BottomOfStack = s != 0
 		return err
 	}

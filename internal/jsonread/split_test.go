@@ -1,4 +1,4 @@
-package atlas
+package jsonread
 
 import (
 	"bufio"
@@ -15,11 +15,11 @@ import (
 func FuzzSplit(f *testing.F) {
 	f.Add([]byte(`[{"a":"}\\","b":{"c":["\"{"]}} ,` + "\n" + `{}]`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		s := splitter{in: bufio.NewReaderSize(bytes.NewReader(data), 16)}
+		s := NewSplitter(bufio.NewReaderSize(bytes.NewReader(data), 16), "record")
 		var got, want []json.RawMessage
-		object, _, err := s.next()
-		for ; err == nil; object, _, err = s.next() {
-			got = append(got, object)
+		record, err := s.Next()
+		for ; err == nil; record, err = s.Next() {
+			got = append(got, record.JSON)
 		}
 		isOther := func(value json.RawMessage) bool { return value[0] != '{' }
 		if json.Unmarshal(data, &want) == nil && len(want) > 0 && !slices.ContainsFunc(want, isOther) {
