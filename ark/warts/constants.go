@@ -102,6 +102,7 @@ const (
 	cycleStopRecord
 	addressRecord
 	traceRecord
+	multipathRecord = 8
 )
 
 // The kinds of block that may follow a trace's hops.

@@ -148,3 +148,12 @@ func (c *cursor) fieldString(present fields, n uint, into *string) {
 		*into = c.string()
 	}
 }
+
+// skipFields passes over the fields from number first on, which have the given sizes.
+func (c *cursor) skipFields(present fields, first uint, sizes ...int) {
+	for i, size := range sizes {
+		if present.has(first + uint(i)) {
+			c.at += size
+		}
+	}
+}

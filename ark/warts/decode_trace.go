@@ -14,9 +14,7 @@ func (d *Decoder) trace(t *Trace) {
 	*t = Trace{Hops: t.Hops[:0]}
 	d.recordAddrs = d.recordAddrs[:0]
 	d.traceParameters(t)
-	if !t.Destination.IsValid() {
-		d.failf("it has no destination")
-	}
+	d.settleFamily(&t.Source, &t.Destination)
 	t.Hops = d.hops(t.Hops)
 	var highest uint8
 	for i := range t.Hops {
@@ -32,19 +30,41 @@ func (d *Decoder) trace(t *Trace) {
 	}
 }
 
-func (d *Decoder) traceParameters(t *Trace) {
-	present, outer := d.enterParameters()
+// settleFamily decides by its destination whether a record is IPv4. Converters
+// such as pantrace write every IPv4 address mapped, but keep IPv4's ICMP types.
+func (d *Decoder) settleFamily(source, destination *netip.Addr) {
+	if !destination.IsValid() {
+		d.failf("it has no destination")
+	}
+	d.inIPv4 = destination.Unmap().Is4()
+	*source, *destination = d.inFamily(*source), d.inFamily(*destination)
+}
+
+func (d *Decoder) inFamily(addr netip.Addr) netip.Addr {
+	if d.inIPv4 {
+		return addr.Unmap()
+	}
+	return addr
+}
+
+// commonParameters reads the first five fields, which multipath traces have too.
+func (d *Decoder) commonParameters(present fields, list **List, cycle **Cycle, source, destination *netip.Addr, start *time.Time) {
 	if present.has(1) {
-		t.List = lookUp(&d.cursor, "list", d.lists)
+		*list = lookUp(&d.cursor, "list", d.lists)
 	}
 	if present.has(2) {
-		t.Cycle = lookUp(&d.cursor, "cycle", d.cycles)
+		*cycle = lookUp(&d.cursor, "cycle", d.cycles)
 	}
-	d.fieldAddressID(present, 3, &t.Source)
-	d.fieldAddressID(present, 4, &t.Destination)
+	d.fieldAddressID(present, 3, source)
+	d.fieldAddressID(present, 4, destination)
 	if present.has(5) {
-		t.Start = d.timeval()
+		*start = d.timeval()
 	}
+}
+
+func (d *Decoder) traceParameters(t *Trace) {
+	present, outer := d.enterParameters()
+	d.commonParameters(present, &t.List, &t.Cycle, &t.Source, &t.Destination, &t.Start)
 	d.field8(present, 6, (*uint8)(&t.StopReason))
 	d.field8(present, 7, &t.StopData)
 	if present.has(8) {
@@ -138,16 +158,20 @@ func (d *Decoder) hop(h *Hop) {
 	d.fieldString(present, 20, &h.Name)
 	d.leave(outer)
 
-	if !h.Addr.IsValid() || h.ProbeTTL == 0 {
-		d.failf("a hop lacks its address or its TTL")
-	}
-	if h.quotesProbe() {
+	d.checkHop(h)
+	if h.QuotesProbe() {
 		if !present.has(13) {
 			h.QuotedLength = h.ProbeSize
 		}
 		if !present.has(14) {
 			h.QuotedTTL = 1
 		}
+	}
+}
+
+func (d *Decoder) checkHop(h *Hop) {
+	if h.Addr = d.inFamily(h.Addr); !h.Addr.IsValid() || h.ProbeTTL == 0 {
+		d.failf("a hop lacks its address or its TTL")
 	}
 }
 

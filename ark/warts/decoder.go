@@ -23,11 +23,14 @@ func (e *Error) Error() string { return fmt.Sprintf("warts record at offset %d: 
 func (e *Error) Unwrap() error { return e.Err }
 
 // A Decoder reads traces from an uncompressed stream, which it buffers. It
-// refuses a trace, list, cycle or address record of more than 16 MiB.
+// refuses a record of more than 16 MiB, unless it is of a kind that is skipped.
 type Decoder struct {
 	// OnCycle, if set, is called with each cycle as it is declared, whether or
 	// not a trace follows. An error from it ends the decoding.
 	OnCycle func(*Cycle) error
+	// OnMultipath, if set, is called with each multipath trace, which the next one
+	// overwrites. An error from it ends the decoding. Without it they are skipped.
+	OnMultipath func(*Multipath) error
 
 	in      *bufio.Reader
 	offset  int64
@@ -40,6 +43,8 @@ type Decoder struct {
 	cycles      []*Cycle     // likewise
 	fileAddrs   []netip.Addr // from address records, likewise
 	recordAddrs []netip.Addr // defined inline in the current record, from 0
+	inIPv4      bool         // the current record is an IPv4 trace
+	multipath   Multipath
 }
 
 // NewDecoder returns a decoder that reads from r.
@@ -75,7 +80,7 @@ func (d *Decoder) next(t *Trace) (kind uint16, err error) {
 		return 0, err
 	}
 	d.offset += headerSize + size
-	if kind > traceRecord {
+	if kind > traceRecord && (kind != multipathRecord || d.OnMultipath == nil) {
 		d.skipped[recordName(kind)]++
 		_, err = io.CopyN(io.Discard, d.in, size)
 	} else if err = d.readBody(size); err == nil {
@@ -136,6 +141,10 @@ func (d *Decoder) decodeBody(kind uint16, t *Trace) error {
 		d.fileAddrs = append(d.fileAddrs, d.address(max(0, len(d.data)-2)))
 	case traceRecord:
 		d.trace(t)
+	case multipathRecord:
+		if d.multipathTrace(&d.multipath); d.fault() == nil {
+			return d.OnMultipath(&d.multipath)
+		}
 	}
 	return d.fault()
 }

@@ -10,6 +10,7 @@
 //
 // Both of scamper's address schemes are read, and so are files joined with cat.
 // Records that hold other measurements, such as pings, are skipped and counted.
+// So are multipath traces (tracelb), unless [Decoder.OnMultipath] asks for them.
 // Fields that a later scamper may add are ignored. A cut or corrupt file is an
 // [*Error], never a shorter result.
 package warts

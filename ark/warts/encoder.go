@@ -138,7 +138,7 @@ func (b *builder) hopFields(h *Hop) {
 		b.failf("the hop %v has no ProbeTTL", h.Addr)
 	}
 	var usual Hop // what a reader assumes of absent fields
-	if h.quotesProbe() {
+	if h.QuotesProbe() {
 		usual.QuotedLength, usual.QuotedTTL = h.ProbeSize, 1
 	}
 	field(b, 2, h.ProbeTTL, b.u8)

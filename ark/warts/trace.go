@@ -24,7 +24,8 @@ type Cycle struct {
 }
 
 // A Trace is one traceroute. A field that the file leaves out is zero, unless its
-// comment gives a default. Times are in UTC.
+// comment gives a default. Times are in UTC. If the destination is an IPv4-mapped
+// address, the trace is IPv4, and a [Decoder] unmaps its source, destination and hops.
 type Trace struct {
 	List  *List  // may be nil; shared between traces
 	Cycle *Cycle // likewise
@@ -70,8 +71,8 @@ type Trace struct {
 
 // A Hop is one reply. An unanswered probe has none, and a TTL may have several.
 type Hop struct {
-	// Addr is as stored. Some routers answer IPv6 probes from an IPv4-mapped
-	// address; it stays mapped, because its family says how ICMPType is numbered.
+	// Addr's family says how ICMPType is numbered. So an IPv4-mapped address stays
+	// mapped in an IPv6 trace, where some routers answer from one.
 	Addr netip.Addr
 	Name string // from a PTR look-up
 	Sent time.Time
@@ -154,7 +155,8 @@ func (h *Hop) IsUnreachable() bool { return h.hasType(3, 1) }
 // is a kind of "destination unreachable".
 func (h *Hop) IsPacketTooBig() bool { return h.hasType(3, 2) && (h.Addr.Is6() || h.ICMPCode == 4) }
 
-func (h *Hop) quotesProbe() bool {
+// QuotesProbe reports whether the reply is of a kind that quotes the probe's header.
+func (h *Hop) QuotesProbe() bool {
 	return h.IsTimeExceeded() || h.IsUnreachable() || h.IsPacketTooBig()
 }
 
