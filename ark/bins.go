@@ -8,7 +8,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
+	"regexp"
+	"slices"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -25,8 +26,12 @@ type BinOptions struct {
 	Workers int
 }
 
-// Bin adds the lines of every *.json.gz file directly in inDir to the bins in
-// outDir. It joins [LineFiles] to [NewBins]; see those for the rules.
+// Bin adds the lines of the files directly in inDir to the bins in outDir. It joins
+// [LineFiles] to [NewBins]; see those for the rules.
+//
+// It reads the files named *.jsonl or *.ndjson, compressed or not, and compressed
+// *.json. Plain *.json files often hold other things, so they are read only if
+// there is none of those. A folder that holds only other files is an error.
 func Bin(ctx context.Context, inDir, outDir string, options BinOptions) (mpat.Stats, error) {
 	entries, err := os.ReadDir(inDir)
 	if err != nil {
@@ -35,23 +40,37 @@ func Bin(ctx context.Context, inDir, outDir string, options BinOptions) (mpat.St
 	if isSameFolder(inDir, outDir) {
 		return mpat.Stats{}, fmt.Errorf("%s is both the input and the folder for the bins", inDir)
 	}
+	entries = slices.DeleteFunc(entries, isHidden)
+	paths := filesMatching(linesName, inDir, entries)
+	if len(paths) == 0 {
+		paths = filesMatching(plainJSONName, inDir, entries)
+	}
+	isOutput := func(entry os.DirEntry) bool { return isSameFolder(filepath.Join(inDir, entry.Name()), outDir) }
+	if len(paths) == 0 && len(slices.DeleteFunc(slices.Clone(entries), isOutput)) > 0 {
+		return mpat.Stats{}, fmt.Errorf("%s holds no .json, .jsonl or .ndjson file, compressed or not; the folders in it are not searched", inDir)
+	}
 	input := mpat.SourceFunc[Line](func(ctx context.Context, emit func([]Line) error) error {
-		var paths []string
-		for _, entry := range entries {
-			switch {
-			case isHidden(entry):
-			case strings.HasSuffix(strings.ToLower(entry.Name()), linesSuffix) && !entry.IsDir():
-				paths = append(paths, filepath.Join(inDir, entry.Name()))
-			default:
-				mpat.Count(ctx, "other files and folders ignored", 1)
-			}
-		}
+		mpat.Count(ctx, "other files and folders ignored", int64(len(entries)-len(paths)))
 		if len(paths) == 0 {
-			mpat.Announce(ctx, fmt.Sprintf("%s holds no *%s files", inDir, linesSuffix))
+			mpat.Announce(ctx, inDir+" holds no files, so there is nothing to bin")
 		}
 		return eachBatch(ctx, lineReader{workers: options.Workers}.source(paths...), emit)
 	})
 	return mpat.From(input).Run(ctx, NewBins(outDir, options))
+}
+
+var (
+	linesName     = regexp.MustCompile(`(?i)\.(jsonl|ndjson|(json|jsonl|ndjson)\.(gz|bz2|xz|zst))$`)
+	plainJSONName = regexp.MustCompile(`(?i)\.json$`)
+)
+
+func filesMatching(name *regexp.Regexp, dir string, entries []os.DirEntry) (paths []string) {
+	for _, entry := range entries {
+		if name.MatchString(entry.Name()) && !entry.IsDir() {
+			paths = append(paths, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return paths
 }
 
 func isSameFolder(a, b string) bool {

@@ -184,6 +184,37 @@ func TestBinsOfTheScriptAreAddedTo(t *testing.T) {
 	assert.Contains(t, binned(t, out), "cut", "nothing is dropped from a bin")
 }
 
+func TestBinFindsItsInputsOrSaysSo(t *testing.T) {
+	folder := func(names ...string) string {
+		dir := t.TempDir()
+		for _, name := range names {
+			require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(lineAt(1, name)), 0o600))
+		}
+		return dir
+	}
+	for in, want := range map[string][]string{
+		folder("a.jsonl", "b.NDJSON", "c.jsonl.gz", "d.json.gz", "notes.json"): {"a.jsonl", "b.NDJSON", "c.jsonl.gz", "d.json.gz"},
+		folder("a.json", "notes.txt"):                                          {"a.json"},
+	} {
+		out := t.TempDir()
+		stats, err := ark.Bin(t.Context(), in, out, ark.BinOptions{})
+		require.NoError(t, err)
+		assert.EqualValues(t, len(want), stats.Written)
+		assert.EqualValues(t, 1, stats.Counts["other files and folders ignored"])
+		for _, name := range want {
+			assert.Contains(t, binned(t, out), lineAt(1, name))
+		}
+	}
+	_, err := ark.Bin(t.Context(), folder("a.warts.gz"), t.TempDir(), ark.BinOptions{})
+	require.ErrorContains(t, err, "holds no .json, .jsonl or .ndjson file")
+
+	var notes string
+	ctx := mpat.WithProgress(t.Context(), mpat.ProgressOptions{Report: func(p mpat.Progress) { notes += p.Note }})
+	_, err = ark.Bin(ctx, folder(".lock"), t.TempDir(), ark.BinOptions{})
+	require.NoError(t, err)
+	assert.Contains(t, notes, "nothing to bin")
+}
+
 func TestMalformedLinesAreCountedAndPlaced(t *testing.T) {
 	good := randomLines(1, 10_000, 1) // more than one block
 	bad := []string{"text\n", "[1]\n", "{}\n", `{"timestamp": "1"}` + "\n", `{"timestamp": 1780272000000}` + "\n", `{"timestamp": -1}` + "\n",

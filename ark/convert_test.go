@@ -104,7 +104,7 @@ func TestConvertSearchesFolders(t *testing.T) {
 	require.NoError(t, os.Symlink(in, filepath.Join(in, "2023", "loop")))
 	stats, err := ark.Convert(t.Context(), []string{in, first}, out, ark.ConvertOptions{})
 	require.NoError(t, err)
-	assert.Equal(t, map[string]int64{"files converted": 2, "files skipped as not warts": 1}, stats.Counts)
+	assert.Equal(t, map[string]int64{"files converted": 2, "files skipped as not warts": 1, "files skipped as hidden or unfinished": 1}, stats.Counts)
 	outputs := convertedIn(t, out)
 	assert.Len(t, outputs["aaa-nl"+teamFile+".json.gz"], 2)
 	assert.Len(t, outputs["daily.l7.t1.c000001.20070913.bbb-us.json.gz"], 4, "both of the joined files")

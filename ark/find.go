@@ -5,11 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/folders"
 )
 
 // findWarts lists the inputs that are files and the warts files in those that are
@@ -27,12 +25,12 @@ func findWarts(ctx context.Context, inputs []string) ([]string, error) {
 		case !info.IsDir():
 			f.add(input)
 		default:
-			if f.search(ctx, input, []os.FileInfo{info}); f.met == before {
+			if f.search(ctx, input); f.met == before {
 				f.faults = append(f.faults, fmt.Errorf("%s: the folder holds no warts files", input))
 			}
 		}
 	}
-	return f.paths, errors.Join(append(f.faults, context.Cause(ctx))...)
+	return f.paths, errors.Join(f.faults...)
 }
 
 type finder struct {
@@ -42,25 +40,14 @@ type finder struct {
 	faults []error
 }
 
-// search follows links, except those back into one of the folders that it is in.
-func (f *finder) search(ctx context.Context, folder string, within []os.FileInfo) {
-	entries, err := os.ReadDir(folder)
-	if err != nil {
-		f.faults = append(f.faults, err)
-	}
-	for _, entry := range entries {
-		path := filepath.Join(folder, entry.Name())
-		switch info, err := os.Stat(path); {
-		case ctx.Err() != nil:
-			return
-		case strings.HasPrefix(entry.Name(), "."): // such as the "._NAME" that macOS leaves
-		case err == nil && info.IsDir():
-			if !slices.ContainsFunc(within, func(outer os.FileInfo) bool { return os.SameFile(outer, info) }) {
-				f.search(ctx, path, append(within, info))
-			}
-		case wartsSuffix.MatchString(path):
+func (f *finder) search(ctx context.Context, folder string) {
+	paths, passedOver, err := folders.Search(ctx, folder)
+	f.faults = append(f.faults, err)
+	mpat.Count(ctx, folders.PassedOver, passedOver)
+	for _, path := range paths {
+		if wartsSuffix.MatchString(path) {
 			f.add(path)
-		default:
+		} else {
 			mpat.Count(ctx, "files skipped as not warts", 1)
 		}
 	}

@@ -11,7 +11,7 @@ import (
 
 func main() {
 	program := cli.New("ark-bin", "IN_DIR OUT_DIR",
-		"Adds the results in IN_DIR/*.json.gz to the bins OUT_DIR/<start in Unix seconds>.json.gz.\n"+
+		"Adds the results in IN_DIR/*.json.gz or *.jsonl to the bins OUT_DIR/<start in Unix seconds>.json.gz.\n"+
 			"Results that a bin already holds are not added again.")
 	hours := program.IntP("bin-size", "b", 1, "`hours` that a bin covers, from 1 to 24")
 	workers := program.IntP("num-proc", "n", 0, "`workers` that check the lines (default one a core)")
