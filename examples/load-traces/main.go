@@ -1,4 +1,4 @@
-// Load-traces loads warts files and RIPE Atlas results into a table for compute-fies.
+// Load-traces loads traceroutes from files, folders and URLs into a table for compute-fies.
 package main
 
 import (
@@ -12,7 +12,9 @@ import (
 )
 
 func main() {
-	program := cli.New("load-traces", "DEST FILE...", "Load the replies in warts files and Atlas results, compressed or not, into the table DEST.")
+	program := cli.New("load-traces", "DEST FILE...",
+		"Load the replies in trace files into the table DEST, each trace once. A FILE may be compressed, a folder or a URL.\n"+
+			"The formats are warts, scamper's and M-Lab's JSON, Atlas results, caracal's CSV, and Iris's CSV and JSON Lines.")
 	fakeIPs := program.String("fake-ips", "", "CSV `file` from ark-fake-ips, for the monitors whose source address is private")
 	database := program.WriteFlags(store.Fail)
 

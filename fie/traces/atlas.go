@@ -3,9 +3,13 @@ package traces
 import (
 	"cmp"
 	"context"
+	"errors"
 	"math"
 	"slices"
 	"strconv"
+	"strings"
+
+	"github.com/go-faster/jx"
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/ripe/atlas"
@@ -16,20 +20,48 @@ import (
 // numbered from 0. It gives the rows and counts that [Files] gives for the same
 // results in a file, but having no result is not an error.
 func FromAtlas(results mpat.Source[atlas.Result], options Options) mpat.Source[Reply] {
-	return mpat.SourceFunc[Reply](func(ctx context.Context, emit func([]Reply) error) error {
-		_, err := runTasks(ctx, atlasTasks(results), options, emit)
-		return err
-	})
-}
-
-func atlasTasks(results mpat.Source[atlas.Result]) mpat.Source[task] {
-	return mpat.Transform(mpat.From(results), func(_ context.Context, results []atlas.Result) ([]task, error) {
-		return []task{func(b *batch) error {
+	batches := mpat.Transform(mpat.From(results), func(_ context.Context, results []atlas.Result) ([]*batch, error) {
+		b := newBatch(options, 0)
+		b.fill = func() error {
 			for i := range results {
 				b.addAtlas(&results[i])
 			}
 			return nil
-		}}, nil
+		}
+		return []*batch{b}, nil
+	})
+	return mpat.SourceFunc[Reply](func(ctx context.Context, emit func([]Reply) error) error {
+		_, err := deliver(ctx, batches, emit)
+		return err
+	})
+}
+
+func init() { formats = append(formats, atlasFormat{}) }
+
+type atlasFormat struct{}
+
+func (atlasFormat) String() string { return "RIPE Atlas results" }
+
+// matches takes an empty file too, which is what a download without results leaves.
+func (atlasFormat) matches(f *file) bool {
+	return f.shape.Has("prb_id", "msm_id", "fw", "dst_addr") || f.shape.Keys["result"] == jx.Array ||
+		strings.HasPrefix(f.shape.Message, "atlas_") || f.shape.Empty
+}
+
+func (atlasFormat) read(f *file) error {
+	return readRecords(f, "result", func(record []byte) func(*atlas.Decoder, *batch) error {
+		return func(decoder *atlas.Decoder, b *batch) error {
+			var result atlas.Result
+			err := decoder.Decode(record, &result)
+			if other, ok := errors.AsType[*atlas.NotTraceError](err); ok {
+				b.counts["skipped "+other.What]++
+				return nil
+			}
+			if err == nil {
+				b.addAtlas(&result)
+			}
+			return err
+		}
 	})
 }
 

@@ -5,54 +5,77 @@ import (
 	"context"
 	"net/netip"
 	"runtime"
+	"slices"
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/ark"
 	"github.com/mpat-go/mpat/internal/addrs"
 )
 
-// A task decodes a few hundred traces into a batch. Tasks run on all cores, and
-// their batches are delivered in the order of the tasks.
-type task func(*batch) error
-
 // A batch is the replies of some whole traces, which it numbers from 0.
 type batch struct {
 	fakeIPs ark.FakeIPs
 	replies []Reply
 	traces  uint64
-	counts  map[string]int64
+	counts  counts
+
+	fill  func() error // if set, adds the traces; it runs while other batches are filled
+	endOf string       // if set, the batch is empty and marks the end of the file of this name
 }
 
-// runTasks emits the replies of the tasks, with the traces numbered from 0. It
-// returns the number of traces.
-func runTasks(ctx context.Context, tasks mpat.Source[task], options Options, emit func([]Reply) error) (traces uint64, err error) {
-	batches := mpat.Transform(mpat.From(tasks), func(_ context.Context, tasks []task) ([]*batch, error) {
-		b := &batch{fakeIPs: options.FakeIPs, counts: map[string]int64{}}
-		for _, run := range tasks {
-			if err := run(b); err != nil {
-				return nil, err
-			}
-		}
-		return []*batch{b}, nil
-	}, mpat.Workers(runtime.GOMAXPROCS(0)+1))
-	for one, err := range batches.Batches(ctx) {
+func newBatch(options Options, capacity int) *batch {
+	return &batch{fakeIPs: options.FakeIPs, replies: make([]Reply, 0, capacity), counts: counts{}}
+}
+
+// deliver fills batches on all cores and emits their replies in order, with the
+// traces numbered from 0. It returns the number of traces.
+func deliver(ctx context.Context, batches mpat.Source[*batch], emit func([]Reply) error) (traces uint64, err error) {
+	filled := mpat.Transform(mpat.From(batches), fillBatches, mpat.Workers(runtime.GOMAXPROCS(0)+2))
+	var beforeFile uint64
+	for some, err := range filled.Batches(ctx) {
 		if err != nil {
 			return traces, err
 		}
-		b := one[0]
-		for i := range b.replies {
-			b.replies[i].TraceID += traces
-		}
-		traces += b.traces
-		mpat.Count(ctx, "traces", int64(b.traces))
-		for what, n := range b.counts {
-			mpat.Count(ctx, what, n)
-		}
-		if err := emit(b.replies); err != nil {
-			return traces, err
+		for _, b := range some {
+			for i := range b.replies {
+				b.replies[i].TraceID += traces
+			}
+			traces += b.traces
+			mpat.Count(ctx, "traces", int64(b.traces))
+			b.counts.report(ctx)
+			if b.endOf != "" {
+				if traces == beforeFile {
+					mpat.Count(ctx, "files with no traceroutes", 1)
+					mpat.Announce(ctx, b.endOf+" holds no traceroutes")
+				}
+				beforeFile = traces
+			}
+			if err := emit(b.replies); err != nil {
+				return traces, err
+			}
 		}
 	}
 	return traces, nil
+}
+
+func fillBatches(_ context.Context, batches []*batch) ([]*batch, error) {
+	for _, b := range batches {
+		if b.fill != nil {
+			if err := b.fill(); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return batches, nil
+}
+
+// counts are gathered for a run's statistics, by their description.
+type counts map[string]int64
+
+func (c counts) report(ctx context.Context) {
+	for what, n := range c {
+		mpat.Count(ctx, what, n)
+	}
 }
 
 // addTrace takes what the replies of a trace share, and a function that calls
@@ -70,6 +93,21 @@ func (b *batch) addTrace(shared *Reply, addReplies func()) {
 	case addrs.IsPrivate(shared.Source):
 		b.counts["traces with a private or missing source"]++
 	}
+}
+
+// addUnordered is addTrace for a format whose replies come in no fixed order. It
+// sorts them, so that a trace gives the same rows however it was written.
+func (b *batch) addUnordered(shared *Reply, addReplies func()) {
+	before := len(b.replies)
+	b.addTrace(shared, addReplies)
+	slices.SortFunc(b.replies[before:], byFlowAndTTL)
+}
+
+func byFlowAndTTL(a, b Reply) int {
+	if order := cmp.Or(cmp.Compare(a.SourcePort, b.SourcePort), cmp.Compare(a.DestinationPort, b.DestinationPort), cmp.Compare(a.TTL, b.TTL)); order != 0 {
+		return order
+	}
+	return cmp.Or(compareReplies(&a, &b), cmp.Compare(a.Round, b.Round))
 }
 
 // addReply appends a copy of shared, for the caller to complete.

@@ -3,87 +3,143 @@ package traces
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
-	"io"
-	"os"
+	"fmt"
 	"path/filepath"
+	"regexp"
 	"strings"
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/ark"
 	"github.com/mpat-go/mpat/internal/files"
-	"github.com/mpat-go/mpat/ripe/atlas"
 	"github.com/mpat-go/mpat/store"
 )
 
-// Options configures [Load] and [Files]. The zero value works.
+// Options configures [Load], [Files] and [FromAtlas]. The zero value works.
 type Options struct {
 	// FakeIPs gives a source address to the monitors whose own is private or missing.
 	// Without a fake one, a trace keeps its own and is counted.
 	FakeIPs ark.FakeIPs
 }
 
-// Load writes the replies in [Files] to a table, all or nothing. The statistics
-// count replies, and traces beside them.
+var errNoTraces = errors.New("the files hold no traceroutes")
+
+// Load writes the replies in [Files] to a table, all or nothing. A trace that comes
+// again, or that the table holds already, is stored once. The statistics count
+// replies, and traces beside them.
 func Load(ctx context.Context, db *store.Store, paths []string, dest store.Destination, options Options) (mpat.Stats, error) {
 	dest.Provenance.Source = cmp.Or(dest.Provenance.Source, "files "+strings.Join(files.Names(paths), ", "))
 	if len(options.FakeIPs) > 0 {
 		dest.Provenance.Method = cmp.Or(dest.Provenance.Method, "fake addresses for private sources")
 	}
-	return Codec.Load(ctx, db, dest, store.Input[Reply]{Rows: Files(paths, options)})
+	list, leftOut, err := find(ctx, paths)
+	if err != nil {
+		return mpat.Stats{}, err
+	}
+	groups := groupFiles(list)
+	inputs := make([]store.Input[Reply], len(groups))
+	var groupsRead int
+	var traces uint64
+	for i, group := range groups {
+		inputs[i].ID, inputs[i].Version = describe(group, options)
+		inputs[i].Rows = mpat.SourceFunc[Reply](func(ctx context.Context, emit func([]Reply) error) error {
+			if groupsRead++; groupsRead == 1 {
+				leftOut.report(ctx)
+			}
+			n, err := readFiles(ctx, group, options, emit)
+			if traces += n; err == nil && traces == 0 && groupsRead == len(groups) {
+				return errNoTraces
+			}
+			return err
+		})
+	}
+	return Codec.Load(ctx, db, dest, inputs...)
 }
 
-// Files is a source of the replies in warts files and Atlas results, in order,
-// with the traces numbered from 0. A file may be compressed, and a file that is
-// named twice is read once. A pipe is taken for warts if its name has ".warts".
+// groupBytes is the size of the groups of files after which a load can resume. Each
+// group costs a few statements, so small files share one. Tests lower it.
+var groupBytes int64 = 64 << 20
+
+// groupFiles returns at least one group.
+func groupFiles(list []found) (groups [][]found) {
+	var first int
+	var size int64
+	for i, f := range list {
+		if size >= groupBytes {
+			groups, first, size = append(groups, list[first:i]), i, 0
+		}
+		if f.info != nil {
+			size += f.info.Size()
+		}
+	}
+	return append(groups, list[first:])
+}
+
+// describe gives no version to a group with a URL or a pipe, which may change unseen.
+func describe(group []found, options Options) (id, version string) {
+	hash := sha256.New()
+	fmt.Fprintln(hash, options.FakeIPs)
+	for _, f := range group {
+		path, err := filepath.Abs(f.location)
+		if f.info == nil || err != nil {
+			return "", ""
+		}
+		id = cmp.Or(id, path)
+		fmt.Fprintf(hash, "%q %d %d\n", path, f.info.Size(), f.info.ModTime().UnixNano())
+	}
+	return id, fmt.Sprintf("%x", hash.Sum(nil))
+}
+
+// Files is a source of the replies in trace files, file after file, with the traces
+// numbered from 0. A path may be a file, a pipe, a folder, which is searched at every
+// depth, or an http(s) URL. Each file's format is known by its content, and it may be
+// compressed. A file that is named twice is read once.
 //
 // Timeouts give no reply. Whatever else gives none is counted, such as late replies,
-// traces with no hops and other measurements. A bad file ends the source with an
-// error that names it, and so does finding no trace in any file.
+// traces with no hops, other measurements, and a folder's other files. A bad file ends
+// the source with an error that names it, and so does finding no trace in any file.
 func Files(paths []string, options Options) mpat.Source[Reply] {
 	return mpat.SourceFunc[Reply](func(ctx context.Context, emit func([]Reply) error) error {
-		distinct, err := files.Distinct(ctx, paths)
+		list, leftOut, err := find(ctx, paths)
 		if err != nil {
 			return err
 		}
-		tasks := mpat.SourceFunc[task](func(ctx context.Context, emit func([]task) error) error {
-			for _, path := range distinct {
-				inFile := atlasTasks(atlas.Files(path))
-				if isWarts(ctx, path) {
-					inFile = wartsTasks(path)
-				}
-				for tasks, err := range inFile.Batches(ctx) {
-					if err == nil {
-						err = emit(tasks)
-					}
-					if err != nil {
-						return err
-					}
-				}
-			}
-			return nil
-		})
-		traces, err := runTasks(ctx, tasks, options, emit)
+		leftOut.report(ctx)
+		traces, err := readFiles(ctx, list, options, emit)
 		if err == nil && traces == 0 {
-			return errors.New("the files hold no traceroutes")
+			return errNoTraces
 		}
 		return err
 	})
 }
 
-// isWarts leaves it to the reader to report a file that cannot be read.
-func isWarts(ctx context.Context, path string) bool {
-	if strings.Contains(strings.ToLower(filepath.Base(path)), ".warts") && !strings.Contains(filepath.Base(path), ".json") {
-		return true
-	}
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return false
-	}
-	content, err := files.Open(ctx, path)
-	if err != nil {
-		return false
-	}
-	defer func() { _ = content.Close() }()
-	magic, _ := io.ReadAll(io.LimitReader(content, 2))
-	return string(magic) == "\x12\x05"
+const skippedAsUnknown = "files skipped as not traces"
+
+var (
+	wartsName = regexp.MustCompile(`(?i)\.warts(\.(gz|bz2|xz|zst))?$`)
+	dataName  = regexp.MustCompile(`(?i)\.(json|jsonl|ndjson|csv|tsv|parquet|clickhouse|tar|tgz|zip)(\.(gz|bz2|xz|zst))?$`)
+)
+
+func readFiles(ctx context.Context, list []found, options Options, emit func([]Reply) error) (traces uint64, err error) {
+	return deliver(ctx, mpat.SourceFunc[*batch](func(ctx context.Context, emit func([]*batch) error) error {
+		for _, next := range list {
+			f := file{ctx: ctx, name: files.Name(next.location), clues: next.clues, options: options, emit: func(b *batch) error { return emit([]*batch{b}) }}
+			err := f.read(next.location)
+			if errors.Is(err, errUnknownFormat) && next.inFolder && !wartsName.MatchString(f.name) {
+				mpat.Count(ctx, skippedAsUnknown, 1)
+				if dataName.MatchString(f.name) {
+					mpat.Announce(ctx, f.name+" is skipped, as it is in none of the known formats")
+				}
+				continue
+			}
+			if err == nil {
+				err = f.emit(&batch{endOf: f.name})
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	}), emit)
 }

@@ -29,19 +29,19 @@ type monitor struct {
 }
 
 // identifyMonitor prefers what a file holds to what its name says, so that a renamed
-// copy gives the same rows. The exception is a host name that is not a monitor's:
-// some of Ark's monitors report the name of their container. The file's name is
-// zero if it fits none of Ark's patterns.
-func identifyMonitor(file ark.FileName, list warts.List, cycle warts.Cycle) monitor {
+// copy gives the same rows. The exception is a file of Ark's whose host name is not
+// a monitor's: some monitors report the name of their container.
+func identifyMonitor(file nameClues, list warts.List, cycle warts.Cycle) monitor {
 	name, inArk := monitorInContent(list, cycle)
-	if !inArk && file.Monitor != "" {
-		// Anyone may call a file NAME.DATE.warts, but Ark's other patterns are its own.
-		name, inArk = file.Monitor, file.Mode != ark.PrefixProbing || arkMonitor.MatchString(file.Monitor)
+	switch {
+	case !inArk && !file.surelyArk:
+		return monitor{platform: schema.Scamper, name: cmp.Or(name, file.ark.Monitor)}
+	case !inArk:
+		name = file.ark.Monitor
+	case !file.surelyArk:
+		file = nameClues{}
 	}
-	if !inArk {
-		return monitor{platform: schema.Scamper, name: name}
-	}
-	return monitor{platform: schema.Ark, name: name, measurement: arkMeasurement(file, list, cycle)}
+	return monitor{platform: schema.Ark, name: name, measurement: arkMeasurement(file.ark, list, cycle)}
 }
 
 func monitorInContent(list warts.List, cycle warts.Cycle) (name string, inArk bool) {

@@ -148,7 +148,7 @@ func TestLoadThenCompute(t *testing.T) {
 	}
 	atlasFile := write(t, "download", gzipped(t, []byte(runs)))
 	paths := []string{atlasFile, write(t, "ams-nl.20231114.1700000000.warts.gz", gzipped(t, encode(t, overTCP))),
-		write(t, "no-suffix", gzipped(t, encode(t, overTCP))), filepath.Dir(atlasFile) + "/./download"}
+		write(t, "no-suffix", encode(t, overTCP)), filepath.Dir(atlasFile) + "/./download"}
 	options := traces.Options{FakeIPs: ark.FakeIPs{{Monitor: "ams-nl", IPv4: addr("145.0.0.1")}}}
 	stats, err := traces.Load(t.Context(), db, paths, store.Destination{Table: "traces"}, options)
 	require.NoError(t, err)
@@ -209,12 +209,12 @@ func TestABadFileLeavesTheTableAsItWas(t *testing.T) {
 	require.NoError(t, err)
 	whole := encode(t, warts.Trace{Destination: addr("8.8.8.8")})
 	for cause, paths := range map[string][]string{
-		"cut.warts":               {good, write(t, "cut.warts", whole[:len(whole)-1])},
-		"cut.jsonl: line 2":       {good, write(t, "cut.jsonl", []byte(line+line[:50]))},
-		"notes.txt":               {good, write(t, "notes.txt", []byte("traceroute to 8.8.8.8"))},
-		"absent.json: no such":    {good, "absent.json"},
-		"is a directory":          {good, t.TempDir()},
-		"the files hold no trace": {write(t, "empty.json", []byte("[]"))},
+		"cut.warts":                 {good, write(t, "cut.warts", whole[:len(whole)-1])},
+		"cut.jsonl: line 2":         {good, write(t, "cut.jsonl", []byte(line+line[:50]))},
+		"notes.txt":                 {good, write(t, "notes.txt", []byte("traceroute to 8.8.8.8"))},
+		"absent.json: no such":      {good, "absent.json"},
+		"the folder holds no files": {good, t.TempDir()},
+		"the files hold no trace":   {write(t, "empty.json", []byte("[]"))},
 	} {
 		_, err := traces.Load(t.Context(), db, paths, dest, traces.Options{})
 		assert.ErrorContains(t, err, cause)

@@ -150,8 +150,8 @@ type Shape struct {
 // ShapeOf looks at the start of a stream, which may end within the first record.
 func ShapeOf(head []byte) (shape Shape) {
 	first, err := NewSplitter(bufio.NewReader(bytes.NewReader(head)), "").Next()
-	if errors.Is(err, io.EOF) {
-		return Shape{Empty: true}
+	if first.JSON == nil {
+		return Shape{Empty: errors.Is(err, io.EOF)}
 	}
 	var d Decoder
 	shape.Type = d.TypeOf(first.JSON)

@@ -1,0 +1,165 @@
+package traces
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"slices"
+
+	"github.com/klauspost/compress/s2"
+
+	"github.com/mpat-go/mpat/internal/jsonread"
+	"github.com/mpat-go/mpat/internal/replycsv"
+)
+
+// sortMemory is how many bytes of rows a flowSorter holds. Tests lower it.
+var sortMemory = 32 << 20
+
+const (
+	shareBits         = 6 // of a flow's hash choose its share at each level
+	shareBlockSize    = 64 << 10
+	maxCSVFlowReplies = jsonread.MaxEntries
+)
+
+var errLargeFlow = fmt.Errorf("a flow is over the limit of %d replies", maxCSVFlowReplies)
+
+// A flowSorter brings the rows of each flow together, in bounded memory. Rows that do
+// not fit are dealt into temporary files by the hash of their flow, and each of these
+// shares is then sorted in the same way. Flows come out in the order of their hashes.
+type flowSorter struct {
+	level  int // how many times its rows have been dealt
+	packed []byte
+	starts []uint32 // of the rows in packed
+	shares []*share // nil until the rows outgrow memory
+	row    packedRow
+}
+
+// A share is a temporary file of packed rows.
+type share struct {
+	file *os.File
+	out  *s2.Writer
+}
+
+func (s *flowSorter) add(row *replycsv.Row) error {
+	s.row = pack(s.row[:0], row)
+	return s.addPacked(s.row)
+}
+
+func (s *flowSorter) addPacked(row packedRow) error {
+	if s.shares != nil {
+		return s.deal(row)
+	}
+	s.starts, s.packed = append(s.starts, uint32(len(s.packed))), append(s.packed, row...)
+	if len(s.packed) <= sortMemory {
+		return nil
+	}
+	if (s.level+1)*shareBits > 64 { // all these rows have the same hash
+		return errLargeFlow
+	}
+	s.shares = make([]*share, 1<<shareBits)
+	for _, start := range s.starts {
+		if err := s.deal(rowAt(s.packed, start)); err != nil {
+			return err
+		}
+	}
+	s.packed, s.starts = nil, nil
+	return nil
+}
+
+func (s *flowSorter) deal(row packedRow) error {
+	into := &s.shares[row.hash()<<(s.level*shareBits)>>(64-shareBits)]
+	if *into == nil {
+		file, err := os.CreateTemp("", ".mpat-flows.*.tmp")
+		if err != nil {
+			return sortFault(err)
+		}
+		// Where an open file can lose its name, not even a kill leaves it behind.
+		_ = os.Remove(file.Name())
+		*into = &share{file, s2.NewWriter(file, s2.WriterBlockSize(shareBlockSize), s2.WriterConcurrency(1))}
+	}
+	_, err := (*into).out.Write(row)
+	return sortFault(err)
+}
+
+func sortFault(err error) error {
+	if err == nil {
+		return nil
+	}
+	// Not wrapped, or the error would be taken to name the input, and not a temporary file.
+	return errors.New("sorting its rows in the temporary folder: " + err.Error())
+}
+
+// drain calls use with each flow. The next call overwrites the replies.
+func (s *flowSorter) drain(ctx context.Context, use func(flow Reply, replies []Reply) error) error {
+	for i, share := range s.shares {
+		if share == nil {
+			continue
+		}
+		smaller := flowSorter{level: s.level + 1, packed: s.packed[:0], starts: s.starts[:0]}
+		err := share.readInto(ctx, &smaller)
+		share.remove()
+		if s.shares[i] = nil; err == nil {
+			err = smaller.drain(ctx, use)
+		}
+		if smaller.close(); err != nil {
+			return err
+		}
+		s.packed, s.starts = smaller.packed[:0], smaller.starts[:0] // for the next share to use
+	}
+	slices.SortFunc(s.starts, func(i, j uint32) int { return bytes.Compare(rowAt(s.packed, i).key(), rowAt(s.packed, j).key()) })
+	var replies []Reply
+	for i, start := range s.starts {
+		row := rowAt(s.packed, start)
+		if replies = append(replies, row.reply()); len(replies) > maxCSVFlowReplies {
+			return errLargeFlow
+		}
+		if i+1 < len(s.starts) && bytes.Equal(row.key(), rowAt(s.packed, s.starts[i+1]).key()) {
+			continue
+		}
+		if err := use(row.flow(), replies); err != nil {
+			return err
+		}
+		replies = replies[:0]
+	}
+	return nil
+}
+
+func (s *flowSorter) close() {
+	for _, share := range s.shares {
+		if share != nil {
+			share.remove()
+		}
+	}
+}
+
+func (s *share) readInto(ctx context.Context, sorter *flowSorter) error {
+	if err := s.out.Close(); err != nil {
+		return sortFault(err)
+	}
+	in := bufio.NewReader(s2.NewReader(io.NewSectionReader(s.file, 0, math.MaxInt64), s2.ReaderMaxBlockSize(shareBlockSize)))
+	for row := packedRow(nil); ctx.Err() == nil; {
+		head, err := in.Peek(keyStart)
+		if len(head) == 0 && err == io.EOF {
+			return nil
+		} else if err != nil {
+			return sortFault(err)
+		}
+		row = slices.Grow(row[:0], packedRow(head).size())[:packedRow(head).size()]
+		if _, err := io.ReadFull(in, row); err != nil {
+			return sortFault(err)
+		}
+		if err := sorter.addPacked(row); err != nil {
+			return err
+		}
+	}
+	return context.Cause(ctx)
+}
+
+func (s *share) remove() {
+	_, _ = s.file.Close(), os.Remove(s.file.Name()) // nothing in it is needed any more
+}
