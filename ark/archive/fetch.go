@@ -1,0 +1,120 @@
+package archive
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/web"
+)
+
+// maxFailuresInARow is how many files may fail before the archive is taken to be down.
+const maxFailuresInARow = 10
+
+// Fetch downloads the selection's files into dir, which it creates, under their own names.
+// It skips those that are there, so running it again adds only what is missing or new.
+// A file gets its name only when it is whole.
+//
+// A file that cannot be had does not stop the others, and is named in the error. In
+// the statistics, Read is the files dealt with and Written those downloaded.
+func (c *Client) Fetch(ctx context.Context, selection Selection, dir string) (mpat.Stats, error) {
+	return mpat.Measure(ctx, func(ctx context.Context) error {
+		files, err := c.List(ctx, selection)
+		if err != nil {
+			return err
+		}
+		if err := os.MkdirAll(dir, 0o777); err != nil {
+			return err
+		}
+		defer removeLeftovers(dir)
+		mpat.Expect(ctx, int64(len(files)))
+
+		var failures failureList
+		workers, workCtx := errgroup.WithContext(ctx)
+		workers.SetLimit(c.options.Workers)
+		for _, f := range files {
+			path := filepath.Join(dir, f.Name)
+			if isThere(path) {
+				mpat.Advance(ctx, 1, 0)
+				mpat.Count(ctx, "files already there", 1)
+			} else if workCtx.Err() == nil {
+				workers.Go(func() error { return failures.add(workCtx, c.fetchFile(workCtx, f, path)) })
+			}
+		}
+		stopped := workers.Wait()
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		}
+		if stopped != nil || len(failures.errors) == 0 {
+			return stopped
+		}
+		return fmt.Errorf("%d of %d files failed, and running again tries only those:\n%w", len(failures.errors), len(files), errors.Join(failures.errors...))
+	})
+}
+
+func (c *Client) fetchFile(ctx context.Context, f File, path string) error {
+	switch err := c.download(ctx, f, path); {
+	case err == nil:
+		mpat.Advance(ctx, 1, 1)
+	case isThere(path): // another run was faster, and may have removed this one's temporary file
+		mpat.Advance(ctx, 1, 0)
+		mpat.Count(ctx, "files already there", 1)
+	default:
+		return err
+	}
+	return nil
+}
+
+func isThere(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && info.Size() > 0
+}
+
+type failureList struct {
+	mu     sync.Mutex
+	errors []error
+	inARow int
+}
+
+// add notes how a download ended, and returns an error if the others would fail too.
+func (l *failureList) add(ctx context.Context, err error) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err == nil || ctx.Err() != nil {
+		l.inARow = 0
+		return nil
+	}
+	mpat.Count(ctx, "files that failed", 1)
+	l.errors = append(l.errors, err)
+	// Files that the archive refuses one by one must not keep every run from those after them.
+	if !web.IsPermanent(err) && !errors.Is(err, errDamaged) {
+		l.inARow++
+	}
+	switch {
+	case errors.Is(err, ErrLogin) || isLocal(err):
+		return err
+	case l.inARow == maxFailuresInARow:
+		return fmt.Errorf("stopped after %d files failed in a row; the last: %w", l.inARow, err)
+	}
+	return nil
+}
+
+var temporaryName = regexp.MustCompile(`^\.(.+\.(?:warts|pfx2as)\.gz)\.\w+\.tmp$`)
+
+// removeLeftovers removes what killed runs left of files that are now whole. Any other
+// temporary file may belong to a run that is still going.
+func removeLeftovers(dir string) {
+	entries, _ := os.ReadDir(dir) // leftovers are hidden and harm nothing
+	for _, entry := range entries {
+		if match := temporaryName.FindStringSubmatch(entry.Name()); match != nil && isThere(filepath.Join(dir, match[1])) {
+			_ = os.Remove(filepath.Join(dir, entry.Name()))
+		}
+	}
+}

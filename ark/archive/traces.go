@@ -1,0 +1,79 @@
+package archive
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+
+	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/ark/warts"
+)
+
+// A Trace is a traceroute, with the file that it came from. Only the file's name tells the monitor.
+type Trace struct {
+	warts.Trace
+	File *File
+}
+
+// Traces is a source of exactly the traces that began from selection.From to selection.To,
+// to the nanosecond, file after file. It ignores selection.Prefixes.
+//
+// A file can hold traces from the last minutes of the day before, so the next day's files are
+// read too. For Prefix and IPv6 so are the previous day's, which can run past midnight.
+// Each file is checked in a temporary folder, which holds a few at a time, before its
+// traces are yielded. The first that cannot be had ends the source.
+func (c *Client) Traces(selection Selection) mpat.Source[Trace] {
+	return mpat.SourceFunc[Trace](func(ctx context.Context, emit func([]Trace) error) (err error) {
+		days := selection.days().widened(1, 1)
+		if selection.Kind == Team {
+			days.first = selection.days().first
+		}
+		files, err := c.listTraces(ctx, selection, days)
+		if err != nil {
+			return err
+		}
+		dir, err := os.MkdirTemp("", "mpat-ark-")
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
+
+		// Unlike a stage of the caller's pipeline, the downloads must end when that is asked to stop.
+		downloads, cancel := context.WithCancel(context.WithoutCancel(ctx))
+		defer cancel()
+		defer context.AfterFunc(ctx, cancel)()
+		downloaded := mpat.Transform(mpat.From(mpat.Items(files...)).Rebatch(1, 0), func(ctx context.Context, one []File) ([]File, error) {
+			return one, c.download(ctx, one[0], filepath.Join(dir, one[0].Name))
+		}, mpat.Workers(c.options.Workers))
+		for one, err := range downloaded.Batches(downloads) {
+			if err == nil {
+				err = emitFile(ctx, &one[0], filepath.Join(dir, one[0].Name), selection, emit)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return context.Cause(ctx)
+	})
+}
+
+// emitFile emits a downloaded file's traces in the selected range, and removes it.
+func emitFile(ctx context.Context, f *File, path string, selection Selection, emit func([]Trace) error) error {
+	for batch, err := range warts.Files(path).Batches(ctx) {
+		if err != nil {
+			return err
+		}
+		traces := make([]Trace, 0, len(batch))
+		for _, trace := range batch {
+			if !trace.Start.Before(selection.From) && !trace.Start.After(selection.To) {
+				traces = append(traces, Trace{trace, f})
+			}
+		}
+		mpat.Count(ctx, "traces outside the range", int64(len(batch)-len(traces)))
+		if err := emit(traces); err != nil {
+			return err
+		}
+	}
+	return os.Remove(path)
+}
