@@ -23,6 +23,7 @@ func main() {
 	program.RangeFlags(&selection.From, &selection.To, "traceroutes that began")
 	program.Func("probes", "`ids` of the probes (default all)", addIDs(&selection.Probes))
 	program.DurationVar(&selection.Window, "window", 0, "time that one request covers (default up to about 20,000 results' worth)")
+	program.IntVar(&options.Workers, "workers", atlasapi.DefaultWorkers, "requests at once, while the answers are small")
 	retries := program.Uint16("max-retries", atlasapi.DefaultAttempts-1, "retries for each request")
 	delay := program.Duration("retry-delay", atlasapi.DefaultRetryDelay, "wait before the first retry; it doubles up to two minutes")
 	database := program.WriteFlags(store.Fail)

@@ -1,53 +1,39 @@
 package atlasapi
 
 import (
-	"encoding/json"
+	"io"
 	"strings"
 	"testing"
 	"testing/iotest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/web"
 )
 
-const twoResults = ` [{"timestamp":1,"dst_name":"a\"]}"},` + "\n" + `{"timestamp":2,"result":[{"hop":1,"result":[{"x":"*"}]}]}]`
-
-func split(text string) (elements []string, err error) {
-	err = splitArray(iotest.HalfReader(strings.NewReader(text)), func(batch []element) error {
-		for _, e := range batch {
-			elements = append(elements, strings.TrimSpace(string(e.json)))
-		}
-		return nil
-	})
-	return elements, err
-}
-
-func TestAnAnswerThatIsCutAnywhereIsAnError(t *testing.T) {
-	for size := range len(twoResults) {
-		_, err := split(twoResults[:size])
-		require.Error(t, err, twoResults[:size])
+func TestAnAnswerThatIsCutAnywhereCanBeRetried(t *testing.T) {
+	const whole = ` [{"timestamp":1,"dst_name":"a\"]}"},` + "\n" + `{"timestamp":2,"result":[{"hop":1,"result":[{"x":"*"}]}]}]`
+	decode := func(text string, end io.Reader) (int, error) {
+		body := iotest.HalfReader(io.MultiReader(strings.NewReader(text), end))
+		results, err := mpat.Collect(t.Context(), new(Client).decodeAnswer(body, func() {}))
+		return len(results), err
 	}
-	elements, err := split(twoResults + "\n")
+	for size := range len(whole) {
+		for _, end := range []io.Reader{
+			strings.NewReader(""), iotest.ErrReader(io.ErrUnexpectedEOF),
+			strings.NewReader("<h1>Server Error</h1>"), strings.NewReader(`{"error":{"status":500,"title":"Server Error"}}`),
+		} {
+			_, err := decode(whole[:size], end)
+			require.Error(t, err, whole[:size])
+			require.False(t, web.IsPermanent(err), "%s: %v", whole[:size], err)
+		}
+	}
+	results, err := decode(whole, strings.NewReader("\n"))
 	require.NoError(t, err)
-	assert.Len(t, elements, 2)
+	assert.Equal(t, 2, results)
 
-	_, err = split(twoResults + `{"error":{"status":500}}`)
-	require.ErrorIs(t, err, errBrokeOff, "text after the list may be a report of a failure")
-}
-
-func FuzzAnswersAreSplitAsByEncodingJSON(f *testing.F) {
-	f.Add(twoResults)
-	f.Fuzz(func(t *testing.T, text string) {
-		got, err := split(text)
-		var want []json.RawMessage
-		if json.Unmarshal([]byte(text), &want) != nil || want == nil {
-			require.Error(t, err)
-			return
-		}
-		require.NoError(t, err)
-		require.Len(t, got, len(want))
-		for i := range want {
-			require.Equal(t, string(want[i]), got[i])
-		}
-	})
+	_, err = decode(whole, strings.NewReader(`{"error":{"status":500,"title":"Server Error"}}`))
+	require.ErrorContains(t, err, "the answer broke off: Server Error")
 }

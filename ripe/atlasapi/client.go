@@ -18,6 +18,7 @@ import (
 // The defaults of [Options].
 const (
 	DefaultEndpoint   = "https://atlas.ripe.net"
+	DefaultWorkers    = 4
 	DefaultAttempts   = 10
 	DefaultRetryDelay = time.Second
 )
@@ -26,6 +27,7 @@ const (
 	apiPath       = "/api/v2"
 	maxRetryDelay = 2 * time.Minute // RIPE asks a throttled client to wait seconds or minutes
 	maxRedirects  = 10
+	maxWorkers    = 16
 )
 
 // Options configures a [Client]. The zero value works.
@@ -33,6 +35,7 @@ type Options struct {
 	Endpoint    string        // the host, without /api/v2; default DefaultEndpoint
 	Key         string        // an API key, which only measurements that are not public need
 	HTTPClient  *http.Client  // default http.DefaultClient
+	Workers     int           // requests at once, for descriptions and small windows; default DefaultWorkers, at most 16
 	Attempts    int           // for each request, default DefaultAttempts; 1 turns retries off
 	RetryDelay  time.Duration // before the second attempt, default DefaultRetryDelay; it doubles up to two minutes
 	IdleTimeout time.Duration // silence that fails an attempt, default 2 minutes
@@ -52,6 +55,7 @@ type Client struct {
 // NewClient checks the options. It does not connect.
 func NewClient(options Options) (*Client, error) {
 	options.Key = strings.TrimSpace(options.Key)
+	options.Workers = cmp.Or(options.Workers, DefaultWorkers)
 	options.Attempts = cmp.Or(options.Attempts, DefaultAttempts)
 	options.RetryDelay = cmp.Or(options.RetryDelay, DefaultRetryDelay)
 	options.IdleTimeout = cmp.Or(options.IdleTimeout, 2*time.Minute)
@@ -61,6 +65,8 @@ func NewClient(options Options) (*Client, error) {
 		return nil, err
 	case strings.ContainsFunc(options.Key, func(r rune) bool { return r <= ' ' || r > '~' }):
 		return nil, errors.New("the API key has a space or a character outside ASCII; give the key alone")
+	case options.Workers < 0 || options.Workers > maxWorkers:
+		return nil, fmt.Errorf("%d workers: want 1 to %d", options.Workers, maxWorkers)
 	case options.Attempts < 0 || options.RetryDelay < 0 || options.IdleTimeout < 0:
 		return nil, errors.New("the attempts, retry delay and idle timeout must not be negative")
 	}

@@ -49,7 +49,7 @@ func serve(t *testing.T, options atlastest.Options) (*atlastest.Server, *atlasap
 
 func connect(t *testing.T, options atlasapi.Options) *atlasapi.Client {
 	t.Helper()
-	options.RetryDelay = cmp.Or(options.RetryDelay, time.Microsecond)
+	options.RetryDelay, options.Workers = time.Microsecond, cmp.Or(options.Workers, 1) // one worker meets the faults in order
 	client, err := atlasapi.NewClient(options)
 	require.NoError(t, err)
 	return client
@@ -176,9 +176,9 @@ func TestFailuresNameTheWindowAndTheCause(t *testing.T) {
 		{atlastest.Body(http.StatusBadRequest, detailed), 1, "400 Bad Request: Invalid input (stop: too late)"},
 		{atlastest.Body(http.StatusGone, `{"status":410,"detail":"Removed."}`), 1, "410 Gone: Removed."},
 		{atlastest.Body(http.StatusOK, `[{"timestamp":1},{"timestamp":1,"from":"nowhere"}]`), 1, `result 2: key "from"`},
-		{atlastest.Body(http.StatusOK, `["`+strings.Repeat("x", 17<<20)), 1, "result 1 is over the limit of 16 MiB"},
+		{atlastest.Body(http.StatusOK, `[{"`+strings.Repeat("x", 17<<20)), 1, "the limit of 16 MiB"},
 		{atlastest.Throttle(0), 10, "after 10 attempts"},
-		{atlastest.Cut(0), 2*7 + 10, "the answer broke off after 0 results"}, // halved down to a minute
+		{atlastest.Cut(0), 2*7 + 10, "the answer broke off: line 1, result 1"}, // halved down to a minute
 	} {
 		server, client := serve(t, atlastest.Options{})
 		server.Fail(slices.Repeat([]atlastest.Fault{c.fault}, 100)...)
@@ -199,6 +199,30 @@ func TestWindowsShareNoResultAndLoseNone(t *testing.T) {
 		assert.Empty(t, mustGet(t, want, client, selection))
 		assert.Equal(t, [][2]int64{{900, 1800}, {1800, 3600}, {3600, 5400}, {5400, 5401}}, boundsOf(server), "the grid does not depend on From")
 	}
+}
+
+func TestSmallWindowsAreRequestedAheadAndArriveInOrder(t *testing.T) {
+	t.Parallel()
+	server, one := serve(t, atlastest.Options{})
+	four := connect(t, atlasapi.Options{Endpoint: server.URL, Workers: 4, IdleTimeout: time.Hour})
+	selection := atlasapi.Selection{Measurements: all.Measurements, Window: 10 * time.Minute}
+
+	// The second window cannot end, so only reading ahead makes five requests. Leaving ends them all.
+	server.Fail(atlastest.Fault{}, atlastest.Stall(0), atlastest.Stall(0), atlastest.Stall(0), atlastest.Stall(0))
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		defer cancel()
+		assert.Eventually(t, func() bool { return len(server.Requests()) == 5 }, time.Minute, time.Millisecond)
+	}()
+	_, err := mpat.Collect(ctx, four.Results(selection))
+	require.ErrorIs(t, err, context.Canceled)
+
+	want, err := mpat.Collect(t.Context(), one.Results(selection))
+	require.NoError(t, err)
+	server.Fail(atlastest.Fault{}, atlastest.Cut(3), atlastest.Throttle(0), atlastest.EndEarly(5))
+	got, err := mpat.Collect(t.Context(), four.Results(selection))
+	require.NoError(t, err)
+	assert.Equal(t, want, got)
 }
 
 func TestBoundsOnTheTimeOfStorageAreNoticed(t *testing.T) {

@@ -3,6 +3,7 @@ package atlasapi
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/mpat-go/mpat"
@@ -25,8 +26,10 @@ const settlingTime = day
 func (c *Client) Results(selection Selection) mpat.Source[atlas.Result] {
 	return mpat.SourceFunc[atlas.Result](func(ctx context.Context, emit func([]atlas.Result) error) error {
 		windows, err := c.plan(ctx, selection)
+		reader := c.newWindowReader(windows)
+		defer reader.close()
 		for i := 0; i < len(windows) && err == nil; i++ {
-			err = c.download(ctx, windows[i], emit)
+			err = reader.read(ctx, i, emit)
 		}
 		return err
 	})
@@ -43,15 +46,22 @@ func (c *Client) Fetch(ctx context.Context, db *store.Store, selection Selection
 	if err != nil {
 		return mpat.Stats{}, err
 	}
+	// Load reads the inputs that it can resume first, and the reader must expect them in that order.
+	settled := time.Now().Add(-settlingTime).Unix()
+	isSettled := func(w window) bool { return w.end < settled }
+	windows = append(slices.DeleteFunc(slices.Clone(windows), func(w window) bool { return !isSettled(w) }), slices.DeleteFunc(windows, isSettled)...)
+	reader := c.newWindowReader(windows)
+	defer reader.close()
+
 	service := web.Redact(c.endpoint)
 	probes := joinIDs(sortedSet(selection.Probes))
 	inputs := make([]store.Input[traces.Reply], len(windows))
 	for i, w := range windows {
 		results := mpat.SourceFunc[atlas.Result](func(ctx context.Context, emit func([]atlas.Result) error) error {
-			return c.download(ctx, w, emit)
+			return reader.read(ctx, i, emit)
 		})
 		inputs[i] = store.Input[traces.Reply]{Rows: traces.FromAtlas(results, traces.Options{}), ID: service + " " + w.String() + " " + probes}
-		if time.Since(unixTime(w.end)) > settlingTime {
+		if isSettled(w) {
 			inputs[i].Version = "settled"
 		}
 	}

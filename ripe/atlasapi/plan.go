@@ -42,32 +42,40 @@ func (c *Client) plan(ctx context.Context, s Selection) ([]window, error) {
 		return nil, err
 	}
 	s.Measurements, s.Probes = sortedSet(s.Measurements), sortedSet(s.Probes)
+	measurements, err := c.lookUpTraceroutes(ctx, s.Measurements)
+	if err != nil {
+		return nil, err
+	}
 	var windows []window
-	for _, id := range s.Measurements {
-		m, err := c.Measurement(ctx, id)
-		if err != nil {
-			return nil, err
-		}
-		if m.Type != "traceroute" {
-			return nil, fmt.Errorf("measurement %d is of type %.20q: %w", id, m.Type, ErrNotTraceroute)
-		}
+	for _, m := range measurements {
 		start, end := s.bounds(m)
 		step := int64(cmp.Or(s.Window, s.windowFor(m)) / time.Second)
 		// The last window keeps its place on the grid, even if it ends in the future.
 		last := min(end, time.Now().Unix()+1)
 		switch {
 		case start >= last:
-			mpat.Announce(ctx, fmt.Sprintf("measurement %d did not run in the selected time: %s", id, m.lifetime()))
+			mpat.Announce(ctx, fmt.Sprintf("measurement %d did not run in the selected time: %s", m.ID, m.lifetime()))
 		case int64(len(windows))+(last-start)/step > maxWindows:
 			return nil, fmt.Errorf("the selection is over the limit of %d windows; select less, or longer windows", maxWindows)
 		}
 		for start < last {
 			next := start - start%step + step
-			windows = append(windows, window{id, start, min(next, end), s.Probes})
+			windows = append(windows, window{m.ID, start, min(next, end), s.Probes})
 			start = next
 		}
 	}
 	return windows, nil
+}
+
+func (c *Client) lookUpTraceroutes(ctx context.Context, ids []int) ([]Measurement, error) {
+	lookUp := func(ctx context.Context, one []int) ([]Measurement, error) {
+		m, err := c.Measurement(ctx, one[0])
+		if err == nil && m.Type != "traceroute" {
+			err = fmt.Errorf("measurement %d is of type %.20q: %w", m.ID, m.Type, ErrNotTraceroute)
+		}
+		return []Measurement{m}, err
+	}
+	return mpat.Collect(ctx, mpat.Transform(mpat.From(mpat.Items(ids...)).Rebatch(1, 0), lookUp, mpat.Workers(c.options.Workers)))
 }
 
 // bounds gives the seconds of the measurement's life that are selected. The end is excluded.

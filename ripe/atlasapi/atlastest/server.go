@@ -103,7 +103,9 @@ func (s *Server) add(results []atlas.Result, text func(i int) string) {
 		s.results[r.MeasurementID] = append(s.results[r.MeasurementID], stored{text(i), r.ProbeID, r.Start.Unix(), r.Stored.Unix()})
 	}
 	for _, list := range s.results {
-		slices.SortStableFunc(list, func(a, b stored) int { return cmp.Or(cmp.Compare(a.start/60, b.start/60), cmp.Compare(a.probe, b.probe)) })
+		slices.SortStableFunc(list, func(a, b stored) int {
+			return cmp.Or(cmp.Compare(a.start/60, b.start/60), cmp.Compare(a.probe, b.probe))
+		})
 	}
 }
 

@@ -1,0 +1,89 @@
+package atlasapi
+
+import (
+	"context"
+	"sync"
+
+	"github.com/mpat-go/mpat/ripe/atlas"
+)
+
+const (
+	// A window with fewer results takes longer to ask for than to read. Only after such a
+	// window are others requested ahead: a large answer would wait on an open connection.
+	smallWindow = 2000
+	// batchesAhead is how much of a window waits in memory for its turn; about a small window's worth.
+	batchesAhead = 16
+)
+
+// A windowReader reads windows one at a time, and requests the next few meanwhile.
+// It is used by one goroutine at a time, and must be closed.
+type windowReader struct {
+	client  *Client
+	windows []window
+
+	ahead   int               // how many windows to request beyond the one being read
+	started map[int]*transfer // by index in windows
+	running sync.WaitGroup
+}
+
+// A transfer is a download in the background.
+type transfer struct {
+	batches chan []atlas.Result
+	err     error // set before batches is closed
+	cancel  context.CancelFunc
+}
+
+func (c *Client) newWindowReader(windows []window) *windowReader {
+	return &windowReader{client: c, windows: windows, started: map[int]*transfer{}}
+}
+
+// read emits the results of window i. Windows may be skipped, as those of a resumed fetch are.
+func (r *windowReader) read(ctx context.Context, i int, emit func([]atlas.Result) error) error {
+	for next := i; next <= min(i+r.ahead, len(r.windows)-1); next++ {
+		if r.started[next] == nil {
+			r.started[next] = r.start(ctx, r.windows[next])
+		}
+	}
+	t := r.started[i]
+	delete(r.started, i)
+	defer t.cancel()
+	defer context.AfterFunc(ctx, t.cancel)()
+	results := 0
+	for batch := range t.batches {
+		results += len(batch)
+		if err := emit(batch); err != nil {
+			return err
+		}
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if r.ahead = 0; results < smallWindow {
+		r.ahead = r.client.options.Workers - 1
+	}
+	return t.err
+}
+
+// start keeps the values of ctx, for the counts, but not its end, which comes with that of the current window.
+func (r *windowReader) start(ctx context.Context, w window) *transfer {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	t := &transfer{batches: make(chan []atlas.Result, batchesAhead), cancel: cancel}
+	r.running.Go(func() {
+		defer close(t.batches)
+		t.err = r.client.download(ctx, w, func(batch []atlas.Result) error {
+			select {
+			case t.batches <- batch:
+			case <-ctx.Done():
+			}
+			return ctx.Err()
+		})
+	})
+	return t
+}
+
+func (r *windowReader) close() {
+	for _, t := range r.started {
+		t.cancel()
+	}
+	r.running.Wait()
+}
