@@ -1,53 +1,18 @@
 package bench
 
 import (
-	"fmt"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/mpat-go/mpat/ark"
 	"github.com/mpat-go/mpat/fie"
-	"github.com/mpat-go/mpat/fie/traces"
 	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
 )
-
-// BenchmarkLoadTraces times load-traces and its package against T, which is the
-// limit, on warts files and on the same traces as Atlas results.
-func BenchmarkLoadTraces(b *testing.B) {
-	program, convert, e := testenv.Build(b, "load-traces"), testenv.Build(b, "ark-to-atlas"), startEngine(b)
-	for _, count := range []int{1, 200} {
-		b.Run(fmt.Sprintf("files=%d", count), func(b *testing.B) {
-			inputs, out := wartsFiles(b, count, scaled(100_000)/count), b.TempDir()
-			fakes := filepath.Join(b.TempDir(), "fake_ips.csv")
-			require.NoError(b, ark.WriteFakeIPs(fakes, ark.FakeIPs{{Monitor: "mon0-nl", ASN: "1103"}}))
-			run(b, convert, filepath.Dir(inputs[0]), fakes, "probe_data", out)
-			results, err := filepath.Glob(filepath.Join(out, "*"))
-			require.NoError(b, err)
-			for b.Loop() {
-				t, peakMB := medianOfThree(func() { timeScamper(b, inputs) }), 0.0
-				b.ReportMetric(t, "T-seconds")
-				for unit, paths := range map[string][]string{"program/T": inputs, "atlas/T": results} {
-					b.ReportMetric(medianOfThree(func() {
-						peakMB = max(peakMB, run(b, program, slices.Concat([]string{"traces", "--policy", "replace"}, paths)...).peakMB)
-					})/t, unit)
-				}
-				b.ReportMetric(medianOfThree(func() {
-					_, err := traces.Load(b.Context(), e.db, inputs, store.Destination{Table: "traces", Policy: store.Replace}, traces.Options{})
-					require.NoError(b, err)
-				})/t, "Load/T")
-				b.ReportMetric(peakMB, "peak-MB")
-				b.ReportMetric(0, "ns/op")
-			}
-		})
-	}
-}
 
 // BenchmarkAnalyses reports each program's time as a multiple of the time that
 // computing its input took. The limit is 1 for links and route scores and 2 for

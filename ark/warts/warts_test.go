@@ -211,6 +211,58 @@ func TestFilesDeliversTracesUpToAFault(t *testing.T) {
 }
 
 // Whatever decodes must survive being written and read again.
+func decodeMultipath(data []byte) (traces []warts.Multipath, err error) {
+	decoder := warts.NewDecoder(bytes.NewReader(data))
+	decoder.OnMultipath = func(m *warts.Multipath) error {
+		traces = append(traces, *m)
+		traces[len(traces)-1].Replies = slices.Clone(m.Replies)
+		return nil
+	}
+	for err == nil {
+		err = decoder.Decode(new(warts.Trace))
+	}
+	return traces, err
+}
+
+// smallMultipath is a tracelb to ::ffff:9.9.9.9 with one node and one link, on which flow 7 got one reply.
+var smallMultipath = slices.Concat(
+	[]byte{0x80, 0x82, 0x86, 0x01, 0, 23, 2, 0, 1, 0, 1, 16, 2}, netip.MustParseAddr("::ffff:9.9.9.9").AsSlice(),
+	[]byte{0x10, 0, 18, 16, 2}, netip.MustParseAddr("::ffff:4.0.0.1").AsSlice(),
+	[]byte{0x05, 0, 3, 0, 0, 1}, []byte{0x01, 0, 2, 0, 1},
+	[]byte{0x1f, 0, 14, 0, 0, 0, 1, 0, 0, 0, 0, 0, 7, 2, 0, 0, 1},
+	[]byte{0x91, 0x08, 0, 15, 0, 0, 0, 1, 0, 0, 0, 9, 11, 0, 0, 0, 0, 0, 1},
+)
+
+func TestMultipath(t *testing.T) {
+	traces, err := decodeMultipath(record(8, smallMultipath...))
+	require.Equal(t, io.EOF, err)
+	hop := warts.Hop{Addr: netip.MustParseAddr("4.0.0.1"), Sent: time.Unix(1, 0).UTC(), RTT: 9 * time.Microsecond, ProbeTTL: 2, Attempt: 1, ICMPType: 11}
+	assert.Equal(t, []warts.Multipath{{
+		Destination: netip.MustParseAddr("9.9.9.9"), Method: warts.VaryICMPChecksum, Replies: []warts.FlowReply{{Hop: hop, FlowID: 7}},
+	}}, traces)
+
+	for size := 1; size < len(smallMultipath); size++ {
+		traces, err := decodeMultipath(record(8, smallMultipath[:size]...))
+		require.ErrorContains(t, err, "warts record at offset 0: tracelb: ", "a body of %d bytes", size)
+		require.Empty(t, traces)
+	}
+	_, err = decodeMultipath(record(8, slices.Concat(smallMultipath, []byte{0})...))
+	assert.ErrorContains(t, err, "1 bytes follow its end")
+}
+
+func FuzzMultipath(f *testing.F) {
+	f.Add(smallMultipath)
+	f.Fuzz(func(t *testing.T, body []byte) {
+		traces, _ := decodeMultipath(record(8, body...))
+		for _, trace := range traces {
+			require.True(t, trace.Destination.IsValid())
+			for _, reply := range trace.Replies {
+				require.True(t, reply.Addr.IsValid() && reply.ProbeTTL > 0)
+			}
+		}
+	})
+}
+
 func FuzzDecode(f *testing.F) {
 	for seed := range 8 {
 		f.Add(encode(f, generate(seed, 2)...))
