@@ -44,6 +44,7 @@ const settingsXML = `
 		stay unmerged, so their number must not hold inserts back. -->
 		<min_parts_to_merge_at_once>100</min_parts_to_merge_at_once>
 		<max_parts_to_merge_at_once>120</max_parts_to_merge_at_once>
+		<merge_selector_enable_heuristic_to_remove_small_parts_at_right>0</merge_selector_enable_heuristic_to_remove_small_parts_at_right>
 		<max_bytes_to_merge_at_max_space_in_pool>1000000000</max_bytes_to_merge_at_max_space_in_pool>
 		<parts_to_delay_insert>50000</parts_to_delay_insert>
 		<parts_to_throw_insert>100000</parts_to_throw_insert>

@@ -45,7 +45,7 @@ func (d dataDir) restoreLinks() error {
 		}
 	}
 	for _, t := range d.tables() {
-		if err := t.removeCopy(); err != nil {
+		if err := t.restoreLink(); err != nil {
 			return err
 		}
 	}
@@ -86,16 +86,20 @@ func (d dataDir) originalOf(copied string) string {
 	return ""
 }
 
-// removeCopy clears the place of a table's link, which ClickHouse then makes again.
-func (t table) removeCopy() error {
-	info, err := os.Lstat(t.linkPath())
-	switch {
-	case errors.Is(err, fs.ErrNotExist) || t.uuid == "":
+// restoreLink makes a table's link, in place of any copy.
+func (t table) restoreLink() error {
+	if t.uuid == "" || uuidBehind(t.linkPath()) == t.uuid {
 		return nil
-	case err != nil || info.Mode()&fs.ModeSymlink != 0:
-		return err
-	case info.IsDir() && !exists(t.folder()): // it is the only copy
-		return errors.Join(os.MkdirAll(filepath.Dir(t.folder()), 0o700), os.Rename(t.linkPath(), t.folder()))
 	}
-	return os.RemoveAll(t.linkPath())
+	if !exists(t.folder()) {
+		if info, _ := os.Lstat(t.linkPath()); info == nil || !info.IsDir() {
+			return os.RemoveAll(t.linkPath()) // a view or a dictionary has no folder
+		}
+		// The copy is the only one.
+		if err := errors.Join(os.MkdirAll(filepath.Dir(t.folder()), 0o700), os.Rename(t.linkPath(), t.folder())); err != nil {
+			return err
+		}
+	}
+	return errors.Join(os.RemoveAll(t.linkPath()), os.MkdirAll(filepath.Dir(t.linkPath()), 0o700),
+		os.Symlink(filepath.Join("..", "..", "store", t.uuid[:3], t.uuid), t.linkPath()))
 }

@@ -64,6 +64,7 @@ func notesOnStart(t *testing.T, dir string) (notes []string) {
 }
 
 func TestADamagedTableIsReportedAndBlocksNoOther(t *testing.T) {
+	t.Parallel()
 	original := twoTables(t)
 	for name, damage := range map[string]struct{ commands, cause string }{
 		"empty part":       {`for f in data/mpat/t/all_1_1_0/*; do : >$f; done`, "1 of its data parts cannot be read"},
@@ -101,6 +102,7 @@ func TestADamagedTableIsReportedAndBlocksNoOther(t *testing.T) {
 }
 
 func TestTheRowsThatRemainCanBeKept(t *testing.T) {
+	t.Parallel()
 	dir := twoTables(t)
 	shell(t, dir, `: >data/data/mpat/t/all_1_1_0/data.bin`)
 	db := open(t, dir)
@@ -113,6 +115,7 @@ func TestTheRowsThatRemainCanBeKept(t *testing.T) {
 }
 
 func TestAnUnloadableTableReturnsOnceMendedAndLeavesNothingOnceDropped(t *testing.T) {
+	t.Parallel()
 	dir := twoTables(t)
 	folder, err := filepath.EvalSymlinks(filepath.Join(dir, "data/data/mpat/t"))
 	require.NoError(t, err)
@@ -131,6 +134,7 @@ func TestAnUnloadableTableReturnsOnceMendedAndLeavesNothingOnceDropped(t *testin
 }
 
 func TestADamagedHistoryBlocksNoWrite(t *testing.T) {
+	t.Parallel()
 	dir := twoTables(t)
 	shell(t, dir, `: >data/metadata/mpat/_mpat_history.sql`)
 	assert.Contains(t, strings.Join(notesOnStart(t, dir), ""), "damaged_mpat_history is damaged")
@@ -138,6 +142,7 @@ func TestADamagedHistoryBlocksNoWrite(t *testing.T) {
 }
 
 func TestDamageThatLosesNoRowIsMendedSilently(t *testing.T) {
+	t.Parallel()
 	dir := twoTables(t)
 	shell(t, dir, `
 		for f in run/* data/metadata/mpat.sql; do head -c 26 /dev/zero >$f; done

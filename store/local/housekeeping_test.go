@@ -41,6 +41,7 @@ func insertParts(values string, parts, rowsEach int) string {
 const createPartitioned = "CREATE TABLE t (day UInt8, n UInt8) ENGINE = MergeTree PARTITION BY day ORDER BY ()"
 
 func TestShortRunsLeaveFewParts(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	shortRun(t, dir, createPartitioned)
 	for day := 1; day <= 4; day++ {
@@ -51,17 +52,19 @@ func TestShortRunsLeaveFewParts(t *testing.T) {
 }
 
 func TestLargePartitionsAreMergedOnlyWhenPartsAddUp(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	shortRun(t, dir, createPartitioned, insertParts("0, 1", 80, 20_000))
 	shortRun(t, dir, "SELECT sleep(0.3)")
 	require.Equal(t, 80, partsOnDisk(t, dir))
 
-	shortRun(t, dir, insertParts("0, 1", 30, 20_000))
-	require.Less(t, partsOnDisk(t, dir), 20)
-	assert.Equal(t, []string{"2200000"}, storetest.Rows(t, open(t, dir), "SELECT sum(n) FROM t"))
+	shortRun(t, dir, insertParts("0, 1", 20, 1))
+	require.Equal(t, 1, partsOnDisk(t, dir))
+	assert.Equal(t, []string{"1600020"}, storetest.Rows(t, open(t, dir), "SELECT sum(n) FROM t"))
 }
 
 func TestManyPartitionsOfAFewPartsStayBounded(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	shortRun(t, dir, "CREATE TABLE t (day UInt16) ENGINE = MergeTree PARTITION BY day ORDER BY () SETTINGS fsync_after_insert = 0, fsync_part_directory = 0",
 		insertParts("number % 260", 7, 260)+", max_partitions_per_insert_block = 0")
@@ -69,6 +72,7 @@ func TestManyPartitionsOfAFewPartsStayBounded(t *testing.T) {
 }
 
 func TestWhatWasDroppedOrReplacedLeavesTheDisk(t *testing.T) {
+	t.Parallel()
 	dir := t.TempDir()
 	shortRun(t, dir, createPartitioned, insertParts("number % 2, 1", 3, 10), "CREATE TABLE dropped AS t", "ALTER TABLE t MOVE PARTITION 1 TO TABLE dropped",
 		"ALTER TABLE t UPDATE n = 2 WHERE true SETTINGS mutations_sync = 1", "OPTIMIZE TABLE t FINAL", "DROP TABLE dropped")

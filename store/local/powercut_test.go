@@ -64,6 +64,7 @@ var statements = []string{
 }
 
 func TestEveryAcknowledgedStatementSurvivesAPowerCut(t *testing.T) {
+	t.Parallel()
 	m := newMachine(t, storetest.StartIn)
 	for _, statement := range statements {
 		db := m.connect(t)
@@ -76,6 +77,7 @@ func TestEveryAcknowledgedStatementSurvivesAPowerCut(t *testing.T) {
 
 // This shows that the simulation does lose what is not synced.
 func TestAStockServerLosesWhatItAcknowledged(t *testing.T) {
+	t.Parallel()
 	m := newMachine(t, storetest.StartStockIn)
 	storetest.Exec(t, m.connect(t), "CREATE TABLE t (n UInt64) ENGINE = MergeTree ORDER BY n", "INSERT INTO t VALUES (1)")
 	m.cutPower(storetest.LoseContents)
@@ -88,6 +90,7 @@ func TestAStockServerLosesWhatItAcknowledged(t *testing.T) {
 }
 
 func TestPowerCutsAmidInsertsMergesAndMutations(t *testing.T) {
+	t.Parallel()
 	const batchRows = 2000
 	m, rng := newMachine(t, storetest.StartIn), rand.New(rand.NewPCG(1, 2))
 	storetest.Exec(t, m.connect(t), "CREATE TABLE t (batch UInt32, n UInt64, changed UInt64) ENGINE = MergeTree ORDER BY n")
@@ -123,6 +126,7 @@ func TestPowerCutsAmidInsertsMergesAndMutations(t *testing.T) {
 }
 
 func TestALogTableIsOnDiskAfterClose(t *testing.T) {
+	t.Parallel()
 	disk := storetest.NewDisk(t)
 	db := open(t, disk.Dir())
 	storetest.Exec(t, db, "CREATE TABLE log ENGINE = Log AS SELECT number FROM numbers(1000)")

@@ -48,6 +48,7 @@ func TestACopiedDirectoryOpensWhole(t *testing.T) {
 			require.Equal(t, changed, contents(t, open(t, copied)))
 			assert.Equal(t, stored, contents(t, original))
 
+			assert.FileExists(t, filepath.Join(copied, "data/data/mpat/t/format_version.txt"))
 			require.NoError(t, filepath.WalkDir(filepath.Join(copied, "data", "data"), func(path string, entry fs.DirEntry, err error) error {
 				assert.False(t, err == nil && entry.Type().IsRegular(), "%s is a second copy", path)
 				return err
