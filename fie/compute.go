@@ -19,6 +19,13 @@ const (
 	DefaultRTTResolution = 100 * time.Microsecond
 )
 
+// The keys of [mpat.Stats.Counts] under which [Compute] reports the hops that give no FIE.
+// A hop that both policies refuse is counted under the nullity.
+const (
+	HopsLeftOutByCardinality = "hops left out by cardinality"
+	HopsLeftOutByNullity     = "hops left out by nullity"
+)
+
 // Options says how FIEs are computed. The zero value works.
 type Options struct {
 	Cardinality   Cardinality   // default OneToOne
@@ -26,6 +33,9 @@ type Options struct {
 	RTTResolution time.Duration // a unit of the input's rtt, up to a second; default DefaultRTTResolution
 	ChunkPrefixes int           // most destination prefixes in a chunk, which also ends at 500,000 rows; default DefaultChunkPrefixes
 	Workers       int           // chunks under way at once; default the server's cores, up to 6
+	// MergeMeasurements allows rows without a measurement_id that are known to be of several
+	// measurements. Their flows then merge, which loses FIEs and invents links.
+	MergeMeasurements bool
 }
 
 // Validate reports options that [Compute] would refuse.
@@ -47,9 +57,13 @@ func (o Options) Validate() error {
 // [schema.ResultsLite], whatever its order. It is all or nothing, and on a MergeTree
 // table it resumes after an interruption. The statistics count replies read and FIEs written.
 //
+// Flows of different measurements or agents are kept apart, and each FIE has its
+// replies' platform, measurement and agent. An append computes only what the
+// destination lacks; see [store.Derivation.Incremental].
+//
 // Replies to probes that are not ICMP, ICMPv6 or UDP are left out and counted. In
-// a table of the layout [schema.Traces], each trace is a flow of its own, TCP
-// counts too, and the agent's name is kept.
+// a table of the layout [schema.Traces], each trace is a flow of its own, and TCP
+// counts too.
 //
 // Sequence numbers are unique, but not consecutive.
 func Compute(ctx context.Context, db *store.Store, input string, dest store.Destination, options Options) (mpat.Stats, error) {
@@ -67,13 +81,17 @@ func Compute(ctx context.Context, db *store.Store, input string, dest store.Dest
 			Source: "table " + schema.Quote(input),
 			Method: fmt.Sprintf("FIEs with cardinality %v, nullity %v, RTT resolution %v", options.Cardinality, options.Nullity, q.unit),
 		},
-		Inputs:    []string{input},
-		Key:       pagingKey(table),
-		Query:     q.sql,
-		PerShard:  true,
-		Counts:    map[string]string{"replies left out for their protocol": "NOT " + q.protocols()},
-		ChunkKeys: cmp.Or(options.ChunkPrefixes, DefaultChunkPrefixes),
-		Workers:   options.Workers,
+		Inputs:        []string{input},
+		Key:           pagingKey(table),
+		Interim:       q.flows,
+		InterimCounts: q.leftOut(),
+		Query:         q.fies,
+		Incremental:   true,
+		Unidentified:  func(ctx context.Context, where string) error { return q.checkOneMeasurement(ctx, db, where) },
+		PerShard:      true,
+		Counts:        map[string]string{"replies left out for their protocol": "NOT " + q.protocols()},
+		ChunkKeys:     cmp.Or(options.ChunkPrefixes, DefaultChunkPrefixes),
+		Workers:       options.Workers,
 	})
 }
 

@@ -40,7 +40,9 @@ func requireComputed(t *testing.T, db *store.Store, input string, replies []repl
 	got, err := mpat.Collect(t.Context(), fie.Codec.Source(db, "fies"))
 	require.NoError(t, err)
 
-	want, difference, numbers := reference(replies, options), map[fie.FIE]int{}, map[uint64]bool{}
+	want, byNullity, byCardinality := reference(replies, options)
+	require.Equal(t, []int64{byNullity, byCardinality}, []int64{stats.Counts[fie.HopsLeftOutByNullity], stats.Counts[fie.HopsLeftOutByCardinality]})
+	difference, numbers := map[fie.FIE]int{}, map[uint64]bool{}
 	require.NotEmpty(t, want)
 	for _, f := range want {
 		difference[f]--
@@ -95,7 +97,7 @@ func TestComputeReadsAnyTableWithTheLiteColumns(t *testing.T) {
 			probe_src_port UInt32, probe_dst_port Int32, probe_ttl UInt16, reply_src_addr IPv6, rtt UInt64) ENGINE = Log`,
 	} {
 		t.Run(name, func(t *testing.T) {
-			storetest.Exec(t, db, "CREATE TABLE "+schema.Quote(name)+definition, "INSERT INTO "+schema.Quote(name)+" SELECT * FROM lite ORDER BY rand()")
+			storetest.Exec(t, db, "CREATE TABLE "+schema.Quote(name)+definition, "INSERT INTO "+schema.Quote(name)+" SELECT * EXCEPT (agent_name, platform, measurement_id, agent_address) FROM lite ORDER BY rand()")
 			requireComputed(t, db, name, replies, fie.Options{Cardinality: fie.All, Nullity: fie.Any, ChunkPrefixes: 4})
 		})
 	}
@@ -125,7 +127,7 @@ func TestComputeKeepsTracesApart(t *testing.T) {
 		(2, 'b', 47, '9.9.9.9', 1, '3.0.0.1', 1, 100)`)
 	stats, err := fie.Compute(t.Context(), db, "traces", store.Destination{Table: "fies"}, fie.Options{})
 	require.NoError(t, err)
-	assert.Equal(t, map[string]int64{"replies left out for their protocol": 1}, stats.Counts)
+	assert.Equal(t, map[string]int64{"replies left out for their protocol": 1, fie.HopsLeftOutByNullity: 2}, stats.Counts)
 	assert.Equal(t, []string{"a ::ffff:1.0.0.1 ::ffff:1.0.0.2 7000000 4294967295 93 0", "a ::ffff:2.0.0.1 ::ffff:2.0.0.2 100 200 100 100"},
 		storetest.Rows(t, db, `SELECT agent_name, near_reply_address, far_reply_address, near_rtt_us, far_rtt_us,
 			toUInt32(near_sent_timestamp), toUInt32(far_sent_timestamp) FROM fies ORDER BY 2`))
@@ -138,7 +140,14 @@ func TestComputeAppendsAboveTheHighestNumber(t *testing.T) {
 	first, err := fie.Compute(t.Context(), db, "results", dest, fie.Options{ChunkPrefixes: 2})
 	require.NoError(t, err)
 	highest := storetest.Rows(t, db, "SELECT max(sequence_number) FROM fies")[0]
-	second, err := fie.Compute(t.Context(), db, "results", dest, fie.Options{Nullity: fie.Any})
+	_, err = fie.Compute(t.Context(), db, "results", dest, fie.Options{Nullity: fie.Any})
+	require.ErrorIs(t, err, store.ErrAmbiguous, "another method would repeat most FIEs")
+	earlier := randomReplies(9, 2000)
+	for i := range earlier {
+		earlier[i].captured = earlier[i].captured.Add(-24 * time.Hour)
+	}
+	loadReplies(t, db, "more", earlier)
+	second, err := fie.Compute(t.Context(), db, "more", dest, fie.Options{Nullity: fie.Any})
 	require.NoError(t, err)
 	assert.Equal(t, []string{fmt.Sprint(first.Written+second.Written, second.Written)},
 		storetest.Rows(t, db, "SELECT uniqExact(sequence_number), countIf(sequence_number > "+highest+") FROM fies"))
@@ -146,7 +155,7 @@ func TestComputeAppendsAboveTheHighestNumber(t *testing.T) {
 	history, err := db.History(t.Context(), "fies")
 	require.NoError(t, err)
 	require.Len(t, history, 2)
-	assert.Equal(t, store.Provenance{Source: "table `results`", Method: "FIEs with cardinality one_to_one, nullity any, RTT resolution 100µs"}, history[1].Provenance)
+	assert.Equal(t, store.Provenance{Source: "table `more`", Method: "FIEs with cardinality one_to_one, nullity any, RTT resolution 100µs"}, history[1].Provenance)
 	assert.EqualValues(t, second.Written, history[1].Rows)
 }
 

@@ -66,7 +66,8 @@ func randomReplies(seed uint64, n int) []reply {
 }
 
 // reference is the definition of an FIE, in plain Go.
-func reference(replies []reply, options fie.Options) []fie.FIE {
+// It also counts the hops that each policy leaves out.
+func reference(replies []reply, options fie.Options) (fies []fie.FIE, byNullity, byCardinality int64) {
 	type hopKey struct {
 		flowKey
 		ttl int
@@ -89,12 +90,15 @@ func reference(replies []reply, options fie.Options) []fie.FIE {
 		}
 		return sides
 	}
-	var fies []fie.FIE
 	for key, hop := range hops {
 		near, far := sides(hop), sides(hops[hopKey{key.flowKey, key.ttl + 1}])
 		c, n := options.Cardinality, options.Nullity
-		if len(near) > 1 && (c == fie.OneToOne || c == fie.OneToMany) || len(far) > 1 && (c == fie.OneToOne || c == fie.ManyToOne) ||
-			len(far) == 0 && n == fie.BothSome || len(far) > 0 && n == fie.FarNone {
+		if len(far) == 0 && n == fie.BothSome || len(far) > 0 && n == fie.FarNone {
+			byNullity++
+			continue
+		}
+		if len(near) > 1 && (c == fie.OneToOne || c == fie.OneToMany) || len(far) > 1 && (c == fie.OneToOne || c == fie.ManyToOne) {
+			byCardinality++
 			continue
 		}
 		if len(far) == 0 {
@@ -106,7 +110,7 @@ func reference(replies []reply, options fie.Options) []fie.FIE {
 			}
 		}
 	}
-	return fies
+	return fies, byNullity, byCardinality
 }
 
 func policyPairs() (pairs []fie.Options) {

@@ -18,30 +18,54 @@ func SQL(input schema.Table, options Options) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return q.sql(store.WholeSlice(input.Name)), nil
+	slice := store.WholeSlice(input.Name)
+	slice.Interim = "(" + indent(q.flows(slice), 2) + "\n    )"
+	return q.fies(slice), nil
 }
 
-// A pairing writes the query that pairs hops.
+// A pairing writes the queries that pair hops.
 type pairing struct {
 	Options
-	unit          time.Duration
-	traced, named bool // the input has trace_id; agent_name
-	identified    bool // it has platform and measurement_id
+	unit  time.Duration
+	input schema.Table
 }
 
 func newPairing(input schema.Table, options Options) (pairing, error) {
-	q := pairing{Options: options, unit: cmp.Or(options.RTTResolution, DefaultRTTResolution)}
-	_, q.traced = input.Column("trace_id")
-	_, q.named = input.Column("agent_name")
-	_, q.identified = input.Column("measurement_id")
+	q := pairing{Options: options, unit: cmp.Or(options.RTTResolution, DefaultRTTResolution), input: input}
 	return q, cmp.Or(options.Validate(), schema.CheckReadable(schema.ResultsLite(), input))
 }
 
-// The query needs no join. It gathers each flow's replies into arrays, cuts them
-// into hops, and lays each array beside a copy that is shifted by one. A time or
-// an RTT carries its TTL in the high 32 bits, so that one sort of plain numbers
-// orders the hops and puts each one's least value first.
-const pairingSQL = `SELECT
+func (q pairing) has(column string) bool {
+	_, ok := q.input.Column(column)
+	return ok
+}
+
+// The queries need no join. The first gathers each flow's replies into arrays and cuts them
+// into hops. A time or an RTT carries its TTL in the high 32 bits, so that one sort of plain
+// numbers orders the hops and puts each one's least value first.
+const flowsSQL = `WITH
+    arraySort(times) AS sorted,
+    arrayMap((t, before) -> bitShiftRight(bitXor(t, before), 32) != 0, sorted, arrayShiftRight(sorted, 1, bitNot(toUInt64(0)))) AS opens
+SELECT
+    protocol, source_address, destination_address,{identity}
+    arrayFilter((t, first) -> first, sorted, opens) AS hop_times,
+    arrayFilter((r, first) -> first, arraySort(rtts), opens) AS hop_rtts,
+    arrayMap(hop -> {distinct}(hop), arraySplit((a, first) -> first, arraySort((a, t) -> t, addresses, times), opens)) AS hop_addresses
+FROM (
+    -- each flow's replies
+    WITH bitShiftLeft(toUInt64(accurateCast(probe_ttl, 'UInt8')), 32) AS ttl_bits
+    SELECT
+        toUInt8(probe_protocol) AS protocol, toIPv6(probe_src_addr) AS source_address, toIPv6(probe_dst_addr) AS destination_address,{identity}
+        groupArray(ttl_bits + toUInt32(capture_timestamp)) AS times,
+        groupArray(ttl_bits + accurateCast(rtt, 'UInt32')) AS rtts,
+        groupArray(toIPv6(reply_src_addr)) AS addresses
+    FROM {input}
+    WHERE {range} AND {protocols}
+    GROUP BY{identity} {flow}
+)`
+
+// The second lays each array beside a copy that is shifted by one, which pairs each hop with the next.
+const fiesSQL = `SELECT
     {sequence} AS sequence_number,
     source_address AS agent_id,
     0 AS probing_directive_id,
@@ -54,98 +78,110 @@ const pairingSQL = `SELECT
     {now} AS production_timestamp,
     {near_rtt_us} AS near_rtt_us,
     {far_rtt_us} AS far_rtt_us,
-    agent AS agent_name,
-    origin.1 AS platform,
-    origin.2 AS measurement_id
+    {identity_columns}
 FROM (
     -- each hop, beside the next one that replied
     WITH bitShiftRight(next_time, 32) = bitShiftRight(near_time, 32) + 1 AS has_far
     SELECT
-        protocol, source_address, destination_address, agent, origin,
+        protocol, source_address, destination_address,{identity}
         near_time, near_rtt, {near_address} AS near_address,
         next_time * has_far AS far_time, next_rtt * has_far AS far_rtt, {far_address} AS far_address
-    FROM (
-        -- each flow's hops
-        WITH
-            arraySort(times) AS sorted,
-            arrayMap((t, before) -> bitShiftRight(bitXor(t, before), 32) != 0, sorted, arrayShiftRight(sorted, 1, bitNot(toUInt64(0)))) AS opens
-        SELECT
-            protocol, source_address, destination_address, agent, origin,
-            arrayFilter((t, first) -> first, sorted, opens) AS hop_times,
-            arrayFilter((r, first) -> first, arraySort(rtts), opens) AS hop_rtts,
-            arrayMap(hop -> {distinct}(hop), arraySplit((a, first) -> first, arraySort((a, t) -> t, addresses, times), opens)) AS hop_addresses
-        FROM (
-            -- each flow's replies
-            WITH bitShiftLeft(toUInt64(accurateCast(probe_ttl, 'UInt8')), 32) AS ttl_bits
-            SELECT
-                toUInt8(probe_protocol) AS protocol, toIPv6(probe_src_addr) AS source_address, toIPv6(probe_dst_addr) AS destination_address,
-                {agent} AS agent, {origin} AS origin,
-                groupArray(ttl_bits + toUInt32(capture_timestamp)) AS times,
-                groupArray(ttl_bits + accurateCast(rtt, 'UInt32')) AS rtts,
-                groupArray(toUInt128(toIPv6(reply_src_addr))) AS addresses
-            FROM {input}
-            WHERE {range} AND {protocols}
-            GROUP BY {flow}
-        )
-    )
+    FROM {flows}
     ARRAY JOIN
         hop_times AS near_time, arrayShiftLeft(hop_times, 1) AS next_time,
         hop_rtts AS near_rtt, arrayShiftLeft(hop_rtts, 1) AS next_rtt,
         hop_addresses AS near_addresses, arrayShiftLeft(hop_addresses, 1) AS next_addresses
-    WHERE {policies}
+    WHERE {nullity} AND {cardinality}
 )`
 
-func (q pairing) sql(slice store.Slice) string {
-	flow, agent := "probe_protocol, probe_src_addr, probe_dst_addr, probe_src_port, probe_dst_port", "''"
-	if q.traced {
+// identity gives the identity columns that vary within a slice, as a list that ends
+// in a comma, and the FIEs' three identity columns.
+func (q pairing) identity(slice store.Slice) (varying, columns string) {
+	var list []string
+	for _, c := range [][2]string{{schema.AgentName, ""}, {schema.Platform, slice.Platform}, {schema.MeasurementID, slice.MeasurementID}} {
+		if name, constant := c[0], c[1]; constant == "" && q.has(name) {
+			varying, list = varying+" "+name+",", append(list, name)
+		} else {
+			list = append(list, cmp.Or(constant, "''")+" AS "+name)
+		}
+	}
+	return varying, strings.Join(list, ",\n    ")
+}
+
+// flows selects each flow's hops. Flows of two measurements, agents or traces are never one.
+func (q pairing) flows(slice store.Slice) string {
+	flow := "probe_protocol, probe_src_addr, probe_dst_addr, probe_src_port, probe_dst_port"
+	if q.has("trace_id") {
 		flow += ", trace_id"
 	}
-	if q.named {
-		flow, agent = flow+", agent_name", "agent_name"
+	distinct := "arrayDistinct"
+	if q.Cardinality == OneToOne { // to tell one address from several, it is enough to drop repeats in a row
+		distinct = "arrayCompact"
 	}
-	origin := "('', '')"
-	if q.identified {
-		flow, origin = flow+", platform, measurement_id", "(platform, measurement_id)"
-	}
-	// To tell one address from several, it is enough to drop repeats in a row.
-	distinct, near, far := "arrayCompact", "near_addresses[1]", "if(has_far, next_addresses[1], toUInt128(0))"
+	identity, _ := q.identity(slice)
+	return strings.NewReplacer(
+		"{input}", slice.Inputs[0], "{range}", slice.Where, "{protocols}", q.protocols(), "{flow}", flow, "{identity}", identity, "{distinct}", distinct,
+	).Replace(flowsSQL)
+}
+
+// fies selects the FIEs of the flows in slice.Interim.
+func (q pairing) fies(slice store.Slice) string {
+	near, far := "near_addresses[1]", "if(has_far, next_addresses[1], toIPv6('::'))"
 	if q.Cardinality.manyNear() {
-		distinct, near = "arrayDistinct", "arrayJoin(near_addresses)"
+		near = "arrayJoin(near_addresses)"
 	}
 	if q.Cardinality.manyFar() {
-		distinct, far = "arrayDistinct", "arrayJoin(if(has_far, next_addresses, [toUInt128(0)]))"
+		far = "arrayJoin(if(has_far, next_addresses, [toIPv6('::')]))"
 	}
+	identity, identityColumns := q.identity(slice)
 	return strings.NewReplacer(
-		"{sequence}", slice.Sequence, "{now}", slice.Time, "{input}", slice.Inputs[0], "{range}", slice.Where,
+		"{sequence}", slice.Sequence, "{now}", slice.Time, "{flows}", slice.Interim,
 		"{ip_version}", sqltext.IPVersion("destination_address"),
 		"{near_columns}", q.side("near"), "{far_columns}", q.side("far"),
 		"{near_rtt_us}", q.microseconds("near"), "{far_rtt_us}", q.microseconds("far"),
-		"{near_address}", near, "{far_address}", far, "{distinct}", distinct,
-		"{flow}", flow, "{origin}", origin, "{agent}", agent, "{protocols}", q.protocols(), "{policies}", q.policies(),
-	).Replace(pairingSQL)
+		"{near_address}", near, "{far_address}", far, "{identity}", identity, "{identity_columns}", identityColumns,
+		"{nullity}", q.nullity("has_far"), "{cardinality}", q.cardinality("has_far", "length(near_addresses)", "length(next_addresses)"),
+	).Replace(fiesSQL)
+}
+
+// leftOut counts the hops of the flows that give no FIE. One that both policies refuse counts under the nullity.
+func (q pairing) leftOut() map[string]string {
+	const hasFar = "bitShiftRight(next, 32) = bitShiftRight(t, 32) + 1"
+	return map[string]string{
+		HopsLeftOutByNullity: fmt.Sprintf("sum(arrayCount((t, next) -> NOT (%s), hop_times, arrayShiftLeft(hop_times, 1)))", q.nullity(hasFar)),
+		HopsLeftOutByCardinality: fmt.Sprintf("sum(arrayCount((t, next, near, far) -> %s AND NOT (%s), hop_times, arrayShiftLeft(hop_times, 1), "+
+			"arrayMap(a -> length(a), hop_addresses), arrayShiftLeft(arrayMap(a -> length(a), hop_addresses), 1)))",
+			q.nullity(hasFar), q.cardinality(hasFar, "near", "far")),
+	}
 }
 
 func (q pairing) protocols() string {
-	if q.traced {
+	if q.has("trace_id") {
 		return "probe_protocol IN (1, 6, 17, 58)"
 	}
 	return "probe_protocol IN (1, 17, 58)"
 }
 
-func (q pairing) policies() string {
-	terms := []string{[]string{BothSome: "has_far", FarNone: "NOT has_far", Any: "true"}[q.Nullity]}
+// nullity is the condition that a pair passes that policy, given the one that its far hop replied.
+func (q pairing) nullity(hasFar string) string {
+	return []string{BothSome: hasFar, FarNone: "NOT (" + hasFar + ")", Any: "true"}[q.Nullity]
+}
+
+// cardinality is the same for that policy, given also each side's number of addresses.
+func (q pairing) cardinality(hasFar, near, far string) string {
+	var terms []string
 	if !q.Cardinality.manyNear() {
-		terms = append(terms, "length(near_addresses) = 1")
+		terms = append(terms, near+" = 1")
 	}
 	if !q.Cardinality.manyFar() {
-		terms = append(terms, "(NOT has_far OR length(next_addresses) = 1)")
+		terms = append(terms, fmt.Sprintf("(NOT (%s) OR %s = 1)", hasFar, far))
 	}
-	return strings.Join(terms, " AND ")
+	return cmp.Or(strings.Join(terms, " AND "), "true")
 }
 
 func (q pairing) side(side string) string {
 	return fmt.Sprintf(`    toUInt8(bitShiftRight(%[1]s_time, 32)) AS %[1]s_probe_ttl,
-    toIPv6(%[1]s_address) AS %[1]s_reply_address,
+    %[1]s_address AS %[1]s_reply_address,
     toDateTime(toUInt32(greatest(toUInt32(%[1]s_time) - %[2]s, 0))) AS %[1]s_sent_timestamp,
     toDateTime(toUInt32(%[1]s_time)) AS %[1]s_received_timestamp,`, side, q.rounded(side, time.Second))
 }

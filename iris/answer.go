@@ -1,45 +1,33 @@
 package iris
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"sync"
 	"time"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 
+	"github.com/mpat-go/mpat/internal/native"
 	"github.com/mpat-go/mpat/internal/web"
 	"github.com/mpat-go/mpat/store"
 )
 
 const (
-	tailBytes     = 32 << 10 // ClickHouse keeps an exception within 16 KiB
 	maxLeftover   = 1 << 20  // read past damaged data, in search of its cause
 	maxZstdWindow = 32 << 20 // ClickHouse's is 2 MiB by default
 )
-
-// An exception is what ClickHouse or its proxy said when a query failed after status 200.
-type exception string
-
-func (e exception) Error() string { return "the database broke off: " + string(e) }
-
-// exceptionTexts find the message in each form that ClickHouse has used, and the
-// proxy's. Both are longer than an IPv6 address, the longest value that a reply controls.
-var exceptionTexts = []*regexp.Regexp{
-	regexp.MustCompile(`Code: \d+\. DB::\w*Exception: .*`),
-	regexp.MustCompile(`timeout for user ".*" exceeded: .*`),
-}
 
 // An answer is the decompressed body of a query's response. Where the body ends
 // in an exception, reading fails with it, so such text is never taken for the
 // last bytes of the data.
 type answer struct {
 	body    io.Closer
-	wire    tail // as sent, where the proxy adds its text
-	content tail // decompressed, where ClickHouse does
+	wire    native.Tail // as sent, where the proxy adds its text
+	content native.Tail // decompressed, where ClickHouse does
 	zstd    *zstd.Decoder
 	end     error
 	arrived time.Time // when it ended
@@ -51,20 +39,20 @@ var zstdDecoders = sync.Pool{New: func() any {
 }}
 
 func newAnswer(body io.ReadCloser, encoding string) *answer {
-	a := &answer{body: body, wire: tail{source: body}}
+	a := &answer{body: body, wire: native.Tail{Source: body}}
 	var err error
 	switch encoding {
 	case "", "identity":
-		a.content.source = &a.wire
+		a.content.Source = &a.wire
 	case "zstd":
 		a.zstd = zstdDecoders.Get().(*zstd.Decoder)
-		a.content.source, err = a.zstd, a.zstd.Reset(&a.wire)
+		a.content.Source, err = a.zstd, a.zstd.Reset(&a.wire)
 	case "gzip":
-		a.content.source, err = gzip.NewReader(&a.wire)
+		a.content.Source, err = gzip.NewReader(&a.wire)
 	default:
 		err = fmt.Errorf("the encoding %q was not asked for", encoding)
 	}
-	a.content.err = err
+	a.content.Err = err
 	return a
 }
 
@@ -82,15 +70,11 @@ func (a *answer) Read(p []byte) (int, error) {
 // explain prefers the servers' account of why the content ended to the decompressor's.
 func (a *answer) explain(err error) error {
 	_, _ = io.CopyN(io.Discard, &a.wire, maxLeftover) // the tail keeps the error
-	for _, end := range [][]byte{a.content.last, a.wire.last} {
-		for _, pattern := range exceptionTexts {
-			if text := pattern.Find(end); text != nil {
-				return exception(web.Excerpt(text))
-			}
-		}
+	if exception := cmp.Or(a.content.Exception(), a.wire.Exception()); exception != nil {
+		return exception
 	}
-	if a.wire.err != nil && !errors.Is(a.wire.err, io.EOF) {
-		return a.wire.err
+	if a.wire.Err != nil && !errors.Is(a.wire.Err, io.EOF) {
+		return a.wire.Err
 	}
 	return err
 }
@@ -123,24 +107,4 @@ func (a *answer) close() {
 		_ = a.zstd.Reset(nil)
 		zstdDecoders.Put(a.zstd)
 	}
-}
-
-// A tail is a reader that remembers its last bytes, and its first error.
-type tail struct {
-	source io.Reader
-	last   []byte // at least tailBytes, if there were that many
-	err    error
-}
-
-func (t *tail) Read(p []byte) (n int, err error) {
-	if t.err != nil {
-		return 0, t.err
-	}
-	n, t.err = t.source.Read(p)
-	fresh := p[max(0, n-tailBytes):n]
-	if len(t.last)+len(fresh) > 2*tailBytes {
-		t.last = t.last[:copy(t.last, t.last[len(t.last)+len(fresh)-tailBytes:])]
-	}
-	t.last = append(t.last, fresh...)
-	return n, t.err
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/mpat-go/mpat/internal/native"
 )
 
 func readAnswer(wire io.Reader, encoding string) ([]byte, error) {
@@ -18,7 +20,7 @@ func readAnswer(wire io.Reader, encoding string) ([]byte, error) {
 }
 
 func TestExceptionIsFoundWhereverReadsEnd(t *testing.T) {
-	for _, size := range []int{0, 1, tailBytes - 20, tailBytes, 2*tailBytes - 20, 2 * tailBytes, 5 * tailBytes} {
+	for _, size := range []int{0, 1, native.TailBytes - 20, native.TailBytes, 2*native.TailBytes - 20, 2 * native.TailBytes, 5 * native.TailBytes} {
 		data := bytes.Repeat([]byte{0xff}, size)
 		broken := append(bytes.Clone(data), "Code: 210. DB::NetException: gone\n"+string(make([]byte, 16<<10))...)
 		for _, wrap := range []func(io.Reader) io.Reader{iotest.OneByteReader, iotest.HalfReader, iotest.DataErrReader} {
@@ -26,7 +28,7 @@ func TestExceptionIsFoundWhereverReadsEnd(t *testing.T) {
 			require.NoError(t, err)
 			assert.Len(t, content, size)
 			_, err = readAnswer(wrap(bytes.NewReader(broken)), "")
-			assert.Equal(t, exception("Code: 210. DB::NetException: gone"), err)
+			assert.Equal(t, native.Exception("Code: 210. DB::NetException: gone"), err)
 		}
 	}
 }
@@ -52,8 +54,8 @@ func FuzzAnswer(f *testing.F) {
 	f.Add([]byte("rowsCode: 1. DB::Exception: x"), "")
 	f.Add([]byte{0x1f, 0x8b}, "gzip")
 	f.Fuzz(func(t *testing.T, wire []byte, encoding string) {
-		if content, err := readAnswer(bytes.NewReader(wire), encoding); err == nil && len(content) < tailBytes {
-			assert.NotRegexp(t, exceptionTexts[0], string(content))
+		if content, err := readAnswer(bytes.NewReader(wire), encoding); err == nil && len(content) < native.TailBytes {
+			assert.NotRegexp(t, `Code: \d+\. DB::\w*Exception: `, string(content))
 		}
 	})
 }

@@ -162,7 +162,7 @@ func TestMeasurementAndAgents(t *testing.T) {
 	agents, err := r.client.Agents(t.Context(), id)
 	require.NoError(t, err)
 	assert.Equal(t, []iris.Agent{{
-		UUID: agent, Hostname: "agent-0", State: iris.Ongoing,
+		ID: agent.String(), UUID: agent, Hostname: "agent-0", Name: "agent-0", State: iris.Ongoing,
 		Table: "results__aaaaaaaa_bbbb_cccc_dddd_eeeeeeeeeeee__11111111_2222_3333_4444_555555555555",
 	}}, agents)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/ClickHouse/ch-go/compress"
 
+	"github.com/mpat-go/mpat/internal/native"
 	"github.com/mpat-go/mpat/internal/web"
 	"github.com/mpat-go/mpat/store"
 )
@@ -106,7 +107,7 @@ func (d *database) rows(ctx context.Context, columns int, sql string) (rows [][]
 		case err != nil:
 			return fmt.Errorf("reading the database's answer: %w", err)
 		case document.Exception != "":
-			return exception(web.Excerpt([]byte(document.Exception)))
+			return native.Exception(web.Excerpt([]byte(document.Exception)))
 		case rows == nil || slices.ContainsFunc(rows, func(row []string) bool { return len(row) < columns }):
 			return fmt.Errorf("the database's answer is no table of %d columns", columns)
 		}
@@ -147,8 +148,8 @@ func (d *database) stream(ctx context.Context, sql string, rows int64, load func
 
 // unframed reads an error's text, which ClickHouse may have put in frames and its proxy has not.
 func unframed(body io.Reader) io.ReadCloser {
-	text, _ := io.ReadAll(io.LimitReader(body, tailBytes)) // whatever came will do
-	if content, _ := io.ReadAll(io.LimitReader(compress.NewReader(bytes.NewReader(text)), tailBytes)); len(content) > 0 {
+	text, _ := io.ReadAll(io.LimitReader(body, native.TailBytes)) // whatever came will do
+	if content, _ := io.ReadAll(io.LimitReader(compress.NewReader(bytes.NewReader(text)), native.TailBytes)); len(content) > 0 {
 		text = content
 	}
 	return io.NopCloser(bytes.NewReader(text))

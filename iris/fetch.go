@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
+	"maps"
 	"slices"
 	"strings"
 
@@ -39,11 +39,14 @@ func (o FetchOptions) codec() store.Codec[Result] {
 }
 
 // Fetch copies the selected tables into one, all or nothing, and resumes after an
-// interruption if they have not changed. The table's history names the measurements
-// and their agents.
+// interruption. Each row gets its measurement's UUID, and its agent's [Agent.Name]
+// and public address. The table's history names the measurements and their agents.
 //
-// Agents that have no table, that did not finish, or that share a source address
-// are announced and counted. If no table exists, the error is [ErrNotFound].
+// An append skips the agents' tables that the destination holds, and replaces the
+// rows of those that have changed since, as an ongoing measurement's do.
+//
+// Agents that have no table or did not finish are announced and counted. If no table
+// exists, the error is [ErrNotFound].
 func (c *Client) Fetch(ctx context.Context, db *store.Store, selection Selection, dest store.Destination, options FetchOptions) (mpat.Stats, error) {
 	transfer, err := c.transfer(selection, options)
 	if err != nil {
@@ -54,13 +57,24 @@ func (c *Client) Fetch(ctx context.Context, db *store.Store, selection Selection
 
 // Results is a source of the rows that [Client.Fetch] would store, and needs no
 // ClickHouse of your own. A chunk is yielded only once it has arrived whole.
-// Tables come one after another, each sorted by flow and then by TTL.
+// Tables come one after another, each sorted by flow and then by TTL; an agent's
+// IPv4 flows may all come before its IPv6 flows.
 func (c *Client) Results(selection Selection, options FetchOptions) mpat.Source[Result] {
-	transfer, err := c.transfer(selection, options)
-	if err != nil {
-		return mpat.SourceFunc[Result](func(context.Context, func([]Result) error) error { return err })
-	}
-	return options.codec().Receive(transfer)
+	return mpat.SourceFunc[Result](func(ctx context.Context, emit func([]Result) error) error {
+		transfer, err := c.transfer(selection, options) // one for each run, as it holds the run's plan
+		if err != nil {
+			return err
+		}
+		for batch, err := range options.codec().Receive(transfer).Batches(ctx) {
+			if err == nil {
+				err = emit(batch)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 func (c *Client) transfer(selection Selection, options FetchOptions) (store.Transfer, error) {
@@ -68,45 +82,79 @@ func (c *Client) transfer(selection Selection, options FetchOptions) (store.Tran
 		return store.Transfer{}, errors.New("the chunk size and the number of workers cannot be negative")
 	}
 	options.ChunkRows, options.Workers = cmp.Or(options.ChunkRows, DefaultChunkRows), cmp.Or(options.Workers, DefaultWorkers)
-	layout := options.codec().Layout()
-	return store.Transfer{Layout: layout, Workers: options.Workers, Plan: func(ctx context.Context) (store.Provenance, []store.Chunk, error) {
-		tables, err := c.plan(ctx, selection, layout, options)
-		if err != nil {
-			return store.Provenance{}, nil, err
-		}
-		var chunks []store.Chunk
-		for _, t := range tables {
-			chunks = append(chunks, t.chunks...)
-		}
-		return store.Provenance{
-			Source:    "Iris at " + web.Redact(c.endpoint),
-			Selection: selection.String() + listAgents(tables),
-			Method:    "layout " + layout.Name,
-		}, chunks, nil
-	}}, selection.Validate()
+	f := &fetch{client: c, selection: selection, options: options, layout: options.codec().Layout()}
+	return store.Transfer{Layout: f.layout, Workers: options.Workers, Pieces: f.pieces, PlanPieces: f.plan}, selection.Validate()
 }
 
-func (c *Client) plan(ctx context.Context, selection Selection, layout schema.Table, options FetchOptions) ([]*table, error) {
-	tables, err := selection.tables(ctx, c)
+// A fetch plans one transfer.
+type fetch struct {
+	client    *Client
+	selection Selection
+	options   FetchOptions
+	layout    schema.Table
+	tables    []*table
+}
+
+// pieces finds the selected tables, and their versions.
+func (f *fetch) pieces(ctx context.Context) (pieces []store.Piece, err error) {
+	if f.tables, err = f.selection.tables(ctx, f.client); err != nil {
+		return nil, err
+	}
+	measurements := map[uuid.UUID][]*table{}
+	for _, t := range f.tables {
+		t.db, t.filter = f.client.database(t.measurement), f.selection.filter
+		measurements[t.measurement] = append(measurements[t.measurement], t)
+	}
+	err = inParallel(ctx, f.options.Workers, slices.Collect(maps.Values(measurements)), func(ctx context.Context, tables []*table) error {
+		return identify(ctx, tables, f.layout)
+	})
 	if err != nil {
 		return nil, err
 	}
-	planners, plannersCtx := errgroup.WithContext(ctx)
-	planners.SetLimit(options.Workers)
-	for _, t := range tables {
-		t.db, t.filter = c.database(t.measurement), selection.filter
-		planners.Go(func() error { return t.named(t.plan(plannersCtx, layout, int64(options.ChunkRows))) })
+	for _, t := range f.tables {
+		if !t.missing {
+			pieces = append(pieces, t.piece)
+		}
 	}
-	if err := planners.Wait(); err != nil {
-		return nil, err
+	if len(pieces) == 0 {
+		reportAgents(ctx, f.tables)
+		return nil, fmt.Errorf("%s: results %w, as no agent has a table", f.selection, ErrNotFound)
 	}
-	reportAgents(ctx, tables)
-	present := slices.DeleteFunc(slices.Clone(tables), func(t *table) bool { return t.missing })
-	if len(present) == 0 {
-		return nil, fmt.Errorf("%s: results %w, as no agent has a table", selection, ErrNotFound)
+	return pieces, nil
+}
+
+// plan cuts the tables of the lacking pieces into chunks.
+func (f *fetch) plan(ctx context.Context, lacking []store.Piece) (_ store.Provenance, chunks []store.Chunk, err error) {
+	wanted := slices.DeleteFunc(slices.Clone(f.tables), func(t *table) bool { return !slices.Contains(lacking, t.piece) })
+	err = inParallel(ctx, f.options.Workers, wanted, func(ctx context.Context, t *table) error {
+		return t.named(t.plan(ctx, f.layout, int64(f.options.ChunkRows)))
+	})
+	if err != nil {
+		return store.Provenance{}, nil, err
 	}
-	reportPlan(ctx, present)
-	return tables, nil
+	for _, t := range wanted {
+		chunks = append(chunks, t.chunks...)
+	}
+	// A missing table is reported with its measurement, and not again by every later run.
+	reported := slices.DeleteFunc(slices.Clone(f.tables), func(t *table) bool {
+		return !slices.ContainsFunc(wanted, func(w *table) bool { return w == t || t.missing && w.measurement == t.measurement })
+	})
+	reportAgents(ctx, reported)
+	reportPlan(ctx, wanted)
+	return store.Provenance{
+		Source:    "Iris at " + web.Redact(f.client.endpoint),
+		Selection: f.selection.String() + listAgents(reported),
+		Method:    "layout " + f.layout.Name + ", with each row's measurement and agent",
+	}, chunks, nil
+}
+
+func inParallel[T any](ctx context.Context, workers int, items []T, work func(context.Context, T) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(workers)
+	for _, item := range items {
+		group.Go(func() error { return work(ctx, item) })
+	}
+	return group.Wait()
 }
 
 func reportPlan(ctx context.Context, tables []*table) {
@@ -130,46 +178,33 @@ func counted(n int64, noun string) string {
 
 // reportAgents tells of all that makes the rows other than one would assume.
 func reportAgents(ctx context.Context, tables []*table) {
-	type source struct {
-		measurement uuid.UUID
-		addr        netip.Addr
-	}
-	first := map[source]uuid.UUID{}
 	for _, t := range tables {
-		if t.agent == nil {
+		if !t.listed {
 			continue
 		}
 		report := func(what, note string) {
 			mpat.Count(ctx, what, 1)
-			mpat.Announce(ctx, fmt.Sprintf("agent %s of measurement %s %s", t.agent.UUID, t.measurement, note))
+			mpat.Announce(ctx, fmt.Sprintf("agent %s of measurement %s %s", t.agent.ID, t.measurement, note))
 		}
 		if t.missing {
 			report("agents without a table", fmt.Sprintf("(%s) has no results table and is skipped", t.agent.State))
 		} else if t.agent.State != Finished {
 			report("unfinished agents", fmt.Sprintf("(%s) has not finished, so its results may be partial", t.agent.State))
 		}
-		for _, addr := range t.sources {
-			if other, taken := first[source{t.measurement, addr}]; taken {
-				report("shared source addresses", fmt.Sprintf("shares the source address %s with agent %s, so their flows merge; "+
-					"to keep them apart, fetch each one's table by name", addr.Unmap(), other))
-			} else {
-				first[source{t.measurement, addr}] = t.agent.UUID
-			}
-		}
 	}
 }
 
-// listAgents records which agent is behind each source address, as the rows do not.
+// listAgents records how each agent fared, which the rows do not say.
 func listAgents(tables []*table) string {
 	var text strings.Builder
 	for i, t := range tables {
-		if t.agent == nil {
+		if !t.listed {
 			continue
 		}
 		if i == 0 || t.measurement != tables[i-1].measurement {
 			fmt.Fprintf(&text, "\nmeasurement %s:", t.measurement)
 		}
-		fmt.Fprintf(&text, "\n  agent %s, %s, ", t.agent.UUID, t.agent.State)
+		fmt.Fprintf(&text, "\n  agent %s (%s), %s, ", t.agent.ID, t.agent.Name, t.agent.State)
 		if t.missing {
 			text.WriteString("no table")
 			continue

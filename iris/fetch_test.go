@@ -53,6 +53,10 @@ func collect(t *testing.T, source mpat.Source[iris.Result]) []iris.Result {
 	rows, err := mpat.Collect(t.Context(), source)
 	require.NoError(t, err)
 	slices.SortFunc(rows, func(a, b iris.Result) int { return a.Captured.Compare(b.Captured) })
+	for i, r := range rows {
+		require.Equal(t, "iris agent-0 36", fmt.Sprint(r.Platform, " ", r.AgentName, " ", len(r.MeasurementID)))
+		rows[i].Platform, rows[i].AgentName, rows[i].MeasurementID = "", "", ""
+	}
 	return rows
 }
 

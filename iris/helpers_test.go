@@ -104,7 +104,7 @@ func (r *rig) fetchExactly(selection iris.Selection, options iris.FetchOptions, 
 	if options.Full {
 		layout = schema.Results()
 	}
-	columns := strings.Join(layout.Inserted(), ", ")
+	columns := strings.Join(layout.Inserted()[:len(layout.Inserted())-4], ", ") // without the identity
 	sum := "SELECT count(), sum(cityHash64(toString((" + columns + ")))) FROM "
 	sources := "(SELECT " + columns + " FROM " + strings.Join(tables, " UNION ALL SELECT "+columns+" FROM ") + ")"
 	require.Equal(r.t, storetest.Rows(r.t, r.Store(), sum+sources), storetest.Rows(r.t, r.db, sum+"out"))

@@ -1,9 +1,12 @@
 package iris
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
+	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -44,15 +47,20 @@ type Measurement struct {
 	State          State
 	Created        time.Time
 	Started, Ended time.Time   // zero until every agent has started, or ended
-	Agents         []uuid.UUID // [Client.Agents] tells more
+	Agents         []uuid.UUID // nil for an agent whose id is no UUID; [Client.Agents] tells more
 }
 
 // An Agent is one probing machine's part in a measurement.
 type Agent struct {
-	UUID     uuid.UUID
+	ID       string    // Iris's agent_uuid, which is free text
+	UUID     uuid.UUID // the same, or nil if it is no UUID
 	Hostname string
-	State    State
-	Table    string // its results table, which exists once its first round is prepared
+	// Name is the agent_name of its rows. It is the host name, with a slash and
+	// the id added if another agent of the measurement has the same.
+	Name                   string
+	PublicIPv4, PublicIPv6 netip.Addr // zero if Iris does not know them
+	State                  State
+	Table                  string // its results table, which exists once its first round is prepared
 }
 
 // Measurement looks one up by its UUID. If it is unknown or hidden from the
@@ -67,8 +75,19 @@ func (c *Client) Agents(ctx context.Context, measurement uuid.UUID) ([]Agent, er
 	record, err := c.record(ctx, measurement)
 	var agents []Agent
 	for _, a := range record.Agents {
-		table := strings.ReplaceAll(fmt.Sprintf("results__%s__%s", measurement, a.UUID), "-", "_")
-		agents = append(agents, Agent{UUID: a.UUID, Hostname: a.Parameters.Hostname, State: a.State, Table: table})
+		agent := Agent{
+			ID: a.ID, UUID: uuidOrNil(a.ID), Hostname: a.Parameters.Hostname, State: a.State,
+			Table: strings.ReplaceAll(fmt.Sprintf("results__%s__%s", measurement, a.ID), "-", "_"),
+		}
+		agent.PublicIPv4, _ = netip.ParseAddr(a.Parameters.IPv4) // zero for null
+		agent.PublicIPv6, _ = netip.ParseAddr(a.Parameters.IPv6)
+		agents = append(agents, agent)
+	}
+	for i, a := range agents {
+		agents[i].Name = cmp.Or(a.Hostname, a.ID)
+		if a.Hostname != "" && slices.ContainsFunc(agents, func(b Agent) bool { return b.Hostname == a.Hostname && b.ID != a.ID }) {
+			agents[i].Name += "/" + a.ID
+		}
 	}
 	return agents, err
 }
@@ -95,10 +114,12 @@ type measurementRecord struct {
 	Started apiTime   `json:"start_time"`
 	Ended   apiTime   `json:"end_time"`
 	Agents  []struct {
-		UUID       uuid.UUID `json:"agent_uuid"`
-		State      State     `json:"state"`
+		ID         string `json:"agent_uuid"`
+		State      State  `json:"state"`
 		Parameters struct {
 			Hostname string `json:"hostname"`
+			IPv4     string `json:"external_ipv4_address"`
+			IPv6     string `json:"external_ipv6_address"`
 		} `json:"agent_parameters"`
 	} `json:"agents"`
 }
@@ -106,9 +127,16 @@ type measurementRecord struct {
 func (r measurementRecord) measurement() Measurement {
 	m := Measurement{UUID: r.UUID, Tool: r.Tool, Tags: r.Tags, State: r.State, Created: r.Created.value, Started: r.Started.value, Ended: r.Ended.value}
 	for _, agent := range r.Agents {
-		m.Agents = append(m.Agents, agent.UUID)
+		m.Agents = append(m.Agents, uuidOrNil(agent.ID))
 	}
 	return m
+}
+
+func uuidOrNil(text string) uuid.UUID {
+	if id, err := uuid.Parse(text); err == nil {
+		return id
+	}
+	return uuid.Nil
 }
 
 // An apiTime is in UTC unless it names a zone.

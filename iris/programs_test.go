@@ -114,7 +114,7 @@ func TestFetchProgram(t *testing.T) {
 		db, err := local.Open(t.Context(), dir, store.Options{Database: "lab"})
 		require.NoError(t, err)
 		defer func() { require.NoError(t, db.Close()) }()
-		const sum = "SELECT count(), sum(cityHash64(toString(tuple(*)))) FROM "
+		const sum = "SELECT count(), sum(cityHash64(toString(tuple(* EXCEPT (agent_name, platform, measurement_id, agent_address))))) FROM "
 		assert.Equal(t, storetest.Rows(t, r.Store(), sum+"merge('^results__') WHERE "+inFirst), storetest.Rows(t, db, sum+"out"))
 	})
 

@@ -1,10 +1,10 @@
 package iris
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -12,6 +12,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/enum"
 	"github.com/mpat-go/mpat/internal/sqltext"
 )
@@ -36,19 +37,30 @@ func (s Selection) Validate() error {
 	return s.err
 }
 
-var resultsName = regexp.MustCompile(`__([0-9a-f_]{36})__([0-9a-f_]{36})$`)
+var resultsName = regexp.MustCompile(`__([0-9a-f_]{36})__(.+)$`)
 
 // ByTable selects one table of Iris's database by its name, which is taken as it
-// is. Only a superuser can read a table that is not named after a measurement.
+// is. Only a superuser can read a table that is not named after a measurement;
+// its rows get the table's name as their measurement_id.
 func ByTable(name string) Selection {
 	s := Selection{text: "table " + sqltext.Name(name)}
 	if name == "" {
 		s.err = errors.New("the source table's name is empty")
 	}
-	s.tables = func(context.Context, *Client) ([]*table, error) {
+	s.tables = func(ctx context.Context, c *Client) ([]*table, error) {
 		t := &table{name: name}
 		if ids := resultsName.FindStringSubmatch(name); ids != nil {
-			t.measurement, _ = uuid.Parse(strings.ReplaceAll(ids[1], "_", "-")) // else it stays nil
+			t.measurement, t.agent.Name = uuidOrNil(strings.ReplaceAll(ids[1], "_", "-")), strings.ReplaceAll(ids[2], "_", "-")
+		}
+		if t.measurement == uuid.Nil {
+			return []*table{t}, nil
+		}
+		// The rows get the same identity as by any other selection, unless Iris has forgotten the measurement.
+		agents, err := c.Agents(ctx, t.measurement)
+		if i := slices.IndexFunc(agents, func(a Agent) bool { return a.Table == name }); i >= 0 {
+			t.agent = agents[i]
+		} else if err != nil && !errors.Is(err, ErrNotFound) && !hasStatus(err, http.StatusForbidden) {
+			return nil, err
 		}
 		return []*table{t}, nil
 	}
@@ -122,7 +134,7 @@ func ByDay(day Day) Selection {
 		s.err = errors.New("a daily measurement needs a date and an index of 0 or more")
 	}
 	if !day.AllSources {
-		s.filter = sqltext.IsIPv4("probe_src_addr")
+		s.filter = fromIPv4
 		if day.Kind == IPv6 {
 			s.filter = "NOT (" + s.filter + ")"
 		}
@@ -145,16 +157,14 @@ func ByDay(day Day) Selection {
 
 // tablesOf orders each measurement's agents, as Iris does not and a plan must.
 func (c *Client) tablesOf(ctx context.Context, measurements ...Measurement) ([]*table, error) {
-	var tables []*table
-	for _, m := range measurements {
-		agents, err := c.Agents(ctx, m.UUID)
-		if err != nil {
-			return nil, err
-		}
-		slices.SortFunc(agents, func(a, b Agent) int { return bytes.Compare(a.UUID[:], b.UUID[:]) })
+	const lookups = 4 // at once
+	one := mpat.From(mpat.Items(measurements...)).Rebatch(1, 0)
+	return mpat.Collect(ctx, mpat.Transform(one, func(ctx context.Context, m []Measurement) (tables []*table, err error) {
+		agents, err := c.Agents(ctx, m[0].UUID)
+		slices.SortFunc(agents, func(a, b Agent) int { return strings.Compare(a.ID, b.ID) })
 		for _, agent := range slices.Compact(agents) {
-			tables = append(tables, &table{name: agent.Table, measurement: m.UUID, agent: &agent})
+			tables = append(tables, &table{name: agent.Table, measurement: m[0].UUID, agent: agent, listed: true})
 		}
-	}
-	return tables, nil
+		return tables, err
+	}, mpat.Workers(lookups)))
 }

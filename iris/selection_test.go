@@ -89,10 +89,9 @@ func TestAgentsAreReportedAndRecorded(t *testing.T) {
 	}
 	id := r.add(iristest.Measurement{Agents: agents})
 	stats := r.fetchExactly(iris.ByMeasurement(id), iris.FetchOptions{}, r.tables(id)...)
-	assert.Equal(t, map[string]int64{"agents without a table": 1, "unfinished agents": 1, "shared source addresses": 1}, stats.Counts)
+	assert.Equal(t, map[string]int64{"agents without a table": 1, "unfinished agents": 1}, stats.Counts)
 	assert.Regexp(t, "agent 02000000.* has no results table and is skipped", r.noted())
 	assert.Regexp(t, "agent 03000000.*agent_failure.* may be partial", r.noted())
-	assert.Regexp(t, "agent 03000000.* shares the source address 10.0.3.2 with agent 01000000", r.noted())
 	assert.Regexp(t, `3 tables, 2 chunks, \d+ rows\n  results__\w+: \d+ rows in 1 chunk\n`, r.noted())
 
 	history, err := r.db.History(t.Context(), "out")
@@ -100,7 +99,7 @@ func TestAgentsAreReportedAndRecorded(t *testing.T) {
 	require.Len(t, history, 1)
 	assert.Equal(t, "Iris at "+r.Account(iristest.Ordinary).Endpoint, history[0].Source)
 	assert.Contains(t, history[0].Selection, "measurement "+id.String())
-	assert.Regexp(t, `agent 01000000[-0]+, finished, \d+ rows, source 10.0.3.2\n  agent 02000000[-0]+, agent_failure, no table`, history[0].Selection)
+	assert.Regexp(t, `agent 01000000[-0]+ \(agent-0\), finished, \d+ rows, source 10.0.3.2\n  agent 02000000[-0]+ \(agent-1\), agent_failure, no table`, history[0].Selection)
 }
 
 func TestTableNamesStayTextAndGrantsHold(t *testing.T) {

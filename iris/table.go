@@ -34,20 +34,24 @@ const maxChunks = 100_000
 // of an ongoing measurement do. The destination is unchanged, and a new fetch starts afresh.
 var ErrSourceChanged = errors.New("the table changed during the fetch; try again, or wait until its measurement has finished")
 
+var fromIPv4 = sqltext.IsIPv4("probe_src_addr")
+
 // A table is one of Iris's, and what a plan has learnt of it.
 type table struct {
 	name        string
 	measurement uuid.UUID // nil if unknown
-	agent       *Agent    // nil if the table was selected by name
+	agent       Agent     // as much as is known
+	listed      bool      // it was selected as an agent's, and so may be missing
 
 	db       *database
 	filter   string
 	selected string   // the columns to fetch
 	key      []string // those of sortingKey that it has
 	missing  bool
-	version  string // changes with the table's content
-	rows     int64  // that pass the filter
-	filtered int64  // that do not
+	piece    store.Piece
+	rows     int64 // that pass the filter
+	filtered int64 // that do not
+	ipv4Rows int64 // of those that pass
 	sources  []netip.Addr
 	chunks   []store.Chunk
 }
@@ -62,12 +66,36 @@ func (t *table) plan(ctx context.Context, layout schema.Table, chunkSize int64) 
 	if err := t.describe(ctx, layout); err != nil || t.missing {
 		return err
 	}
-	if err := t.readVersion(ctx); err != nil {
-		return err
-	}
 	if err := t.survey(ctx); err != nil {
 		return err
 	}
+	// The rows of a chunk have one public address, so an agent with two that probed from both is planned once for each.
+	type family struct {
+		condition string
+		rows      int64
+		public    netip.Addr
+	}
+	families := []family{{fromIPv4, t.ipv4Rows, t.agent.PublicIPv4}, {"NOT (" + fromIPv4 + ")", t.rows - t.ipv4Rows, t.agent.PublicIPv6}}
+	if t.agent.PublicIPv4 == t.agent.PublicIPv6 { // neither is known
+		families = []family{{rows: t.rows}}
+	}
+	for _, family := range families {
+		share := *t
+		if share.chunks, share.rows = nil, family.rows; family.rows < t.rows {
+			share.filter = family.condition
+		}
+		if err := share.split(ctx, chunkSize); err != nil {
+			return err
+		}
+		for _, chunk := range share.chunks {
+			chunk.Piece, chunk.AgentAddr = t.piece, family.public
+			t.chunks = append(t.chunks, chunk)
+		}
+	}
+	return nil
+}
+
+func (t *table) split(ctx context.Context, chunkSize int64) error {
 	if t.rows/chunkSize > maxChunks {
 		return fmt.Errorf("its %d rows make over %d chunks of %d; choose a larger chunk size", t.rows, maxChunks, chunkSize)
 	}
@@ -75,7 +103,7 @@ func (t *table) plan(ctx context.Context, layout schema.Table, chunkSize int64) 
 		t.addChunk(t.from(), t.rows)
 		return nil
 	}
-	// The key's first columns are far less to read, and do unless a prefix is larger than a chunk.
+	// Plan from the leading key columns, which are cheap to read. Use the whole key only when one prefix exceeds a chunk.
 	err := t.cut(ctx, t.key[:min(prefixColumns, len(t.key))], chunkSize)
 	if err == nil && slices.ContainsFunc(t.chunks, func(c store.Chunk) bool { return c.Rows > chunkSize+chunkSize/2 }) {
 		err = t.cut(ctx, t.key, chunkSize)
@@ -119,7 +147,7 @@ func (t *table) cut(ctx context.Context, columns []string, chunkSize int64) erro
 func (t *table) describe(ctx context.Context, layout schema.Table) error {
 	columns, err := t.db.rows(ctx, 2, "DESCRIBE TABLE "+sqltext.Name(t.name))
 	switch {
-	case hasCode(err, codeUnknownTable) && t.agent != nil:
+	case hasCode(err, codeUnknownTable) && t.listed:
 		t.missing = true
 		return nil
 	case hasCode(err, codeUnknownTable):
@@ -133,14 +161,22 @@ func (t *table) describe(ctx context.Context, layout schema.Table) error {
 	for _, column := range columns {
 		types[column[0]] = column[1]
 	}
-	t.selected = strings.Join(layout.Inserted(), ", ")
+	t.selected = strings.Join(irisColumns(layout), ", ")
 	t.key = slices.DeleteFunc(slices.Clone(sortingKey), func(name string) bool { return types[name] == "" })
 	return checkLayout(layout, types)
 }
 
+// irisColumns are the columns of a layout that Iris has. The store adds the identity.
+func irisColumns(layout schema.Table) []string {
+	return slices.DeleteFunc(layout.Inserted(), func(name string) bool {
+		column, _ := layout.Column(name)
+		return column.Addable
+	})
+}
+
 func checkLayout(layout schema.Table, types map[string]string) error {
 	var faults []string
-	for _, name := range layout.Inserted() {
+	for _, name := range irisColumns(layout) {
 		want, _ := layout.Column(name)
 		switch have := types[name]; {
 		case have == "":
@@ -158,38 +194,20 @@ func checkLayout(layout schema.Table, types map[string]string) error {
 	return fmt.Errorf("it is no results table: %s", strings.Join(faults, "; "))
 }
 
-// readVersion notes what changes when rows are replaced, even by as many others.
-// A data part is named PARTITION_FIRST_LAST_LEVEL[_MUTATION]: every insert and
-// mutation raises the highest of those numbers, and no merge does.
-func (t *table) readVersion(ctx context.Context) error {
-	identity, err := t.db.rows(ctx, 2, "SELECT engine, toString(uuid) FROM system.tables WHERE database = currentDatabase() AND name = "+sqltext.String(t.name))
-	if err != nil {
-		return err
-	}
-	sql := "SELECT toString(sum(cityHash64(" + t.selected + ")))" + t.from()
-	if len(identity) == 1 && strings.HasSuffix(identity[0][0], "MergeTree") {
-		sql = "SELECT toString(max(greatest(toUInt64OrZero(splitByChar('_', part)[3]), toUInt64OrZero(splitByChar('_', part)[5]))))" +
-			" FROM (SELECT DISTINCT _part AS part FROM " + sqltext.Name(t.name) + ")"
-	}
-	version, err := t.db.row(ctx, 1, sql)
-	t.version = fmt.Sprint(identity, version)
-	return err
-}
-
 // survey counts the rows and finds the source addresses, of which an agent has one or two.
 func (t *table) survey(ctx context.Context) error {
-	row, err := t.db.row(ctx, 3, fmt.Sprintf("SELECT toString(sumIf(n, %[1]s)), toString(sumIf(n, NOT (%[1]s))),"+
+	row, err := t.db.row(ctx, 4, fmt.Sprintf("SELECT toString(sumIf(n, %[1]s)), toString(sumIf(n, NOT (%[1]s))), toString(sumIf(n, (%[1]s) AND %[3]s)),"+
 		" arrayStringConcat(arraySlice(arraySort(groupArrayIf(toString(probe_src_addr), %[1]s)), 1, 100), ' ')"+
-		" FROM (SELECT probe_src_addr, count() AS n FROM %s GROUP BY probe_src_addr)", cmp.Or(t.filter, "n > 0"), sqltext.Name(t.name)))
+		" FROM (SELECT probe_src_addr, count() AS n FROM %[2]s GROUP BY probe_src_addr)", cmp.Or(t.filter, "n > 0"), sqltext.Name(t.name), fromIPv4))
 	if err != nil {
 		return err
 	}
-	counts, err := parseCounts(row[:2])
+	counts, err := parseCounts(row[:3])
 	if err != nil {
 		return err
 	}
-	t.rows, t.filtered = counts[0], counts[1]
-	for text := range strings.FieldsSeq(row[2]) {
+	t.rows, t.filtered, t.ipv4Rows, t.sources = counts[0], counts[1], counts[2], nil
+	for text := range strings.FieldsSeq(row[3]) {
 		addr, err := netip.ParseAddr(text)
 		if err != nil {
 			return err
@@ -257,7 +275,7 @@ func (t *table) addChunk(from string, rows int64) {
 	}
 	// The source has this order already, and it spares the destination a sort.
 	sql := "SELECT " + t.selected + from + " ORDER BY " + strings.Join(t.key, ", ") + " FORMAT Native"
-	t.chunks = append(t.chunks, store.Chunk{ID: t.version + sql, Rows: rows, Read: func(ctx context.Context, load func(io.Reader) error) error {
+	t.chunks = append(t.chunks, store.Chunk{ID: sql, Rows: rows, Read: func(ctx context.Context, load func(io.Reader) error) error {
 		return t.named(t.db.client.retry(ctx, func() error {
 			err := t.db.stream(ctx, sql, rows, load)
 			if !errors.As(err, new(amiss)) {

@@ -12,7 +12,7 @@ type MismatchError struct {
 	Missing       []Column   // of the layout
 	Extra         []Column   // of the table
 	Mismatched    []Mismatch // in both, but defined differently
-	Other         []string   // differences in engine, sorting key or column order
+	Other         []string   // differences in engine, keys, TTL or column order
 	Widen         []string   // statements that make the table hold the layout, if any do
 }
 
@@ -59,8 +59,8 @@ func compare(layout, table Table, agree func(want, have Column) bool) *MismatchE
 }
 
 // CheckSubset returns a [*MismatchError] unless the table can hold every value
-// of the layout: it has each column, at least as wide. Extra columns are
-// allowed, and are listed if something else is wrong.
+// of the layout: it has each column that is not addable, at least as wide.
+// Extra columns are allowed, and are listed if something else is wrong.
 func CheckSubset(layout, table Table) error {
 	e := compare(layout, table, func(want, have Column) bool {
 		if want.computed() {
@@ -68,6 +68,7 @@ func CheckSubset(layout, table Table) error {
 		}
 		return Holds(have.Type, want.Type) && !have.computed()
 	})
+	e.Missing = slices.DeleteFunc(e.Missing, func(c Column) bool { return c.Addable })
 	if len(e.Missing)+len(e.Mismatched) == 0 {
 		return nil
 	}
@@ -93,7 +94,7 @@ func CheckReadable(layout, table Table) error {
 }
 
 // CheckEquivalent returns a [*MismatchError] unless the two have the same
-// columns in the same order, the same engine and the same sorting key. Names,
+// columns in the same order, and the same engine, keys and TTL. Names,
 // codecs and the spacing of expressions may differ.
 func CheckEquivalent(layout, table Table) error {
 	e := compare(layout, table, func(want, have Column) bool {
@@ -108,6 +109,12 @@ func CheckEquivalent(layout, table Table) error {
 	}
 	if !slices.EqualFunc(layout.OrderBy, table.OrderBy, func(a, b string) bool { return canonical(a) == canonical(b) }) {
 		e.Other = append(e.Other, fmt.Sprintf("the sorting key is (%s), not (%s)", strings.Join(table.OrderBy, ", "), strings.Join(layout.OrderBy, ", ")))
+	}
+	if canonical(layout.PartitionBy) != canonical(table.PartitionBy) {
+		e.Other = append(e.Other, fmt.Sprintf("the partition key is %q, not %q", table.PartitionBy, layout.PartitionBy))
+	}
+	if canonical(layout.TTL) != canonical(table.TTL) {
+		e.Other = append(e.Other, fmt.Sprintf("the TTL is %q, not %q", table.TTL, layout.TTL))
 	}
 	if len(e.Missing)+len(e.Extra)+len(e.Mismatched)+len(e.Other) == 0 {
 		return nil
@@ -138,7 +145,9 @@ func widen(layout, table Table, e *MismatchError) []string {
 		if slices.Contains(e.Missing, c) {
 			statements = append(statements, alter+"ADD COLUMN "+c.String()+" "+place)
 		}
-		place = "AFTER " + Quote(c.Name)
+		if _, ok := table.Column(c.Name); ok || !c.Addable {
+			place = "AFTER " + Quote(c.Name)
+		}
 	}
 	return statements
 }

@@ -1,5 +1,21 @@
 package schema
 
+// The columns that say where a reply or an FIE came from.
+const (
+	Platform      = "platform"
+	MeasurementID = "measurement_id"
+	AgentName     = "agent_name"
+	AgentAddress  = "agent_address" // the agent's public address; only replies have it
+)
+
+// byIrisMeasurement gives each Iris measurement a partition of its own, so that reading one
+// touches no other. Atlas has too many measurements for that; ids that are no UUID share one.
+const byIrisMeasurement = "toUUIDOrZero(" + MeasurementID + ")"
+
+func identityColumn(name string) Column {
+	return Column{Name: name, Type: "LowCardinality(String)", Addable: true}
+}
+
 // The values of the column platform. It is empty in rows whose origin is unknown.
 const (
 	Iris    = "iris"

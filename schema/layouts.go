@@ -13,7 +13,7 @@ const (
 )
 
 // Results is the layout of Iris results: one row for each reply, with Iris's 17
-// stored and 8 materialized columns, sorted by destination prefix.
+// stored and 8 materialized columns and the reply's identity, sorted by destination prefix.
 func Results() Table {
 	computed := func(name, kind, expression string) Column {
 		return Column{Name: name, Type: kind, Materialized: expression, Optional: true}
@@ -38,6 +38,10 @@ func Results() Table {
 			{Name: "reply_mpls_labels", Type: "Array(Tuple(UInt32, UInt8, UInt8, UInt8))"},
 			{Name: "rtt", Type: "UInt16", Codec: irisCodec},
 			{Name: "round", Type: "UInt8"},
+			identityColumn(AgentName),
+			identityColumn(Platform),
+			identityColumn(MeasurementID),
+			{Name: AgentAddress, Type: "IPv6", Addable: true},
 			computed("probe_dst_prefix", "IPv6", sqltext.Prefix("probe_dst_addr")),
 			computed("reply_src_prefix", "IPv6", sqltext.Prefix("reply_src_addr")),
 			computed("private_probe_dst_prefix", "UInt8", privateToIris("probe_dst_prefix")),
@@ -50,7 +54,13 @@ func Results() Table {
 		},
 		Engine:      "MergeTree",
 		OrderBy:     []string{"probe_dst_prefix", "probe_src_addr", "probe_protocol", "probe_dst_addr", "probe_src_port", "probe_dst_port", "probe_ttl"},
+		PartitionBy: byIrisMeasurement,
 		Destination: "probe_dst_addr",
+		Observation: []string{
+			"capture_timestamp", "probe_protocol", "probe_src_addr", "probe_dst_addr", "probe_src_port", "probe_dst_port",
+			"probe_ttl", "reply_src_addr", "rtt",
+		},
+		Time: "capture_timestamp",
 	}
 }
 
@@ -68,13 +78,11 @@ func privateToIris(column string) string {
 
 // ResultsLite is the part of [Results] that FIEs are computed from.
 func ResultsLite() Table {
-	kept := []string{
-		"capture_timestamp", "probe_protocol", "probe_src_addr", "probe_dst_addr", "probe_src_port", "probe_dst_port",
-		"probe_ttl", "reply_src_addr", "rtt", "probe_dst_prefix",
-	}
 	t := Results()
 	t.Name = "resultslite"
-	t.Columns = slices.DeleteFunc(t.Columns, func(c Column) bool { return !slices.Contains(kept, c.Name) })
+	t.Columns = slices.DeleteFunc(t.Columns, func(c Column) bool {
+		return !slices.Contains(t.Observation, c.Name) && !c.Addable && c.Name != "probe_dst_prefix"
+	})
 	return t
 }
 
@@ -84,12 +92,11 @@ func Traces() Table {
 	t := Results()
 	t.Name = "traces"
 	t.Columns[slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == "rtt" })].Type = "UInt32"
-	t.Columns = slices.Insert(t.Columns, len(t.Inserted()),
-		Column{Name: "trace_id", Type: "UInt64", Codec: numberCodec},
-		Column{Name: "agent_name", Type: "LowCardinality(String)"},
-		Column{Name: "platform", Type: "LowCardinality(String)", Addable: true},
-		Column{Name: "measurement_id", Type: "LowCardinality(String)", Addable: true},
-		Column{Name: "agent_address", Type: "IPv6", Addable: true})
+	agent := slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == AgentName })
+	t.Columns[agent].Addable = false // these tables have always had it
+	t.Columns = slices.Insert(t.Columns, agent, Column{Name: "trace_id", Type: "UInt64", Codec: numberCodec})
+	// The traces of one load are found by their ids, without reading the others.
+	t.PartitionBy = "intDiv(trace_id, 1000000)"
 	t.OrderBy = slices.Insert(t.OrderBy, len(t.OrderBy)-1, "trace_id")
 	t.Sequence, t.SequenceRepeats = "trace_id", true
 	return t
@@ -120,13 +127,18 @@ func FIEs() Table {
 			{Name: "near_rtt_us", Type: "UInt32", Codec: numberCodec, Optional: true},
 			{Name: "far_rtt_us", Type: "UInt32", Codec: numberCodec, Optional: true},
 			{Name: "agent_name", Type: "LowCardinality(String)", Optional: true},
-			{Name: "platform", Type: "LowCardinality(String)", Addable: true},
-			{Name: "measurement_id", Type: "LowCardinality(String)", Addable: true},
+			identityColumn(Platform),
+			identityColumn(MeasurementID),
 		}),
 		Engine:      "MergeTree",
 		OrderBy:     []string{"near_reply_address", "destination_address", "agent_id", "production_timestamp"},
 		Destination: "destination_address",
 		Sequence:    "sequence_number",
+		PartitionBy: byIrisMeasurement,
+		Observation: []string{
+			"near_sent_timestamp", "protocol", "source_address", "destination_address", "near_probe_ttl", "near_reply_address", "far_reply_address",
+		},
+		Time: "near_sent_timestamp",
 	}
 }
 
@@ -143,7 +155,9 @@ func RIPEPrefixes() Table {
 			{Name: "query_time", Type: "DateTime"},
 			{Name: "fetched_at", Type: "DateTime"},
 		},
-		Engine:  "MergeTree",
-		OrderBy: []string{"asn", "network", "prefix_len"},
+		Engine:      "MergeTree",
+		OrderBy:     []string{"asn", "network", "prefix_len"},
+		Observation: []string{"query_time", "asn", "network", "prefix_len"},
+		Time:        "query_time",
 	}
 }

@@ -17,8 +17,8 @@ const (
 )
 
 // Parse reads one CREATE TABLE statement that lists its columns, such as the
-// output of SHOW CREATE TABLE. Indexes, constraints, partitioning and settings
-// are accepted and left out. The limits are 1 MiB and 200 nested brackets.
+// output of SHOW CREATE TABLE. Indexes, constraints, settings and the engine's
+// arguments are accepted and left out. The limits are 1 MiB and 200 nested brackets.
 func Parse(ddl string) (Table, error) {
 	create, err := parseOne[*parser.CreateTable](ddl)
 	if err != nil {
@@ -37,6 +37,10 @@ func Parse(ddl string) (Table, error) {
 	}
 	if create.Engine != nil {
 		t.Engine = create.Engine.Name
+		t.TTL = ttlOf(create.Engine.TTL)
+		if partition := create.Engine.PartitionBy; partition != nil {
+			t.PartitionBy = format(partition.Expr)
+		}
 		if order := create.Engine.OrderBy; order != nil {
 			for _, item := range order.Items {
 				t.OrderBy = append(t.OrderBy, keyElements(format(item))...)
@@ -86,6 +90,7 @@ func columnOf(def *parser.ColumnDef) Column {
 		Default:      format(def.DefaultExpr),
 		Materialized: format(def.MaterializedExpr),
 		Alias:        format(def.AliasExpr),
+		TTL:          ttlOf(def.TTL),
 	}
 	if def.Name.DotIdent != nil {
 		c.Name += "." + unescape(def.Name.DotIdent.Name)
@@ -97,6 +102,13 @@ func columnOf(def *parser.ColumnDef) Column {
 		c.Codec = strings.TrimSuffix(strings.TrimPrefix(format(def.Codec), "CODEC("), ")")
 	}
 	return c
+}
+
+func ttlOf(clause *parser.TTLClause) string {
+	if clause == nil {
+		return ""
+	}
+	return strings.TrimPrefix(format(clause), "TTL ")
 }
 
 func format(expr parser.Expr) string {

@@ -14,7 +14,9 @@ import (
 )
 
 func layouts() []schema.Table {
-	return []schema.Table{schema.Results(), schema.ResultsLite(), schema.Traces(), schema.FIEs(), schema.RIPEPrefixes()}
+	expiring := schema.RIPEPrefixes()
+	expiring.Name, expiring.PartitionBy, expiring.TTL = "expiring", "(toYYYYMM(query_time), prefix_len)", "query_time + toIntervalYear(1)"
+	return []schema.Table{schema.Results(), schema.ResultsLite(), schema.Traces(), schema.FIEs(), schema.RIPEPrefixes(), expiring}
 }
 
 func TestLayoutsSurviveTheServerAndTheParser(t *testing.T) {
@@ -34,8 +36,8 @@ func TestLayoutsSurviveTheServerAndTheParser(t *testing.T) {
 		require.NoError(t, err)
 		assert.NoError(t, schema.CheckEquivalent(layout, described))
 	}
-	assert.Len(t, schema.Results().Inserted(), 17)
-	assert.Len(t, schema.Results().Columns, 25)
+	assert.Len(t, schema.Results().Inserted(), 17+4)
+	assert.Len(t, schema.Results().Columns, 25+4)
 }
 
 func TestMaterializedColumnsMeanWhatTheyDoInIris(t *testing.T) {
@@ -61,14 +63,14 @@ func TestParseReadsOtherPeoplesDDL(t *testing.T) {
 	got, err := schema.Parse(`-- a comment
 		create table if not exists db."t" on cluster c (
 			a UInt8 default 1 + 2 comment 'x', b Nullable(String) CODEC(ZSTD(3)), c DateTime('UTC') ALIAS now(),
-			d Int32 NULL, INDEX i a TYPE minmax GRANULARITY 1, CONSTRAINT k CHECK a > 0
-		) engine = ReplacingMergeTree(a) partition by a order by (a, cityHash64(a, b)) settings index_granularity = 1;`)
+			d Int32 NULL TTL c + 1, INDEX i a TYPE minmax GRANULARITY 1, CONSTRAINT k CHECK a > 0
+		) engine = ReplacingMergeTree(a) partition by a order by (a, cityHash64(a, b)) ttl c + toIntervalDay(7) settings index_granularity = 1;`)
 	require.NoError(t, err)
-	assert.Equal(t, schema.Table{Name: "t", Engine: "ReplacingMergeTree", OrderBy: []string{"a", "cityHash64(a, b)"}, Columns: []schema.Column{
+	assert.Equal(t, schema.Table{Name: "t", Engine: "ReplacingMergeTree", PartitionBy: "a", TTL: "c + toIntervalDay(7)", OrderBy: []string{"a", "cityHash64(a, b)"}, Columns: []schema.Column{
 		{Name: "a", Type: "UInt8", Default: "1 + 2"},
 		{Name: "b", Type: "Nullable(String)", Codec: "ZSTD(3)"},
 		{Name: "c", Type: "DateTime('UTC')", Alias: "now()"},
-		{Name: "d", Type: "Nullable(Int32)"},
+		{Name: "d", Type: "Nullable(Int32)", TTL: "c + 1"},
 	}}, got)
 
 	for ddl, want := range map[string]string{

@@ -15,11 +15,19 @@ type Table struct {
 	Engine  string   // without arguments, such as MergeTree
 	OrderBy []string // the expressions of the sorting key
 
+	PartitionBy string // the expression of the partition key, if there is one
+	TTL         string // when rows expire, such as "time + INTERVAL 1 MONTH"; empty for never
+
 	// The rest tells the store how to write a layout, and is no part of its DDL.
 
 	Destination     string // address column by whose /24 or /64 a cluster shards the rows; if empty, they stay on one server
 	Sequence        string // UInt64 column whose values an append shifts above the highest stored one
 	SequenceRepeats bool   // several rows may share a value of Sequence
+
+	// Observation names the columns that together tell one observation from another. An append
+	// compares them to find the rows that it would repeat. Time is the one of them that says when.
+	Observation []string
+	Time        string
 }
 
 // A Column is one column. At most one of its three expressions is set.
@@ -29,6 +37,7 @@ type Column struct {
 	Materialized string // always fills the column, which SELECT * omits
 	Alias        string // stands for the column, which is not stored
 	Codec        string // such as "T64, ZSTD(1)"
+	TTL          string // when its values expire; empty for never
 
 	// Optional marks a column of a layout that mp's tables lack or define
 	// otherwise. A reader does without it; a table that has it computed in its own
@@ -79,7 +88,7 @@ func (t Table) DDL(name string) string {
 	}
 	ddl := fmt.Sprintf("CREATE TABLE %s\n(\n%s\n)\nENGINE = %s", Quote(name), strings.Join(columns, ",\n"), t.Engine)
 	if strings.HasSuffix(t.Engine, "MergeTree") {
-		ddl += "\nORDER BY (" + strings.Join(t.OrderBy, ", ") + ")"
+		ddl += clause("\nPARTITION BY ", t.PartitionBy) + "\nORDER BY (" + strings.Join(t.OrderBy, ", ") + ")" + clause("\nTTL ", t.TTL)
 	}
 	return ddl
 }
@@ -90,7 +99,14 @@ func (c Column) String() string {
 	if c.Codec != "" {
 		text += " CODEC(" + c.Codec + ")"
 	}
-	return text
+	return text + clause(" TTL ", c.TTL)
+}
+
+func clause(keyword, expression string) string {
+	if expression == "" {
+		return ""
+	}
+	return keyword + expression
 }
 
 // definition is what decides the column's values.

@@ -35,6 +35,9 @@ func Holds(wide, narrow string) bool {
 	}
 	wideBase, _, _ := strings.Cut(wide, "(")
 	narrowBase, _, _ := strings.Cut(narrow, "(")
+	if wideBase == "DateTime64" && narrowBase == "DateTime64" {
+		return sqltext.Precision(wide) >= sqltext.Precision(narrow)
+	}
 	return wide == narrow || wideBase == "DateTime" && narrowBase == "DateTime" || slices.Contains(widerTypes[narrowBase], wideBase)
 }
 

@@ -21,20 +21,23 @@ type binding[T any] struct {
 	name string
 	// writer returns an empty column and the function that adds rows to it.
 	writer func(kind string) (proto.ColInput, func(rows []T) error, error)
-	// reader returns what to select, given the column, where to scan it, and the
+	// reader returns what to select, given the column and its type, where to scan it, and the
 	// function that then stores it in a row. It is nil for a column that is not read.
-	reader func(column string) (expression string, into any, store func(*T))
+	reader func(column, kind string) (expression string, into any, store func(*T))
 	// sequence is set for a uint64 field, which may be the layout's sequence.
 	sequence func(*T) *uint64
 }
 
-// NewCodec needs a field for each of the layout's inserted columns. It panics if
-// they do not match, since it is meant for a package-level variable.
+// NewCodec needs a field for each of the layout's inserted columns, but for addable
+// ones, which then stay empty. It panics if they do not match, since it is meant for a package-level variable.
 func NewCodec[T any](layout schema.Table, fields ...Field[T]) Codec[T] {
 	c := Codec[T]{layout: layout}
 	all := slices.Concat(fields...)
 	for _, name := range layout.Inserted() {
 		i := slices.IndexFunc(all, func(b binding[T]) bool { return b.name == name })
+		if column, _ := layout.Column(name); i < 0 && column.Addable {
+			continue
+		}
 		if i < 0 || name == layout.Sequence && all[i].sequence == nil {
 			panic(fmt.Sprintf("store: no field for column %s of the layout %s", name, layout.Name))
 		}
@@ -43,7 +46,7 @@ func NewCodec[T any](layout schema.Table, fields ...Field[T]) Codec[T] {
 	if len(all) != len(c.bindings) {
 		panic(fmt.Sprintf("store: %d fields for the %d inserted columns of the layout %s", len(all), len(c.bindings), layout.Name))
 	}
-	if _, err := c.newBlock(); err != nil {
+	if _, err := c.newBlock(nil); err != nil {
 		panic("store: " + err.Error())
 	}
 	return c
@@ -53,6 +56,7 @@ func NewCodec[T any](layout schema.Table, fields ...Field[T]) Codec[T] {
 func (c Codec[T]) Layout() schema.Table {
 	layout := c.layout
 	layout.Columns, layout.OrderBy = slices.Clone(layout.Columns), slices.Clone(layout.OrderBy)
+	layout.Observation = slices.Clone(layout.Observation)
 	return layout
 }
 
@@ -73,10 +77,16 @@ type block[T any] struct {
 	rows    int
 }
 
-func (c Codec[T]) newBlock() (*block[T], error) {
+// newBlock returns a block for a table, which is nil if it has the codec's layout.
+func (c Codec[T]) newBlock(table *schema.Table) (*block[T], error) {
 	b := &block[T]{}
 	for _, binding := range c.bindings {
 		definition, _ := c.layout.Column(binding.name)
+		if table != nil {
+			if actual, _ := table.Column(binding.name); isDateTime64(actual.Type) {
+				definition = actual // it has room for the fraction
+			}
+		}
 		column, writer, err := binding.writer(definition.Type)
 		if err != nil {
 			return nil, fmt.Errorf("column %s of the layout %s: %w", binding.name, c.layout.Name, err)

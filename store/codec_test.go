@@ -111,10 +111,11 @@ func TestASourceStopsWhenItsReaderDoes(t *testing.T) {
 func TestTablesThatMpMade(t *testing.T) {
 	db, ctx := storetest.Open(t), t.Context()
 	old := schema.FIEs()
-	old.Columns = slices.DeleteFunc(old.Columns, func(c schema.Column) bool { return c.Optional })
+	old.Columns = slices.DeleteFunc(old.Columns, func(c schema.Column) bool { return c.Optional || c.Addable })
 	old.Columns[2].Type = "UInt32"
 	prefixes, lite := schema.RIPEPrefixes(), schema.ResultsLite()
 	prefixes.Columns[3].Materialized = "if(isIPv4String(toString(network)), 4, 6)"
+	lite.Columns = slices.DeleteFunc(lite.Columns, func(c schema.Column) bool { return c.Addable })
 	lite.Columns[9].Materialized = "toIPv6(cutIPv6(probe_dst_addr, 8, 0))"
 	storetest.Exec(t, db, old.DDL("fies"), prefixes.DDL("prefixes"), lite.DDL("lite"),
 		"INSERT INTO fies (sequence_number, probing_directive_id, ip_version, destination_address) VALUES (41, 7, 6, '8.8.8.8')",

@@ -203,21 +203,23 @@ func TestCopyChecksFramesThatItPassesOn(t *testing.T) {
 func TestCopyJoinsBlocksWithLabels(t *testing.T) {
 	server := storetest.Start(t)
 	db := storetest.Connect(t, server.URL(), store.Options{})
+	const identity = "agent_name, platform, measurement_id, agent_address"
 	storetest.Exec(t, db, schema.Results().DDL("source"), "INSERT INTO source SELECT * FROM generateRandom() LIMIT 1000")
 	_, err := db.Copy(t.Context(), store.Destination{Table: "copy"}, oneChunk(schema.Results(), 1000, func(load func(io.Reader) error) error {
-		response, err := http.Post(server.URL(), "text/plain", strings.NewReader("SELECT * FROM mpat.source SETTINGS max_block_size = 77 FORMAT Native"))
+		response, err := http.Post(server.URL(), "text/plain", strings.NewReader("SELECT * EXCEPT ("+identity+") FROM mpat.source SETTINGS max_block_size = 77 FORMAT Native"))
 		require.NoError(t, err)
 		return errors.Join(load(response.Body), response.Body.Close())
 	}))
 	require.NoError(t, err)
-	assert.Equal(t, storetest.Rows(t, db, "SELECT * FROM source ORDER BY ALL"), storetest.Rows(t, db, "SELECT * FROM copy ORDER BY ALL"))
+	assert.Equal(t, storetest.Rows(t, db, "SELECT * EXCEPT ("+identity+") FROM source ORDER BY ALL"),
+		storetest.Rows(t, db, "SELECT * EXCEPT ("+identity+") FROM copy ORDER BY ALL"))
 }
 
 // Each statement of a write in turn loses its answer, or never arrives.
 func TestACutAtAnyStatementChangesNothing(t *testing.T) {
 	everywhere(t, func(t *testing.T, s setup) {
 		db := s.connect(t)
-		for i, word := range []string{"MOVE PARTITION", "EXCHANGE", "ATTACH PARTITION", "_journal VALUES", "_mpat_history SELECT", "sleep("} {
+		for i, word := range []string{"MOVE PARTITION", "EXCHANGE", "ATTACH PARTITION", "_journal SELECT", "_mpat_history SELECT", "_mpat_contents SELECT", "sleep("} {
 			for _, loseAnswer := range []bool{false, true} {
 				for _, policy := range []store.Policy{store.Append, store.Replace} {
 					table := fmt.Sprint("t", i, loseAnswer, policy)
@@ -261,8 +263,8 @@ func TestARerunFindsOutWhatALostCommitDid(t *testing.T) {
 		s.servers[0].Intercept(nil)
 		storetest.Exec(t, db, "INSERT INTO t SELECT number, '::1', number FROM numbers(300, 200)") // as many as were staged
 
-		_, err = db.Copy(t.Context(), dest, transfer(100, 2, func(int) error { return errBoom }))
-		require.NoError(t, err, "no chunk is read again")
+		_, err = db.Copy(t.Context(), dest, transfer(100, 2, failAt(-1)))
+		require.NoError(t, err)
 		requireValues(t, db, "t", 0, 500)
 		history, err := db.History(t.Context(), "t")
 		require.NoError(t, err)

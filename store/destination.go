@@ -6,7 +6,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mpat-go/mpat/internal/catalog"
 	"github.com/mpat-go/mpat/internal/enum"
+	"github.com/mpat-go/mpat/internal/server"
 	"github.com/mpat-go/mpat/schema"
 )
 
@@ -17,7 +19,7 @@ type Policy uint8
 // The write policies. The zero Policy is the one that cannot lose or repeat a row.
 const (
 	Fail     Policy = iota // refuse a table that has rows, with ErrNotEmpty
-	Append                 // keep the old rows and add the new
+	Append                 // keep the old rows, and add those that the table lacks
 	Truncate               // keep the table's layout and settings, and only the new rows
 	Replace                // make a new table, whatever the old one's layout
 )
@@ -42,23 +44,44 @@ type Destination struct {
 
 // The conditions under which a write or a read is refused. Match them with [errors.Is].
 var (
-	ErrNotEmpty = errors.New("it already has rows; choose the policy append, truncate or replace")
-	ErrBusy     = errors.New("another run is writing it")
-	ErrNoTable  = errors.New("no such table")
+	ErrNotEmpty   = errors.New("it already has rows; choose the policy append, truncate or replace")
+	ErrBusy       = server.ErrBusy // another run is writing the table
+	ErrNoTable    = server.ErrNoTable
+	ErrNoDatabase = server.ErrNoDatabase // see [Options.MustExist]
+	// ErrAmbiguous means that an append cannot tell which of its rows the table
+	// already holds. The error gives the cause and the ways on.
+	ErrAmbiguous = catalog.ErrAmbiguous
 )
 
-func (d Destination) validate() error {
-	switch {
-	case d.Table == "":
-		return errors.New("its name is empty")
-	case strings.HasPrefix(d.Table, reservedPrefix):
-		return fmt.Errorf("names that begin with %s are reserved", reservedPrefix)
+// wrap names the destination in an error.
+func (d Destination) wrap(err error) error {
+	if err == nil {
+		return nil
 	}
-	return policyNames.Check(d.Policy)
+	return fmt.Errorf("writing %s: %w", schema.Quote(d.Table), err)
 }
 
+// checkWritable refuses an existing table that no policy can write.
+func checkWritable(t *server.Table, sharded bool) error {
+	switch {
+	case len(t.Views) > 0:
+		return fmt.Errorf("it feeds the materialized view %s, which would miss rows that arrive all at once; use a refreshable view",
+			strings.Join(t.Views, ", "))
+	case t.Engine == "Distributed" && !sharded:
+		return errors.New("it is a Distributed table; name the cluster over which mpat sharded it")
+	case strings.HasPrefix(t.Engine, "Replicated") || strings.HasPrefix(t.Engine, "Shared"):
+		return fmt.Errorf("it is a %s table, and mpat cannot keep replicas in step", t.Engine)
+	case strings.HasSuffix(t.Engine, "View") || t.Engine == "Dictionary":
+		return fmt.Errorf("it is a %s, not a table", t.Engine)
+	}
+	return nil
+}
+
+// identityColumns may stay empty in any table, as that means "unknown" and is no value.
+var identityColumns = []string{schema.Platform, schema.MeasurementID, schema.AgentName, schema.AgentAddress}
+
 // checkFits refuses an existing table that would lose values of the layout, or
-// would pass off zeros as measurements.
+// would pass off zeros as values.
 func checkFits(layout, table schema.Table) error {
 	if err := schema.CheckSubset(layout, table); err != nil {
 		return err
@@ -66,15 +89,24 @@ func checkFits(layout, table schema.Table) error {
 	var unfilled []schema.Column
 	for _, name := range table.Inserted() {
 		column, _ := table.Column(name)
-		if column.Default == "" && slices.Contains(schema.Traces().Inserted(), name) && !slices.Contains(layout.Inserted(), name) {
+		nullable := strings.HasPrefix(strings.TrimPrefix(column.Type, "LowCardinality("), "Nullable(")
+		if column.Default == "" && !nullable && !slices.Contains(layout.Inserted(), name) && !slices.Contains(identityColumns, name) {
 			unfilled = append(unfilled, column)
 		}
 	}
 	if len(unfilled) > 0 {
 		return &schema.MismatchError{
 			Table: table.Name, Layout: layout.Name, Extra: unfilled,
-			Other: []string{"the new rows would have zeros there; write the table's own layout, or another table"},
+			Other: []string{"the new rows would have zeros there; replace the table, write another, or give those columns a DEFAULT"},
 		}
 	}
 	return nil
+}
+
+// columnsOf names a layout's inserted columns, without those for which skip is true.
+func columnsOf(layout schema.Table, skip func(schema.Column) bool) []string {
+	return slices.DeleteFunc(layout.Inserted(), func(name string) bool {
+		column, _ := layout.Column(name)
+		return skip(column)
+	})
 }

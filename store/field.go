@@ -11,6 +11,7 @@ import (
 
 	"github.com/ClickHouse/ch-go/proto"
 
+	"github.com/mpat-go/mpat/internal/native"
 	"github.com/mpat-go/mpat/schema"
 )
 
@@ -19,7 +20,8 @@ type Field[T any] []binding[T]
 
 // A Value is a type that [Column] can store. An IPv4 address is mapped on its way
 // in and unmapped on its way out; the zero Addr is "::" and the zero Time is 0.
-// A time loses its fraction of a second, and must lie between 1970 and 2106.
+// A time keeps as much of its fraction of a second as its column can: none in a
+// DateTime, where it must also lie between 1970 and 2106.
 type Value interface {
 	uint8 | uint16 | uint32 | uint64 | int64 | float64 | bool | string | netip.Addr | time.Time |
 		[]uint32 | []netip.Addr | []schema.MPLSLabel
@@ -114,8 +116,8 @@ func writerOf[T, V any](newColumn func() proto.ColumnOf[V], value func(*T) V) fu
 	}
 }
 
-func readerOf[T, V any](format string, store func(*T, V)) func(string) (string, any, func(*T)) {
-	return func(column string) (string, any, func(*T)) {
+func readerOf[T, V any](format string, store func(*T, V)) func(column, kind string) (string, any, func(*T)) {
+	return func(column, _ string) (string, any, func(*T)) {
 		value := new(V)
 		return fmt.Sprintf(format, column), value, func(row *T) { store(row, *value) }
 	}
@@ -159,37 +161,11 @@ func addrsBinding[T any](at func(*T) *[]netip.Addr) binding[T] {
 	}
 }
 
-func timeBinding[T any](at func(*T) *time.Time) binding[T] {
-	return binding[T]{
-		writer: func(kind string) (proto.ColInput, func([]T) error, error) {
-			column, _ := newRawColumn("DateTime")
-			return column, func(rows []T) error {
-				for i := range rows {
-					t := *at(&rows[i])
-					seconds := t.Unix()
-					if t.IsZero() {
-						seconds = 0
-					} else if seconds < 0 || seconds > math.MaxUint32 {
-						return fmt.Errorf("%v is outside the range of DateTime", t)
-					}
-					column.runs[0] = binary.LittleEndian.AppendUint32(column.runs[0], uint32(seconds))
-				}
-				return nil
-			}, checkType(column, kind)
-		},
-		reader: readerOf("toUInt32(%s)", func(row *T, seconds uint32) {
-			if seconds != 0 {
-				*at(row) = time.Unix(int64(seconds), 0).UTC()
-			}
-		}),
-	}
-}
-
 func labelsBinding[T any](at func(*T) *[]schema.MPLSLabel) binding[T] {
 	return binding[T]{
 		writer: func(kind string) (proto.ColInput, func([]T) error, error) {
-			column, _ := newRawColumn(labelsType)
-			runs := column.runs
+			column, _ := native.NewColumn(native.LabelsType)
+			runs := column.Runs
 			return column, func(rows []T) error {
 				for i := range rows {
 					for _, l := range *at(&rows[i]) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/schema"
 )
 
 // gatherRows is where a block ends, so that a backlog needs no large buffer.
@@ -26,11 +27,11 @@ func (c Codec[T]) Gather(db *Store, dest Destination, size int, maxAge time.Dura
 		if size < 1 || maxAge <= 0 {
 			return nil, fmt.Errorf("batch size %d and age %v must be positive", size, maxAge)
 		}
-		s, err := c.Stream(db, dest).Open(ctx)
+		s, err := c.openStream(ctx, db, dest)
 		if err != nil {
 			return nil, err
 		}
-		g := &gatherer[T]{stream: s.(*stream[T]), codec: c, size: size, maxAge: maxAge, limit: max(limit, size)}
+		g := &gatherer[T]{stream: s, codec: c, layout: s.write.keptLayout(), size: size, maxAge: maxAge, limit: max(limit, size)}
 		g.changed.L = &g.mu
 		g.inserter.Go(func() { g.insertAll(ctx) })
 		return g, nil
@@ -39,8 +40,9 @@ func (c Codec[T]) Gather(db *Store, dest Destination, size int, maxAge time.Dura
 
 // A gatherer fills blocks while others are on their way.
 type gatherer[T any] struct {
-	*stream[T]
+	stream      *stream[T]
 	codec       Codec[T]
+	layout      *schema.Table // see [Codec.newBlock]
 	size, limit int
 	maxAge      time.Duration
 	inserter    sync.WaitGroup
@@ -67,8 +69,8 @@ func (g *gatherer[T]) Write(_ context.Context, batch []T) error {
 		g.due = time.Now().Add(g.maxAge)
 		time.AfterFunc(g.maxAge, g.wake)
 	}
-	g.renumber(batch)
-	g.err = g.dest.describe(g.blockWithRoom().add(batch))
+	g.stream.renumber(batch)
+	g.err = g.stream.write.dest.wrap(g.blockWithRoom().add(batch))
 	if g.waiting += len(batch); g.waiting >= g.size {
 		g.changed.Broadcast()
 	}
@@ -84,7 +86,7 @@ func (g *gatherer[T]) blockWithRoom() *block[T] {
 		b, g.spare = g.spare[n-1], g.spare[:n-1]
 		b.reset()
 	} else {
-		b, _ = g.codec.newBlock() // NewCodec has tried it
+		b, _ = g.codec.newBlock(g.layout) // NewCodec has tried it
 	}
 	g.filled = append(g.filled, b)
 	return b
@@ -108,7 +110,7 @@ func (g *gatherer[T]) insertAll(ctx context.Context) {
 		blocks := g.filled
 		g.filled, g.waiting, g.sending = nil, 0, g.waiting
 		g.mu.Unlock()
-		err := g.insert(ctx, blocks...)
+		err := g.stream.write.dest.wrap(g.stream.insert(ctx, blocks...))
 		g.mu.Lock()
 		g.spare, g.sending, g.err = append(g.spare, blocks...), 0, cmp.Or(g.err, err)
 		g.changed.Broadcast()

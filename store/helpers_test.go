@@ -58,10 +58,10 @@ func requireValues(t *testing.T, db *store.Store, table string, from, to int) {
 		storetest.Rows(t, db, "SELECT count(), uniqExact(value), uniqExact(number), min(value), max(value) FROM "+schema.Quote(table)))
 }
 
-// tables lists a database's tables, but for the history.
+// tables lists a database's tables, but for the history and the contents.
 func tables(t *testing.T, db *store.Store) []string {
 	t.Helper()
-	return storetest.Rows(t, db, "SELECT name FROM system.tables WHERE database = currentDatabase() AND name != '_mpat_history' ORDER BY name")
+	return storetest.Rows(t, db, "SELECT name FROM system.tables WHERE database = currentDatabase() AND name NOT IN ('_mpat_history', '_mpat_contents') ORDER BY name")
 }
 
 // A setup is servers, and a way to reach them.

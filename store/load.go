@@ -2,8 +2,14 @@ package store
 
 import (
 	"context"
+	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/catalog"
+	"github.com/mpat-go/mpat/internal/staging"
+	"github.com/mpat-go/mpat/schema"
 )
 
 // An Input is one of the sources of a [Codec.Load], such as a file or a service's answer.
@@ -14,7 +20,7 @@ type Input[T any] struct {
 	// ID says what the input is, such as a file's name or a request. It may be empty.
 	ID string
 	// Version, if given, changes whenever the rows may have, as a file's size and time
-	// do. An interrupted load then resumes without reading the finished inputs again.
+	// do. An interrupted load of traces then resumes without reading the finished inputs again.
 	Version string
 	// Where, if given, is called once Rows has ended. It returns an SQL condition for
 	// the rows that are this input's. When an input of the same ID comes again with
@@ -22,28 +28,175 @@ type Input[T any] struct {
 	Where func() string
 }
 
+// key is empty for an input that must be read again after an interruption.
+func (in Input[T]) key() string {
+	if in.Version == "" {
+		return ""
+	}
+	return staging.Digest(in.ID, in.Version)
+}
+
 // Load writes the inputs' rows to a table, all or nothing. Unlike [Codec.Sink], it
 // stores each trace or prefix once: one that comes again, in this load or after an
-// earlier one, is left out and counted.
+// earlier one, is left out and counted as [SkippedTraces] or [SkippedRows].
+//
+// Rows are compared by their layout's [schema.Table.Observation]. If its sequence
+// repeats, the rows with one number are a trace, and are compared as a whole.
 func (c Codec[T]) Load(ctx context.Context, db *Store, dest Destination, inputs ...Input[T]) (mpat.Stats, error) {
-	sequenceOf := c.sequence()
-	return mpat.From(mpat.SourceFunc[T](func(ctx context.Context, emit func([]T) error) error {
-		var next uint64
-		for _, input := range inputs {
-			shift := next
-			for batch, err := range input.Rows.Batches(ctx) {
-				for i := 0; sequenceOf != nil && i < len(batch); i++ {
-					*sequenceOf(&batch[i]) += shift
-					next = *sequenceOf(&batch[i]) + 1
-				}
-				if err == nil {
-					err = emit(batch)
-				}
-				if err != nil {
-					return err
-				}
+	return mpat.Measure(ctx, func(ctx context.Context) error {
+		f, err := db.beginFinite(ctx, dest, c.layout)
+		if err != nil {
+			return err
+		}
+		l := &load[T]{finite: f, sink: c.newSink(f), inputs: slices.Clone(inputs)}
+		defer func() { _ = l.sink.Abort(ctx) }() // after a commit, this only tidies up
+		if err := l.resume(ctx); err != nil {
+			return dest.wrap(err)
+		}
+		for _, input := range l.inputs {
+			if err := l.read(ctx, input); err != nil {
+				return err
 			}
 		}
+		return dest.wrap(l.commit(ctx))
+	})
+}
+
+// A load is a [Codec.Load] under way.
+type load[T any] struct {
+	finite *finite
+	sink   *sink[T]
+	inputs []Input[T] // that are still to be read
+	scopes []scope
+}
+
+// A scope is an input that can be replaced, and the condition for its rows.
+type scope struct {
+	piece catalog.Piece
+	where string
+}
+
+// resume begins the staging. The chunk that ends an input has the input's key, so an interrupted
+// load is good up to the last of those that this one wants too.
+func (l *load[T]) resume(ctx context.Context) error {
+	w, open := l.finite.write, map[string]bool{}
+	if !w.layout.SequenceRepeats { // the rows of an unfinished input could not be told from the others
+		for i := range l.inputs {
+			l.inputs[i].Version = ""
+		}
+	}
+	// The inputs that cannot be resumed go last, so that they spoil none that can.
+	slices.SortStableFunc(l.inputs, func(a, b Input[T]) int { return min(len(b.Version), 1) - min(len(a.Version), 1) })
+	for _, input := range l.inputs {
+		open[input.key()] = input.key() != ""
+	}
+	usable := func(chunks []staging.Chunk) (n int) {
+		for i, chunk := range chunks {
+			if open[chunk.Key] {
+				n = i + 1
+			} else if chunk.Key != "" {
+				break
+			}
+		}
+		return n
+	}
+	job := staging.Job{Wants: func(chunks []staging.Chunk) bool { return usable(chunks) > 0 }}
+	if len(l.inputs) > 0 && l.inputs[0].Version != "" {
+		job.ID = "load with " + w.dest.Provenance.Method
+	}
+	chunks, err := l.finite.stage(ctx, job)
+	if err != nil || len(chunks) == 0 {
+		return err
+	}
+	chunks = chunks[:usable(chunks)]
+	l.sink.next = chunks[len(chunks)-1].Next
+	if err := w.staging.Trim(ctx, fmt.Sprintf("%s >= %d", schema.Quote(w.layout.Sequence), l.sink.next), len(chunks)); err != nil {
+		return err
+	}
+	for _, chunk := range chunks {
+		delete(open, chunk.Key)
+	}
+	l.inputs = slices.DeleteFunc(l.inputs, func(in Input[T]) bool { return in.key() != "" && !open[in.key()] })
+	report(ctx, 0, w.staging.Rows(), map[string]int64{resumedChunks: int64(len(chunks))})
+	return nil
+}
+
+func (l *load[T]) read(ctx context.Context, input Input[T]) error {
+	l.sink.shift = l.sink.next
+	var rows uint64
+	for batch, err := range input.Rows.Batches(ctx) {
+		if err == nil {
+			rows += uint64(len(batch))
+			mpat.Advance(ctx, int64(len(batch)), int64(len(batch)))
+			err = l.sink.Write(ctx, batch)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if input.Where != nil && input.ID != "" {
+		l.scopes = append(l.scopes, scope{catalog.Piece{ID: input.ID, Rows: rows}, "(" + input.Where() + ")"})
+	}
+	if input.key() == "" {
 		return nil
-	})).Run(ctx, c.Sink(db, dest))
+	}
+	return l.finite.write.dest.wrap(l.sink.send(ctx, input.key()))
+}
+
+func (l *load[T]) commit(ctx context.Context) (err error) {
+	f, w := l.finite, l.finite.write
+	if err := l.sink.flush(ctx); err != nil {
+		return err
+	}
+	f.pieces = []catalog.Piece{}
+	var hashed []string
+	if w.layout.SequenceRepeats {
+		// A trace without an identity does not equal the same trace with one.
+		if m := f.contents.Measurements[""]; m != nil && m.Rows > m.PieceRows {
+			f.suspects = inMeasurements(w.layout, []string{""})
+		}
+		hashed, err = traceColumns(w.layout), f.dropRepeatedTraces(ctx)
+	} else if err = l.findReplaced(ctx); err == nil {
+		err = f.dropRepeatedRows(ctx, strings.Join(f.replaced, " OR "))
+	}
+	if err != nil {
+		return err
+	}
+	staged, err := w.tallyStaged(ctx, hashed)
+	if err != nil {
+		return err
+	}
+	return f.commit(ctx, Provenance{Source: "pipeline"}, staged)
+}
+
+// findReplaced finds the inputs that the table holds with other rows than they have now.
+func (l *load[T]) findReplaced(ctx context.Context) error {
+	f, w := l.finite, l.finite.write
+	for _, s := range l.scopes {
+		f.pieces = append(f.pieces, s.piece)
+		held, ok := f.contents.Measurement("").Find(s.piece.ID)
+		if !ok {
+			continue
+		}
+		var rows overlap
+		err := w.db.RetryLong(ctx, func(ctx context.Context) (err error) {
+			rows, err = w.overlap(ctx, s.where, s.where)
+			return err
+		})
+		old := rows.both + rows.onlyOld
+		switch alone := old <= held.Rows; { // no other input has rows there
+		case err != nil:
+			return err
+		case old == 0, rows.onlyNew == 0 && (rows.onlyOld == 0 || !alone && s.piece.Rows == held.Rows):
+		case !alone:
+			return catalog.Ambiguous("", s.piece.ID+" has changed, and its earlier rows are mixed with another input's")
+		default:
+			mpat.Count(ctx, ReplacedPieces, 1)
+			f.replaced = append(f.replaced, s.where)
+		}
+	}
+	return nil
 }

@@ -1,15 +1,14 @@
 package store_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"net/url"
-	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -165,23 +164,21 @@ func TestASecondWriterIsRefusedAndOtherInsertsSurvive(t *testing.T) {
 	})
 }
 
-func TestAnAppendBySwapCarriesOverWhatArrivesDuringIt(t *testing.T) {
-	for _, kind := range []string{"http", "cluster"} {
-		s := newSetup(t, kind)
-		db := s.connect(t)
-		if kind == "http" {
+func TestAnAppendKeepsAnotherProgramsRunningInsert(t *testing.T) {
+	for _, kind := range []string{"native", "cluster"} {
+		db := newSetup(t, kind).connect(t)
+		if kind == "native" {
 			storetest.Exec(t, db, "CREATE TABLE t (number UInt64, addr IPv6, value UInt32) ENGINE = MergeTree PARTITION BY value % 3 ORDER BY addr")
 		}
 		require.NoError(t, write(t.Context(), db, "t", store.Append, items(0, 10)))
-		var inserted atomic.Bool
-		s.servers[0].Intercept(func(_ bool, data []byte) bool {
-			if bytes.Contains(data, []byte("* EXCEPT table_id")) && !inserted.Swap(true) {
-				assert.NoError(t, db.Conn().Exec(t.Context(), "INSERT INTO t SETTINGS distributed_foreground_insert = 1 VALUES (1000, '::1', 20)"))
-			}
-			return true
-		})
+		// The insert has begun on the table, and waits for its last row until the append is over.
+		batch, err := db.Conn().PrepareBatch(clickhouse.Context(t.Context(), clickhouse.WithSettings(clickhouse.Settings{"distributed_foreground_insert": 1})),
+			"INSERT INTO t SETTINGS async_insert = 0")
+		require.NoError(t, err)
+		require.NoError(t, errors.Join(batch.Append(uint64(1000), "::1", uint32(20)), batch.Flush()))
 		require.NoError(t, write(t.Context(), db, "t", store.Append, items(10, 20)))
-		requireValues(t, db, "t", 0, 21)
+		require.NoError(t, errors.Join(batch.Append(uint64(1001), "::2", uint32(21)), batch.Send()))
+		requireValues(t, db, "t", 0, 22)
 	}
 }
 

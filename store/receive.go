@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/native"
 )
 
 // Receive is a source of a transfer's rows, for which it needs no store. The transfer
@@ -20,7 +21,10 @@ func (c Codec[T]) Receive(transfer Transfer) mpat.Source[T] {
 		if !slices.Equal(transfer.Layout.Columns, c.layout.Columns) {
 			return fmt.Errorf("the transfer has the layout %s, not %s", transfer.Layout.Name, c.layout.Name)
 		}
-		_, chunks, err := transfer.Plan(ctx)
+		if err := transfer.validate(); err != nil {
+			return err
+		}
+		_, chunks, err := transfer.plan(ctx, func(all []Piece) ([]Piece, error) { return all, nil })
 		if err != nil {
 			return err
 		}
@@ -28,7 +32,8 @@ func (c Codec[T]) Receive(transfer Transfer) mpat.Source[T] {
 			mpat.Expect(ctx, chunk.Rows)
 		}
 		singly := mpat.From(mpat.Items(chunks...)).Rebatch(1, 0)
-		for blocks, err := range mpat.Transform(singly, c.download, mpat.Workers(cmp.Or(transfer.Workers, 4))).Batches(ctx) {
+		download := func(ctx context.Context, one []Chunk) ([]receivedBlock, error) { return transfer.download(ctx, one[0]) }
+		for blocks, err := range mpat.Transform(singly, download, mpat.Workers(cmp.Or(transfer.Workers, 4))).Batches(ctx) {
 			if err != nil {
 				return err
 			}
@@ -42,20 +47,26 @@ func (c Codec[T]) Receive(transfer Transfer) mpat.Source[T] {
 	})
 }
 
-// download returns the blocks of a batch of one chunk.
-func (c Codec[T]) download(ctx context.Context, chunk []Chunk) (blocks [][]rawColumn, err error) {
-	raw, err := newRawBlock(c.layout)
+// A receivedBlock is some rows of a chunk.
+type receivedBlock struct {
+	rows     int
+	columns  map[string]native.Column
+	identity map[string]string // the columns that are the same in all rows
+}
+
+func (t Transfer) download(ctx context.Context, chunk Chunk) (blocks []receivedBlock, err error) {
+	raw, err := native.NewBlock(t.Layout, t.dataColumns())
 	if err != nil {
 		return nil, err
 	}
 	whole := false
-	err = chunk[0].Read(ctx, func(native io.Reader) error {
+	err = chunk.Read(ctx, func(data io.Reader) error {
 		blocks = nil
-		err := raw.relay(native, chunk[0].Rows, func() error {
-			var block []rawColumn
-			for _, column := range raw.columns {
-				block = append(block, *column)
-				column.runs = make([][]byte, len(column.runs))
+		err := raw.Relay(data, chunk.Rows, func() error {
+			block := receivedBlock{rows: raw.Columns[0].Rows(), columns: map[string]native.Column{}, identity: t.identity(chunk)}
+			for i, column := range raw.Columns {
+				block.columns[raw.Input[i].Name] = *column
+				column.Runs = make([][]byte, len(column.Runs))
 			}
 			blocks = append(blocks, block)
 			return nil
@@ -64,29 +75,44 @@ func (c Codec[T]) download(ctx context.Context, chunk []Chunk) (blocks [][]rawCo
 		return err
 	})
 	if err == nil && !whole {
-		err = fmt.Errorf("%w: nothing was loaded", ErrIncomplete)
+		err = errNothingLoaded
 	}
 	return blocks, err
 }
 
 // decode hands each value to its binding as a scan of [Codec.Source] would.
-func (c Codec[T]) decode(block []rawColumn, emit func([]T) error) error {
-	var scans []func(row int)
-	var stores []func(*T)
-	for i, b := range c.bindings {
+func (c Codec[T]) decode(block receivedBlock, emit func([]T) error) error {
+	var (
+		scans    []func(row int)
+		stores   []func(*T)
+		template T
+	)
+	for _, b := range c.bindings {
 		if b.reader == nil {
 			continue
 		}
-		_, into, store := b.reader("")
-		scan := block[i].scanner(into)
+		_, into, store := b.reader("", "")
+		column, sent := block.columns[b.name]
+		if !sent {
+			switch into := into.(type) {
+			case *string:
+				*into = block.identity[b.name]
+			case *netip.Addr:
+				*into, _ = netip.ParseAddr(block.identity[b.name]) // without pieces, it stays zero
+			}
+			store(&template)
+			continue
+		}
+		scan := scanner(&column, into)
 		if scan == nil {
-			return fmt.Errorf("column %s is a %s, which cannot be received as rows", b.name, block[i].kind)
+			return fmt.Errorf("column %s is a %s, which cannot be received as rows", b.name, column.Type())
 		}
 		scans, stores = append(scans, scan), append(stores, store)
 	}
-	for first, rows := 0, block[0].Rows(); first < rows; first += sourceBatchRows {
+	for first, rows := 0, block.rows; first < rows; first += sourceBatchRows {
 		batch := make([]T, min(sourceBatchRows, rows-first))
 		for row := range batch {
+			batch[row] = template
 			for i, scan := range scans {
 				scan(first + row)
 				stores[i](&batch[row])
@@ -100,47 +126,47 @@ func (c Codec[T]) decode(block []rawColumn, emit func([]T) error) error {
 }
 
 // scanner returns the function that copies one row's value to into, or nil.
-func (c *rawColumn) scanner(into any) func(row int) {
-	data, little := c.runs[0], binary.LittleEndian
+func scanner(c *native.Column, into any) func(row int) {
+	data, little := c.Runs[0], binary.LittleEndian
 	switch into := into.(type) {
 	case *uint8:
-		if c.kind == "UInt8" {
+		if c.Type() == "UInt8" {
 			return func(row int) { *into = data[row] }
 		}
 	case *uint16:
-		if c.kind == "UInt16" {
+		if c.Type() == "UInt16" {
 			return func(row int) { *into = little.Uint16(data[2*row:]) }
 		}
 	case *uint32:
-		switch c.kind {
+		switch c.Type() {
 		case "UInt16":
 			return func(row int) { *into = uint32(little.Uint16(data[2*row:])) }
 		case "UInt32", "DateTime":
 			return func(row int) { *into = little.Uint32(data[4*row:]) }
 		}
 	case *uint64:
-		if c.kind == "UInt64" {
+		if c.Type() == "UInt64" {
 			return func(row int) { *into = little.Uint64(data[8*row:]) }
 		}
 	case *netip.Addr:
 		return func(row int) { *into = netip.AddrFrom16([16]byte(data[16*row:])) }
 	case *string:
-		if c.kind == labelsType {
-			return func(row int) { *into = c.packedLabels(row) }
+		if c.Type() == native.LabelsType {
+			return func(row int) { *into = packedLabels(c, row) }
 		}
 	}
 	return nil
 }
 
 // packedLabels gives the labels of a row as labelsBinding reads them.
-func (c *rawColumn) packedLabels(row int) string {
+func packedLabels(c *native.Column, row int) string {
 	var first uint64
 	if row > 0 {
-		first = binary.LittleEndian.Uint64(c.runs[0][8*(row-1):])
+		first = binary.LittleEndian.Uint64(c.Runs[0][8*(row-1):])
 	}
 	packed := make([]byte, 0, 64)
-	for i := first; i < binary.LittleEndian.Uint64(c.runs[0][8*row:]); i++ {
-		packed = append(append(packed, c.runs[1][4*i:4*i+4]...), c.runs[2][i], c.runs[3][i], c.runs[4][i])
+	for i := first; i < binary.LittleEndian.Uint64(c.Runs[0][8*row:]); i++ {
+		packed = append(append(packed, c.Runs[1][4*i:4*i+4]...), c.Runs[2][i], c.Runs[3][i], c.Runs[4][i])
 	}
 	return string(packed)
 }

@@ -44,8 +44,8 @@ func (c Codec[T]) Select(db *Store, table string, options SelectOptions) mpat.So
 			stores   []func(*T)
 		)
 		for _, b := range c.bindings {
-			if _, present := t.Column(b.name); present && b.reader != nil {
-				expression, value, store := b.reader(schema.Quote(b.name))
+			if column, present := t.Column(b.name); present && b.reader != nil {
+				expression, value, store := b.reader(schema.Quote(b.name), column.Type)
 				selected, into, stores = append(selected, expression), append(into, value), append(stores, store)
 			}
 		}
@@ -66,7 +66,7 @@ func (c Codec[T]) Select(db *Store, table string, options SelectOptions) mpat.So
 		}
 
 		var batch []T
-		err = db.head.scan(ctx, "SELECT "+strings.Join(selected, ", ")+from+order, func() error {
+		err = db.server.Reader.Stream(ctx, "SELECT "+strings.Join(selected, ", ")+from+order, func() error {
 			if batch == nil {
 				batch = make([]T, 0, sourceBatchRows)
 			}

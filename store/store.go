@@ -10,6 +10,9 @@ import (
 
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+
+	"github.com/mpat-go/mpat/internal/server"
+	"github.com/mpat-go/mpat/internal/staging"
 )
 
 // DefaultDatabase is used when neither the options nor the DSN name one.
@@ -21,6 +24,9 @@ type Options struct {
 	Cluster  string        // shard new tables over this cluster of the server's; default none
 	Patience time.Duration // how long a write waits for a server that is gone or silent, default 2 minutes
 	Tunnel   Tunnel        // default a direct connection
+	// MustExist makes a missing database an error, [ErrNoDatabase]. A program that only
+	// reads sets it, so that a mistyped name does not create one.
+	MustExist bool
 }
 
 // A Tunnel carries the connections to the DSN's server. The store closes it,
@@ -34,77 +40,63 @@ type Tunnel interface {
 // is, dots and all, and names a table in that database. It is safe for
 // concurrent use.
 type Store struct {
-	options Options
-	head    node   // the DSN's server
-	locks   node   // the same, through connections that may be busy for weeks
-	shards  []node // of Options.Cluster
-	id      string // the database's UUID
-	engine  string // the database's
+	server *server.Database
+	tunnel Tunnel // may be nil
 }
 
 // Open connects to a server through any DSN that clickhouse-go accepts, native
 // or HTTP. Unless the DSN sets read_timeout, a query may take an hour. Settings
-// that would cut a result short without an error are turned off.
+// that would cut a result short without an error are turned off. A server older
+// than ClickHouse 24.3 is refused.
+//
+// If a crash has cut a commit short in this database, Open finishes it.
 func Open(ctx context.Context, dsn string, options Options) (_ *Store, err error) {
-	s := &Store{options: options}
+	s := &Store{tunnel: options.Tunnel}
 	defer func() {
 		if err != nil {
 			err = errors.Join(err, s.Close())
 		}
 	}()
-	config, err := clickhouse.ParseDSN(dsn)
+	parsed, err := clickhouse.ParseDSN(dsn)
 	if err != nil {
 		return nil, fmt.Errorf("the DSN is not like clickhouse://user:password@host:9000/database: %w", err)
 	}
 	if options.Patience < 0 {
 		return nil, fmt.Errorf("patience %v is negative", options.Patience)
 	}
-	s.options.Patience = cmp.Or(options.Patience, 2*time.Minute)
-	s.options.Database = cmp.Or(options.Database, config.Auth.Database, DefaultDatabase)
-	config.Auth.Database = s.options.Database
-	config.ReadTimeout = cmp.Or(config.ReadTimeout, time.Hour)
-	config.MaxIdleConns = cmp.Or(config.MaxIdleConns, 16)
-	config.MaxOpenConns = cmp.Or(config.MaxOpenConns, max(128, config.MaxIdleConns))
-
-	direct := *config
+	parsed.Auth.Database = cmp.Or(options.Database, parsed.Auth.Database, DefaultDatabase)
+	config := server.Config{Options: *parsed, Cluster: options.Cluster, Patience: cmp.Or(options.Patience, 2*time.Minute), MustExist: options.MustExist}
 	if options.Tunnel != nil {
-		config.DialContext = options.Tunnel.Dial
+		config.Dial = options.Tunnel.Dial
 	}
-	// Staging tables and locks are on one server, so all connections must prefer the same one.
-	config.ConnOpenStrategy = clickhouse.ConnOpenInOrder
-	if s.head, err = s.connect(ctx, config); err != nil {
+	if s.server, err = server.Open(ctx, config); err != nil {
 		return nil, err
 	}
-	if s.locks, err = openLockPool(*config); err != nil {
-		return nil, err
-	}
-	err = s.head.row(ctx, "SELECT toString(uuid), engine FROM system.databases WHERE name = currentDatabase()", &s.id, &s.engine)
-	if err == nil && options.Cluster != "" {
-		err = s.connectShards(ctx, direct)
-	}
-	if err != nil {
-		return nil, err
-	}
+	staging.FinishCommits(ctx, s.server)
 	return s, nil
 }
 
 // Database is the name of the store's database.
-func (s *Store) Database() string { return s.options.Database }
+func (s *Store) Database() string { return s.server.Name }
 
 // Conn is the connection pool, for your own SQL. Its current database is the
 // store's. Quote names with [schema.Quote], and leave closing to the store.
-func (s *Store) Conn() driver.Conn { return s.head.conn }
+func (s *Store) Conn() driver.Conn { return s.server.Head.Conn() }
 
 // Close releases the connections. Writes must have ended.
-func (s *Store) Close() error {
-	var errs []error
-	for _, n := range append([]node{s.head, s.locks}, s.shards...) {
-		if n.conn != nil {
-			errs = append(errs, n.conn.Close())
-		}
+func (s *Store) Close() (err error) {
+	if s.server != nil {
+		err = s.server.Close()
 	}
-	if s.options.Tunnel != nil {
-		errs = append(errs, s.options.Tunnel.Close())
+	if s.tunnel != nil {
+		err = errors.Join(err, s.tunnel.Close())
 	}
-	return errors.Join(errs...)
+	return err
+}
+
+// Sweep drops the staging tables of every interrupted run in the database, which
+// then cannot resume, and returns the number of such runs. It never touches a
+// live run's. Each write does the same for runs that ended over a week ago.
+func (s *Store) Sweep(ctx context.Context) (int, error) {
+	return staging.Sweep(ctx, s.server, 0, server.LockWait)
 }

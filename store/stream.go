@@ -2,9 +2,12 @@ package store
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/staging"
+	"github.com/mpat-go/mpat/schema"
 )
 
 // recordInterval is how stale the row count in a live stream's history may be.
@@ -20,46 +23,51 @@ const recordInterval = time.Minute
 // If the layout has a sequence, its values are shifted above the highest stored
 // one, and again wherever they fail to rise. Other steps between them are kept.
 func (c Codec[T]) Stream(db *Store, dest Destination) mpat.Sink[T] {
-	return opener[T](func(ctx context.Context) (mpat.Writer[T], error) {
-		w, err := c.begin(ctx, db, dest)
-		if err != nil {
-			return nil, err
-		}
-		s := &stream[T]{write: w, sequenceOf: c.sequence(), shift: w.sequence}
-		s.block, _ = c.newBlock() // NewCodec has tried it
-		return s, nil
-	})
+	return opener[T](func(ctx context.Context) (mpat.Writer[T], error) { return c.openStream(ctx, db, dest) })
 }
 
+// stream drives a live write. Its first batch is committed as a finite write's rows
+// are, and the later ones go straight to the destination.
 type stream[T any] struct {
-	*write
-	block      *block[T]
-	sequenceOf func(*T) *uint64
-	shift      uint64
-	recorded   time.Time
+	write    *write
+	live     *staging.Live // nil before the first commit
+	recorded time.Time     // when the history was last brought up to date
+	block    *block[T]
+
+	sequenceOf func(*T) *uint64 // nil if the layout has no sequence
+	shift      uint64           // added to each sequence number
+	next       uint64           // the lowest that the next row may have
+}
+
+func (c Codec[T]) openStream(ctx context.Context, db *Store, dest Destination) (*stream[T], error) {
+	w, err := db.begin(ctx, dest, c.layout)
+	if err != nil {
+		return nil, dest.wrap(err)
+	}
+	s := &stream[T]{write: w, sequenceOf: c.sequence()}
+	if _, err = w.stage(ctx, staging.Job{}); err == nil && w.target.KeepsRows && s.sequenceOf != nil {
+		err = w.db.RetryLong(ctx, func(ctx context.Context) error {
+			return w.db.Head.Row(ctx, fmt.Sprintf("SELECT toUInt64(if(count() = 0, 0, max(%s) + 1)) FROM %s",
+				schema.Quote(c.layout.Sequence), schema.Quote(dest.Table)), &s.next)
+		})
+	}
+	if err != nil {
+		w.staging.End(ctx)
+		return nil, dest.wrap(err)
+	}
+	s.shift = s.next
+	s.block, _ = c.newBlock(w.keptLayout()) // NewCodec has tried it
+	return s, nil
 }
 
 func (s *stream[T]) Write(ctx context.Context, batch []T) error {
 	s.renumber(batch)
 	s.block.reset()
-	if err := s.block.add(batch); err != nil {
-		return s.dest.describe(err)
+	err := s.block.add(batch)
+	if err == nil {
+		err = s.insert(ctx, s.block)
 	}
-	return s.insert(ctx, s.block)
-}
-
-func (s *stream[T]) insert(ctx context.Context, blocks ...*block[T]) error {
-	p, err := sendBlock(ctx, s.write, blocks...)
-	switch {
-	case err != nil:
-	case s.committed:
-		err = s.extend(ctx, p)
-	default:
-		if err = s.keep(ctx, 0, p); err == nil {
-			err = s.goLive(ctx)
-		}
-	}
-	return s.dest.describe(err)
+	return s.write.dest.wrap(err)
 }
 
 func (s *stream[T]) renumber(batch []T) {
@@ -67,84 +75,67 @@ func (s *stream[T]) renumber(batch []T) {
 		return
 	}
 	step := uint64(1)
-	if s.layout.SequenceRepeats {
+	if s.write.layout.SequenceRepeats {
 		step = 0
 	}
 	for i := range batch {
 		number := s.sequenceOf(&batch[i])
-		if *number+s.shift < s.sequence {
-			s.shift = s.sequence + 1 - step - *number
+		if *number+s.shift < s.next {
+			s.shift = s.next + 1 - step - *number
 		}
 		*number += s.shift
-		s.sequence = *number + step
+		s.next = *number + step
 	}
 }
 
-// goLive commits what is staged, after which batches go straight to the destination.
-func (s *stream[T]) goLive(ctx context.Context) error {
-	if err := s.commit(ctx, Provenance{Source: "stream"}); err != nil {
-		return err
-	}
-	live, err := s.require(ctx, s.dest.Table)
+func (s *stream[T]) insert(ctx context.Context, blocks ...*block[T]) error {
+	a, err := sendBlocks(ctx, s.write, blocks...)
 	if err != nil {
 		return err
 	}
-	s.old, s.model = live, s.rowsOf(live)
-	return s.retry(ctx, func(ctx context.Context) error {
-		if err := s.updateRecord(ctx); err != nil {
+	if s.live == nil {
+		if err := s.write.staging.Keep(ctx, a, staging.Chunk{}); err != nil {
 			return err
 		}
-		// The staging table is kept, as the next run reads the commit's outcome from it.
-		if err := s.dropTables(ctx, s.run, s.journal.table, s.staging()); err != nil {
-			return err
-		}
-		return s.dropOldShards(ctx)
-	})
-}
-
-func (s *stream[T]) extend(ctx context.Context, p *part) error {
-	err := s.retry(ctx, s.journal.checkOwned)
-	if err != nil {
+		return s.goLive(ctx)
+	}
+	if err := s.live.Extend(ctx, a); err != nil || time.Since(s.recorded) < recordInterval {
 		return err
 	}
-	err = onEach(s.nodes, func(i int, n node) error {
-		var before uint64
-		err := s.retry(ctx, func(ctx context.Context) (err error) {
-			before, err = n.count(ctx, s.model)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		return s.moveOnce(ctx, n, p.table, s.model, before, p.rows[i])
-	})
-	if err != nil {
-		return err
-	}
-	p.drop(ctx)
-	s.journal.commit().Rows += p.total()
-	if time.Since(s.recorded) < recordInterval {
-		return nil
-	}
-	return s.retry(ctx, s.updateRecord)
-}
-
-func (s *stream[T]) updateRecord(ctx context.Context) error {
-	s.recorded = time.Now()
-	return s.record(ctx, *s.journal.commit())
-}
-
-func (s *stream[T]) Commit(ctx context.Context) error {
-	if s.old == nil {
-		if err := s.goLive(ctx); err != nil {
-			return s.dest.describe(err)
-		}
-	}
-	s.end(ctx)
+	s.record(ctx)
 	return nil
 }
 
+func (s *stream[T]) goLive(ctx context.Context) (err error) {
+	w := s.write
+	if err = w.commit(ctx, staging.Commit{Record: w.dest.record(Provenance{Source: "stream"})}); err == nil {
+		s.live, err = w.staging.GoLive(ctx)
+	}
+	s.recorded = time.Now()
+	return err
+}
+
+// record does not fail the stream, whose rows are stored whatever the history says.
+func (s *stream[T]) record(ctx context.Context) {
+	s.recorded = time.Now()
+	if err := s.live.Record(ctx); err != nil {
+		mpat.Announce(ctx, fmt.Sprintf("the table's history counts too few rows: %v", err))
+	}
+}
+
+func (s *stream[T]) Commit(ctx context.Context) error {
+	if s.live == nil && s.write.target.Old == nil { // no batch came, but the table is to exist
+		if err := s.goLive(ctx); err != nil {
+			return s.write.dest.wrap(err)
+		}
+	}
+	return s.Abort(ctx)
+}
+
 func (s *stream[T]) Abort(ctx context.Context) error {
-	s.end(ctx)
+	if s.live != nil {
+		s.record(ctx)
+	}
+	s.write.staging.End(ctx)
 	return nil
 }

@@ -5,190 +5,177 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/server"
+	"github.com/mpat-go/mpat/internal/staging"
 	"github.com/mpat-go/mpat/schema"
 )
 
-// cleanupTimeout bounds the tidying after a write. What is left, the next write clears.
-const cleanupTimeout = 10 * time.Second
-
-// A write is the one way into a destination, whatever its policy and its source:
-//
-//  1. begin locks the destination, takes over what an earlier run left, and checks the policy.
-//  2. stage creates the journal and the staging table, or resumes the inherited ones.
-//  3. Each piece of the work fills a part, which keep moves into the staging table.
-//  4. commit puts the staged rows in place.
-//  5. end tidies up, or leaves finished chunks for the next run.
+// A write is a destination that is locked, and known to take rows of a layout under
+// its policy. The two drivers, [finite] and [stream], each hold one.
 type write struct {
-	*workspace
-	dest      Destination
-	layout    schema.Table
-	old       *table // the destination as it was found, or nil
-	model     string // table whose layout the new rows take; if empty, w.layout
-	sequence  uint64 // the lowest sequence number that is free
-	began     time.Time
-	sharded   bool
-	nodes     []node // where the rows are
-	parts     atomic.Int64
-	committed bool
-	undecided bool // the server was lost during the commit
-
-	keeping sync.Mutex
-	merging []bool // whether the staging table does, on each node
-	broken  error  // of a keep that failed, after which the journal must not grow
+	db      *server.Database
+	dest    Destination
+	layout  schema.Table
+	target  staging.Target
+	staging *staging.Write
 }
 
+// begin returns a write whose staging the caller must end.
 func (s *Store) begin(ctx context.Context, dest Destination, layout schema.Table) (*write, error) {
-	if err := dest.validate(); err != nil {
+	db := s.server
+	if err := errors.Join(db.CheckTableName(dest.Table), policyNames.Check(dest.Policy)); err != nil {
 		return nil, err
 	}
-	if s.engine != "Atomic" {
-		return nil, fmt.Errorf("database %s has the engine %s, and only an Atomic one can swap tables; choose another database",
-			schema.Quote(s.Database()), s.engine)
+	if db.Engine != "Atomic" {
+		return nil, fmt.Errorf("database %s has the engine %s, and only an Atomic one can swap tables, which rules out ClickHouse Cloud "+
+			"and replicated databases; choose another database", schema.Quote(db.Name), db.Engine)
 	}
-	space, err := s.claim(ctx, s.area(dest.Table), lockWait)
+	staging.FinishCommits(ctx, db) // an input may be among their tables
+	claimed, err := staging.Claim(ctx, db, dest.Table, dest.Policy == Truncate || dest.Policy == Replace)
 	if err != nil {
 		return nil, err
 	}
-	w := &write{workspace: space, dest: dest, layout: layout, nodes: []node{s.head}}
-	if len(s.shards) > 0 && layout.Destination != "" {
-		w.sharded, w.nodes = true, s.shards
-	}
-	w.merging = make([]bool, len(w.nodes))
-	if err := s.retry(ctx, w.inspect); err != nil {
-		w.end(ctx)
+	w := &write{db: db, dest: dest, layout: layout, staging: claimed}
+	if err := db.Retry(ctx, w.inspect); err != nil {
+		claimed.End(ctx)
 		return nil, err
 	}
-	s.sweepStale(ctx)
+	if _, err := staging.Sweep(ctx, db, staging.StaleAfter, 0); err != nil && ctx.Err() == nil {
+		mpat.Announce(ctx, fmt.Sprintf("could not clear old staging tables: %v", err))
+	}
 	return w, nil
 }
 
 // inspect refuses a destination that the policy does not allow or the rows do not fit.
-func (w *write) inspect(ctx context.Context) (err error) {
-	if w.old, err = w.head.lookup(ctx, w.dest.Table); err != nil || w.old == nil {
+func (w *write) inspect(ctx context.Context) error {
+	old, err := w.db.Head.Table(ctx, w.dest.Table)
+	w.target = staging.Target{Table: w.dest.Table, Layout: w.layout, Old: old, Sharded: len(w.db.Shards) > 0 && w.layout.Destination != ""}
+	if err != nil || old == nil {
 		return err
 	}
-	old, shardTable := w.old, w.shardTable(w.old)
-	switch {
-	case len(old.views) > 0:
-		return fmt.Errorf("it feeds the materialized view %s, which would miss rows that arrive all at once; use a refreshable view",
-			strings.Join(old.views, ", "))
-	case old.Engine == "Distributed" && shardTable == "":
-		return errors.New("it is a Distributed table; name the cluster over which mpat sharded it")
-	case strings.HasPrefix(old.Engine, "Replicated") || strings.HasPrefix(old.Engine, "Shared"):
-		return fmt.Errorf("it is a %s table, and mpat cannot keep replicas in step", old.Engine)
-	case strings.HasSuffix(old.Engine, "View") || old.Engine == "Dictionary":
-		return fmt.Errorf("it is a %s, not a table", old.Engine)
-	case w.dest.Policy == Replace:
-		return nil
-	case w.sharded != (shardTable != ""):
+	sharded := w.db.ShardTable(old) != ""
+	switch err := checkWritable(old, sharded); {
+	case err != nil || w.dest.Policy == Replace:
+		return err
+	case sharded != w.target.Sharded:
 		return errors.New("it and the new rows differ in being sharded; replace it, or write another table")
-	case !w.sharded && old.Engine != "MergeTree":
+	case !sharded && old.Engine != "MergeTree":
 		return fmt.Errorf("its engine is %s, and mpat writes only to MergeTree, which keeps every row", old.Engine)
 	}
+	w.target.KeepsLayout, w.target.KeepsRows = true, w.dest.Policy != Truncate
 	if err := w.checkEmpty(ctx); err != nil {
 		return err
 	}
-	if err := checkFits(w.layout, old.Table); err != nil {
-		return err
-	}
-	w.model = w.rowsOf(old)
-	if w.dest.Policy != Append || w.layout.Sequence == "" {
-		return nil
-	}
-	return w.head.row(ctx, fmt.Sprintf("SELECT toUInt64(if(count() = 0, 0, max(%s) + 1)) FROM %s",
-		schema.Quote(w.layout.Sequence), schema.Quote(old.Name)), &w.sequence)
-}
-
-// rowsOf names the table that holds t's rows on each of the write's nodes.
-func (w *write) rowsOf(t *table) string {
-	if w.sharded {
-		return w.shardTable(t)
-	}
-	return t.Name
+	return checkFits(w.layout, old.Table)
 }
 
 func (w *write) checkEmpty(ctx context.Context) error {
-	if w.dest.Policy != Fail || w.old == nil {
+	if w.dest.Policy != Fail || w.target.Old == nil {
 		return nil
 	}
-	rows, err := w.head.count(ctx, w.dest.Table)
+	rows, err := w.db.Head.Count(ctx, w.dest.Table)
 	if err == nil && rows > 0 {
 		return ErrNotEmpty
 	}
 	return err
 }
 
-// create makes an empty table for new rows on one node.
-func (w *write) create(ctx context.Context, n node, name string) error {
-	if w.model == "" {
-		return n.change(ctx, "%s", w.layout.DDL(name))
-	}
-	return n.change(ctx, "CREATE TABLE %s AS %s", schema.Quote(name), schema.Quote(w.model))
-}
-
-// stage resumes what was inherited if it is the same job on the same
-// destination, and otherwise starts afresh. A job that is empty never resumes.
-func (w *write) stage(ctx context.Context, job string) error {
-	begun := &beginning{WriteID: randomWord(), Job: job, Sharded: w.sharded, Time: time.Now().UTC()}
-	if w.old != nil {
-		begun.Basis = digest(w.old.id, w.old.ddl, fmt.Sprint(w.sequence))
-	}
-	if was := w.journal.beginning(); was != nil {
-		if job != "" && was.Job == job && was.Basis == begun.Basis && was.Sharded == w.sharded {
-			w.began = was.Time
-			return nil
-		}
-		mpat.Announce(ctx, "starting afresh: the interrupted run on this table had another source, destination or arguments")
-		if err := w.retry(ctx, w.discard); err != nil {
-			return err
-		}
-	}
-	w.began = begun.Time
-	if err := w.journal.create(ctx, entry{Begin: begun}); err != nil {
-		return err
-	}
-	return w.retryOnEach(ctx, w.nodes, func(ctx context.Context, _ int, n node) error {
-		if err := n.drop(ctx, w.staging()); err != nil {
-			return err
-		}
-		if err := w.create(ctx, n, w.staging()); err != nil {
-			return err
-		}
-		// Merging as chunks arrive would rewrite each row several times.
-		return n.change(ctx, "ALTER TABLE %s MODIFY SETTING max_bytes_to_merge_at_max_space_in_pool = 0", w.staging())
-	})
-}
-
-// end releases the destination. It keeps the staging if a rerun can use it, or
-// if only a rerun can tell whether the commit happened.
-func (w *write) end(ctx context.Context) {
-	defer w.lock.release()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), min(cleanupTimeout, w.options.Patience))
-	defer cancel()
-	var err error
-	switch begun, chunks := w.journal.beginning(), len(w.journal.chunks()); {
-	case w.committed:
-		err = w.persist(ctx, w.finish)
-	case w.undecided:
-	case begun != nil && begun.Job != "" && chunks > 0:
-		mpat.Announce(ctx, fmt.Sprintf("%d finished chunks are kept; the same command continues from them", chunks))
-	default:
-		err = w.discard(ctx)
-	}
-	if err != nil {
-		mpat.Announce(ctx, fmt.Sprintf("staging tables are left for the next write to clear: %v", err))
-	}
-}
-
-// describe names the destination in an error.
-func (d Destination) describe(err error) error {
-	if err == nil {
+// keptLayout is the layout of the existing table, if the new rows take that.
+func (w *write) keptLayout() *schema.Table {
+	if !w.target.KeepsLayout {
 		return nil
 	}
-	return fmt.Errorf("writing %s: %w", schema.Quote(d.Table), err)
+	return &w.target.Old.Table
+}
+
+// stage begins the staging. A write with the same job resumes it, if the destination is still the same.
+func (w *write) stage(ctx context.Context, job staging.Job) ([]staging.Chunk, error) {
+	if err := w.db.RetryLong(ctx, w.migrate); err != nil {
+		return nil, err
+	}
+	if job.ID != "" {
+		job.ID = staging.Digest(job.ID, version(), w.layout.DDL(""), w.dest.Policy.String())
+		if old := w.target.Old; old != nil {
+			job.ID = staging.Digest(job.ID, old.ID, old.Definition)
+		}
+	}
+	return w.staging.Begin(ctx, w.target, job)
+}
+
+// migrate adds to a table from an earlier release the columns that the layout has gained.
+// That rewrites no rows, and the old ones read as empty there.
+func (w *write) migrate(ctx context.Context) error {
+	if !w.target.KeepsLayout {
+		return nil
+	}
+	old := w.target.Old
+	var names, commands []string
+	for _, column := range w.layout.Columns {
+		if column.Addable && !old.Has(column.Name) {
+			names, commands = append(names, column.Name), append(commands, "ADD COLUMN IF NOT EXISTS "+column.String())
+		}
+	}
+	if len(commands) == 0 {
+		return nil
+	}
+	add := strings.Join(commands, ", ")
+	nodes, name := w.db.Storage(old)
+	err := server.OnEach(nodes, func(_ int, n server.Node) error {
+		return n.Exec(ctx, "ALTER TABLE %s %s, MODIFY SETTING %s", schema.Quote(name), add, server.DurableSettings)
+	})
+	if err == nil && name != old.Name { // the front comes last, so that a migration that was cut short is done again
+		err = w.db.Head.Exec(ctx, "ALTER TABLE %s %s", schema.Quote(old.Name), add)
+	}
+	if err != nil {
+		return err
+	}
+	if old, err = w.db.RequireTable(ctx, old.Name); err == nil {
+		w.target.Old = old
+		mpat.Announce(ctx, fmt.Sprintf("added the columns %s to %s; they are empty in its old rows", strings.Join(names, ", "), schema.Quote(old.Name)))
+	}
+	return err
+}
+
+// commit checks the policy once more, since the write may have taken hours.
+func (w *write) commit(ctx context.Context, end staging.Commit) error {
+	if err := w.db.Retry(ctx, w.checkEmpty); err != nil {
+		return err
+	}
+	return w.staging.Commit(ctx, end)
+}
+
+// sendBlocks returns an attempt that holds the blocks exactly once.
+func sendBlocks[T any](ctx context.Context, w *write, blocks ...*block[T]) (a *staging.Attempt, err error) {
+	var rows uint64
+	for _, b := range blocks {
+		rows += uint64(b.rows)
+	}
+	err = w.db.RetryLong(ctx, func(ctx context.Context) (err error) {
+		a, err = w.staging.Fill(ctx, nil, func(a *staging.Attempt) error {
+			for _, b := range blocks {
+				if b.rows == 0 {
+					continue
+				}
+				if err := w.db.Head.Insert(ctx, a.Front, b.input); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return a, checkHeld(a, rows)
+}
+
+// checkHeld guards against a server that took rows and did not keep them.
+func checkHeld(a *staging.Attempt, sent uint64) error {
+	if a.Rows() != sent {
+		return fmt.Errorf("the server holds %d of the %d rows that it was sent; has the table's TTL expired the others?", a.Rows(), sent)
+	}
+	return nil
 }

@@ -23,6 +23,7 @@ func main() {
 	program.IntVar(&options.ChunkPrefixes, "chunk-size", fie.DefaultChunkPrefixes, "most destination prefixes in a chunk")
 	program.IntVar(&options.Workers, "workers", 0, "chunks at once; default the server's cores, up to 6")
 	resolution := program.Float64("rtt-resolution", 0.1, "milliseconds in a unit of the column rtt")
+	program.BoolVar(&options.MergeMeasurements, "merge-measurements", false, "take rows without a measurement_id as one measurement, even if they are known to be of several")
 	printSQL := program.Bool("print-sql", false, "print the query and write nothing")
 	database := program.WriteFlags(store.Append)
 

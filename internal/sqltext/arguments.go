@@ -1,6 +1,9 @@
 package sqltext
 
-import "strings"
+import (
+	"fmt"
+	"strings"
+)
 
 // Arguments splits "name(a, b(c, d))" into a and b(c, d).
 func Arguments(text, name string) (args []string, ok bool) {
@@ -32,4 +35,15 @@ func Arguments(text, name string) (args []string, ok bool) {
 		args = append(args, last)
 	}
 	return args, true
+}
+
+// Precision is the number of decimal places that a type of time keeps: 0 unless it is a DateTime64.
+func Precision(kind string) int {
+	_, arguments, found := strings.Cut(kind, "DateTime64")
+	if !found {
+		return 0
+	}
+	digits := 3
+	_, _ = fmt.Sscanf(arguments, "(%d", &digits) // without a number, the default stands
+	return digits
 }

@@ -75,3 +75,18 @@ func WithinAny(addr string, prefixes []netip.Prefix) string {
 	}
 	return strings.Join(terms, " OR ")
 }
+
+// In is the condition that a text value is one of the texts.
+func In(value string, texts []string) string {
+	if len(texts) == 0 {
+		return "false"
+	}
+	quoted := make([]string, len(texts))
+	for i, text := range texts {
+		quoted[i] = String(text)
+	}
+	return value + " IN (" + strings.Join(quoted, ", ") + ")"
+}
+
+// Hash is a 64-bit hash of a row's values in the columns.
+func Hash(columns []string) string { return "cityHash64(tuple(" + Names(columns) + "))" }

@@ -37,6 +37,11 @@ func (e *StatusError) Temporary() bool {
 	return e.Code == http.StatusRequestTimeout || e.Code == http.StatusTooManyRequests || e.Code >= 500
 }
 
+// RetryAdvice tells package retry what the status and Retry-After say.
+func (e *StatusError) RetryAdvice() (helps bool, wait time.Duration) {
+	return e.Temporary(), e.RetryAfter
+}
+
 // Check returns nil for a 2xx response. Of any other it closes the body and
 // returns a [*StatusError].
 func Check(response *http.Response) error {

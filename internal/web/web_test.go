@@ -82,37 +82,8 @@ func TestParseEndpoint(t *testing.T) {
 	assert.Equal(t, "https://example.org:8443/api", Redact(u))
 }
 
-func TestRetry(t *testing.T) {
-	broken := errors.New("broken")
-	for name, c := range map[string]struct {
-		retry    Retry
-		err      error
-		attempts int
-		took     time.Duration
-	}{
-		"default":        {Retry{}, broken, 5, 7500 * time.Millisecond},
-		"off":            {Retry{Attempts: 1}, broken, 1, 0},
-		"capped":         {Retry{Attempts: 4, Delay: time.Minute}, broken, 4, 3 * time.Minute},
-		"permanent":      {Retry{}, Permanent(broken), 1, 0},
-		"bad request":    {Retry{}, &StatusError{Code: 400}, 1, 0},
-		"asked to wait":  {Retry{Attempts: 2}, &StatusError{Code: 503, RetryAfter: time.Minute}, 2, time.Minute},
-		"asked for ages": {Retry{Attempts: 2}, &StatusError{Code: 429, RetryAfter: time.Hour}, 2, maxRetryAfter},
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			start, attempts := time.Now(), 0
-			err := c.retry.Do(t.Context(), func() error { attempts++; return c.err })
-			assert.ErrorIs(t, err, c.err, name)
-			assert.Equal(t, c.attempts, attempts, name)
-			assert.InDelta(t, c.took, time.Since(start), float64(c.took)/5, name)
-		})
-	}
-}
-
-func TestRetryEndsWithItsContext(t *testing.T) {
+func TestRetryAfterMayBeADate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
-		defer cancel()
-		assert.ErrorIs(t, Retry{Attempts: -1}.Do(ctx, func() error { return io.EOF }), context.DeadlineExceeded)
 		assert.Equal(t, time.Minute, retryAfter(time.Now().Add(time.Minute).UTC().Format(http.TimeFormat)))
 	})
 }

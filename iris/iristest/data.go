@@ -3,8 +3,10 @@ package iristest
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/fie"
 	"github.com/mpat-go/mpat/iris"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
@@ -21,20 +23,18 @@ func (f dataFunc) create(ctx context.Context, db *store.Store, table string) err
 	return f(ctx, db, table)
 }
 
-// createResults makes an empty table with Iris's own sorting key.
-func createResults(ctx context.Context, db *store.Store, table string) error {
+// resultsLayout is that of Iris's own tables, which have another order and no identity.
+func resultsLayout() schema.Table {
 	layout := schema.Results()
+	layout.Columns, layout.PartitionBy = slices.DeleteFunc(layout.Columns, func(c schema.Column) bool { return c.Addable }), ""
 	layout.OrderBy = []string{"probe_protocol", "probe_src_addr", "probe_dst_prefix", "probe_dst_addr", "probe_src_port", "probe_dst_port", "probe_ttl"}
-	return db.Conn().Exec(ctx, layout.DDL(table))
+	return layout
 }
 
 // Rows is a table of what a source yields, such as mpat.Items.
 func Rows(source mpat.Source[iris.Result]) Data {
 	return dataFunc(func(ctx context.Context, db *store.Store, table string) error {
-		if err := createResults(ctx, db, table); err != nil {
-			return err
-		}
-		_, err := mpat.From(source).Run(ctx, iris.Codec.Sink(db, store.Destination{Table: table}))
+		_, err := mpat.From(source).Run(ctx, fie.ReplyCodec(resultsLayout()).Sink(db, store.Destination{Table: table}))
 		return err
 	})
 }

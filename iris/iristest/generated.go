@@ -21,6 +21,8 @@ type Generated struct {
 	Prefixes int  // /24s or /64s, at about 90 rows each; up to 13.9 million
 	IPv6     bool // default IPv4
 	Agent    int  // from 0 to 255; decides the first hops, and the source address 10.0.N.2 or 2001:db8:N::2
+	Day      int  // when the replies were captured, in days after 1 June 2026
+	Detours  int  // on the way to so many of the first prefixes, the router at TTL 12 is another
 }
 
 // Agents is n agents that probe the same destinations, each from a source address of its own.
@@ -40,8 +42,8 @@ WITH intDiv(number, 72) AS prefix, intDiv(number, 24) % 3 + 3 * ({round} - 1) AS
 	if(ttl < 5, {agent}, bitShiftRight(net, multiIf(ttl < 8, 19, ttl < 12, 13, ttl < length - 1, 7, 2))) AS region,
 	cityHash64({seed}, region, ttl) AS hop,
 	cityHash64({seed}, {agent}, net, flow, ttl) AS luck,
-	cityHash64(hop, if(hop % 3 = 0, cityHash64(net, flow) % 4, 0) + if(copy > 0 AND luck % 7 < 3, 4, 0)) AS router
-SELECT toDateTime(1780279200 + 2200 * ({round} - 1) + cityHash64(luck, copy) % 2200), {protocol}, toIPv6('{source}'), {destination}, 24000, 0, ttl, 1,
+	if(ttl = 12 AND prefix < {detours}, 1, 0) + cityHash64(hop, if(hop % 3 = 0, cityHash64(net, flow) % 4, 0) + if(copy > 0 AND luck % 7 < 3, 4, 0)) AS router
+SELECT toDateTime(1780279200 + 86400 * {day} + 2200 * ({round} - 1) + cityHash64(luck, copy) % 2200), {protocol}, toIPv6('{source}'), {destination}, 24000, 0, ttl, 1,
 	{reply}, {protocol}, {time exceeded}, 0, 255 - ttl, 56,
 	arrayMap(i -> (toUInt32(bitShiftRight(router, 8 * i) % 1048576), toUInt8(0), toUInt8(i = 0), toUInt8(1)), arrayReverse(range(multiIf(router % 40 = 0, 2, router % 10 = 0, 1, 0)))),
 	toUInt16(ttl * 60 + hop % 900 + cityHash64(copy, luck) % 40), {round}
@@ -65,11 +67,11 @@ func (g Generated) create(ctx context.Context, db *store.Store, table string) er
 			"{reply}", fmt.Sprintf(address, "0x2600000000000000 + bitShiftRight(router, 12)", "router % 256"),
 		}
 	}
-	err := createResults(ctx, db, table)
+	err := db.Conn().Exec(ctx, resultsLayout().DDL(table))
 	for round := 1; round <= 2 && err == nil; round++ {
 		err = db.Conn().Exec(ctx, strings.NewReplacer(append(family,
 			"{table}", schema.Quote(table), "{round}", fmt.Sprint(round), "{seed}", fmt.Sprint(g.Seed), "{agent}", fmt.Sprint(g.Agent),
-			"{prefixes}", fmt.Sprint(g.Prefixes), "{stride}", fmt.Sprint(maxPrefixes/max(1, g.Prefixes)),
+			"{day}", fmt.Sprint(g.Day), "{detours}", fmt.Sprint(g.Detours), "{prefixes}", fmt.Sprint(g.Prefixes), "{stride}", fmt.Sprint(maxPrefixes/max(1, g.Prefixes)),
 		)...).Replace(generatorSQL))
 	}
 	return err

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/mpat-go/mpat/iris"
+	"github.com/mpat-go/mpat/schema"
 )
 
 // A Measurement is one for the server to offer. Every field has a default.
@@ -25,9 +27,12 @@ type Measurement struct {
 
 // An Agent is one of a measurement's.
 type Agent struct {
-	UUID  uuid.UUID  // default random
-	State iris.State // default Finished
-	Data  Data       // if nil, the agent has no table
+	UUID                   uuid.UUID  // default random
+	ID                     string     // in place of UUID, for an id that is none
+	Hostname               string     // default agent-0, agent-1 and so on
+	PublicIPv4, PublicIPv6 netip.Addr // default unknown
+	State                  iris.State // default Finished
+	Data                   Data       // if nil, the agent has no table
 }
 
 // Add creates a measurement and its agents' tables, and returns its UUID.
@@ -36,7 +41,8 @@ func (s *Server) Add(ctx context.Context, m Measurement) (uuid.UUID, error) {
 	m.Tags, m.Agents = append([]string{}, m.Tags...), slices.Clone(m.Agents)
 	for i := range m.Agents {
 		agent := &m.Agents[i]
-		if agent.UUID = cmp.Or(agent.UUID, uuid.New()); agent.Data == nil {
+		agent.ID, agent.Hostname = cmp.Or(agent.ID, cmp.Or(agent.UUID, uuid.New()).String()), cmp.Or(agent.Hostname, fmt.Sprint("agent-", i))
+		if agent.Data == nil {
 			continue
 		}
 		if err := agent.Data.create(ctx, s.db, m.table("results", *agent)); err != nil {
@@ -50,6 +56,23 @@ func (s *Server) Add(ctx context.Context, m Measurement) (uuid.UUID, error) {
 	return m.UUID, nil
 }
 
+// SetData gives an agent of a measurement, counted from 0, other rows, as an ongoing measurement gets them.
+func (s *Server) SetData(ctx context.Context, id uuid.UUID, agent int, data Data) error {
+	var table string
+	s.locked(func() {
+		if i := slices.IndexFunc(s.measurements, func(m Measurement) bool { return m.UUID == id }); i >= 0 && agent >= 0 && agent < len(s.measurements[i].Agents) {
+			table = s.measurements[i].table("results", s.measurements[i].Agents[agent])
+		}
+	})
+	if table == "" {
+		return fmt.Errorf("iristest: measurement %s has no agent %d", id, agent)
+	}
+	if err := s.db.Conn().Exec(ctx, "DROP TABLE IF EXISTS "+schema.Quote(table)); err != nil {
+		return err
+	}
+	return data.create(ctx, s.db, table)
+}
+
 // Remove takes a measurement out of the API. Its tables stay.
 func (s *Server) Remove(id uuid.UUID) {
 	s.locked(func() {
@@ -58,7 +81,7 @@ func (s *Server) Remove(id uuid.UUID) {
 }
 
 func (m Measurement) table(kind string, agent Agent) string {
-	return strings.ReplaceAll(fmt.Sprintf("%s__%s__%s", kind, m.UUID, agent.UUID), "-", "_")
+	return strings.ReplaceAll(fmt.Sprintf("%s__%s__%s", kind, m.UUID, agent.ID), "-", "_")
 }
 
 // grants names the tables that the measurement's database users may read, whether or not they exist.
@@ -91,7 +114,7 @@ func (m Measurement) state() iris.State {
 func (m Measurement) summary() object {
 	agents := []object{}
 	for _, agent := range m.Agents {
-		agents = append(agents, object{"agent_uuid": agent.UUID})
+		agents = append(agents, object{"agent_uuid": agent.ID})
 	}
 	summary := object{
 		"uuid": m.UUID, "user_id": uuid.UUID{15: byte(m.Owner) + 1}, "tool": m.Tool, "tags": m.Tags, "state": m.state(), "agents": agents,
@@ -112,9 +135,17 @@ func (m Measurement) details() object {
 		agent["state"], agent["target_file"], agent["batch_size"], agent["probing_rate"] = m.Agents[i].State, "targets.csv", nil, nil
 		agent["probing_statistics"], agent["tool_parameters"] = object{}, object{"prefix_len_v4": 24, "prefix_len_v6": 64}
 		agent["agent_parameters"] = object{
-			"hostname": fmt.Sprint("agent-", i), "version": "1.2.3", "tags": []string{},
-			"internal_ipv4_address": nil, "internal_ipv6_address": nil, "external_ipv4_address": nil, "external_ipv6_address": nil,
+			"hostname": m.Agents[i].Hostname, "version": "1.2.3", "tags": []string{},
+			"internal_ipv4_address": nil, "internal_ipv6_address": nil,
+			"external_ipv4_address": orNull(m.Agents[i].PublicIPv4), "external_ipv6_address": orNull(m.Agents[i].PublicIPv6),
 		}
 	}
 	return details
+}
+
+func orNull(addr netip.Addr) *netip.Addr {
+	if !addr.IsValid() {
+		return nil
+	}
+	return &addr
 }

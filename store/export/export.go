@@ -16,6 +16,7 @@ import (
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/enum"
 	"github.com/mpat-go/mpat/internal/files"
+	"github.com/mpat-go/mpat/internal/server"
 	"github.com/mpat-go/mpat/store"
 )
 
@@ -82,6 +83,7 @@ func File(ctx context.Context, db *store.Store, query, path string) (mpat.Stats,
 
 // Write runs a statement of any kind, once, and writes its result. One that has
 // none, such as CREATE TABLE, writes nothing, which for Parquet is an error.
+// Cancelling ctx stops the statement in the server too.
 func Write(ctx context.Context, db *store.Store, statement string, out io.Writer, format Format) (mpat.Stats, error) {
 	if err := formatNames.Check(format); err != nil {
 		return mpat.Stats{}, err
@@ -104,6 +106,13 @@ func write(ctx context.Context, db *store.Store, statement string, out io.Writer
 	if clause := formatClause.FindString(statement); clause != "" {
 		return fmt.Errorf("leave out %q; the format is chosen outside the statement", strings.TrimSpace(clause))
 	}
+	return server.Cancellable(ctx, db.Conn(), func(running context.Context) error {
+		return run(running, db, statement, out, format, func() []field { return describe(ctx, db, statement) })
+	})
+}
+
+// run calls columnsOf for an answer without columns. That is a query of its own, so it cannot share ctx's query id.
+func run(ctx context.Context, db *store.Store, statement string, out io.Writer, format Format, columnsOf func() []field) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	rows, err := db.Conn().Query(ctx, statement)
@@ -123,7 +132,7 @@ func write(ctx context.Context, db *store.Store, statement string, out io.Writer
 		if err := rows.Close(); err != nil {
 			return err
 		}
-		if columns = describe(ctx, db, statement); len(columns) == 0 {
+		if columns = columnsOf(); len(columns) == 0 {
 			return withoutResult(format)
 		}
 	}
@@ -151,17 +160,9 @@ func withoutResult(format Format) error {
 // describe finds the columns of a query, which an empty answer over HTTP leaves
 // out. It finds none for a statement that is no query.
 func describe(ctx context.Context, db *store.Store, statement string) (columns []field) {
-	rows, err := db.Conn().Query(ctx, "DESCRIBE (\n"+statement+"\n)")
-	if err != nil {
-		return nil
-	}
-	defer rows.Close()
-	cells := make([]any, len(rows.Columns()))
-	for i := range cells {
-		cells[i] = new(string)
-	}
-	for rows.Next() && rows.Scan(cells...) == nil {
-		columns = append(columns, field{*cells[0].(*string), parseKind(*cells[1].(*string))})
+	described, _ := server.Describe(ctx, db.Conn(), statement) // fails for a statement that is no query
+	for _, c := range described {
+		columns = append(columns, field{c.Name, parseKind(c.Type)})
 	}
 	return columns
 }

@@ -1,12 +1,15 @@
-package store
+package server
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
 	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
+
+	"github.com/mpat-go/mpat/internal/retry"
 )
 
 // ClickHouse has no locks, but it refuses a query whose id is in use. So a lock
@@ -14,31 +17,34 @@ import (
 // that has gone, even one that was killed. Its first row comes at once.
 const lockQuery = "SELECT 0 AS `sleep()` UNION ALL SELECT sleep(0.05) FROM numbers(1000000000000000)"
 
-// lockWait is time enough for the server to notice that a holder has gone.
-const lockWait = 1500 * time.Millisecond
+// ErrBusy means that another run holds a lock.
+var ErrBusy = errors.New("another run is writing it")
 
-// A lock tells other runs that this one lives. It lapses while the server is out
-// of reach, so safety rests on the journal, which a successor takes away.
-type lock struct {
+// LockWait is time enough for the server to notice that a lock's holder has gone.
+const LockWait = 1500 * time.Millisecond
+
+// A Lock tells other runs that this one is alive. It lapses while the server is out
+// of reach, so it cannot by itself keep two writers apart.
+type Lock struct {
 	cancel context.CancelFunc
 	holder sync.WaitGroup
 }
 
-func openLockPool(config clickhouse.Options) (node, error) {
+func openLockPool(config clickhouse.Options) (Node, error) {
 	config.Compression = nil // would hold the first row back
 	config.ReadTimeout = 10 * 365 * 24 * time.Hour
 	config.MaxOpenConns = 1024
 	return openNode(config)
 }
 
-// lock returns ErrBusy if the name is still held after the wait.
-func (s *Store) lock(ctx context.Context, name string, wait time.Duration) (*lock, error) {
+// Lock takes the lock of that name, or returns [ErrBusy] if it is still held after the wait.
+func (d *Database) Lock(ctx context.Context, name string, wait time.Duration) (*Lock, error) {
 	// The query must outlast ctx, for an abort needs the lock too.
 	holding, cancel := context.WithCancel(context.Background())
 	var held *heldQuery
-	err := s.retry(ctx, func(ctx context.Context) (err error) {
+	err := d.Retry(ctx, func(ctx context.Context) (err error) {
 		for busyUntil := time.Now().Add(wait); ; {
-			if held, err = s.startLockQuery(ctx, holding, name); !hasCode(err, codeQueryIDInUse) {
+			if held, err = d.startLockQuery(ctx, holding, name); !HasCode(err, codeQueryIDInUse) {
 				return err
 			}
 			if time.Now().After(busyUntil) {
@@ -51,20 +57,21 @@ func (s *Store) lock(ctx context.Context, name string, wait time.Duration) (*loc
 		cancel()
 		return nil, err
 	}
-	l := &lock{cancel: cancel}
+	l := &Lock{cancel: cancel}
 	l.holder.Go(func() {
 		for {
 			held.drain()
-			if sleep(holding, 100*time.Millisecond) != nil {
+			if retry.Sleep(holding, 100*time.Millisecond) != nil {
 				return
 			}
-			held, _ = s.startLockQuery(holding, holding, name) // on failure, the next round tries again
+			held, _ = d.startLockQuery(holding, holding, name) // on failure, the next round tries again
 		}
 	})
 	return l, nil
 }
 
-func (l *lock) release() {
+// Release gives the lock up.
+func (l *Lock) Release() {
 	l.cancel()
 	l.holder.Wait()
 }
@@ -75,16 +82,16 @@ type heldQuery struct {
 }
 
 // startLockQuery gives up when ctx ends; a query that has started runs until holding does.
-func (s *Store) startLockQuery(ctx, holding context.Context, name string) (*heldQuery, error) {
+func (d *Database) startLockQuery(ctx, holding context.Context, name string) (*heldQuery, error) {
 	queryCtx, cancel := context.WithCancel(holding)
 	defer context.AfterFunc(ctx, cancel)()
-	rows, err := s.locks.conn.Query(clickhouse.Context(queryCtx, clickhouse.WithQueryID(name), clickhouse.WithSettings(clickhouse.Settings{
+	rows, err := d.locks.conn.Query(clickhouse.Context(queryCtx, clickhouse.WithQueryID(name), clickhouse.WithSettings(clickhouse.Settings{
 		"max_block_size": 1, "max_threads": 2, "max_execution_time": 0, "max_rows_to_read": 0, "max_result_rows": 0, "replace_running_query": 0,
 		"http_wait_end_of_query": 0, "http_response_buffer_size": 0,
 	})), lockQuery)
 	if err != nil {
 		cancel()
-		return nil, failed(err)
+		return nil, Failure(err)
 	}
 	return &heldQuery{rows: rows, cancel: cancel}, nil
 }

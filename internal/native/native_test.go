@@ -1,4 +1,4 @@
-package store
+package native
 
 import (
 	"bytes"
@@ -11,7 +11,7 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-var labelled = schema.Table{Columns: []schema.Column{{Name: "ttl", Type: "UInt8"}, {Name: "labels", Type: labelsType}}}
+var labelled = schema.Table{Columns: []schema.Column{{Name: "ttl", Type: "UInt8"}, {Name: "labels", Type: LabelsType}}}
 
 // twoBlocks holds four rows, with 1, 0, 1 and 0 labels.
 func twoBlocks() []byte {
@@ -22,7 +22,7 @@ func twoBlocks() []byte {
 		b.PutString("UInt8")
 		b.PutRaw([]byte{1, 2})
 		b.PutString("labels")
-		b.PutString(labelsType)
+		b.PutString(LabelsType)
 		b.PutUInt64(1)
 		b.PutUInt64(1)
 		b.PutRaw([]byte{9, 0, 0, 0, 1, 1, 64})
@@ -31,18 +31,18 @@ func twoBlocks() []byte {
 }
 
 func TestNativeDataThatIsCutAnywhereIsIncomplete(t *testing.T) {
-	block, err := newRawBlock(labelled)
+	block, err := NewBlock(labelled, labelled.Inserted())
 	require.NoError(t, err)
 	data, send := twoBlocks(), func() error { return nil }
 	for cut := range data {
-		require.ErrorIs(t, block.relay(bytes.NewReader(data[:cut]), 4, send), ErrIncomplete, "cut at %d", cut)
+		require.ErrorIs(t, block.Relay(bytes.NewReader(data[:cut]), 4, send), ErrIncomplete, "cut at %d", cut)
 	}
-	require.NoError(t, block.relay(bytes.NewReader(data), 4, send))
-	require.Equal(t, []byte{2, 0, 0, 0, 0, 0, 0, 0}, block.columns[1].runs[0][24:], "offsets run on across blocks")
+	require.NoError(t, block.Relay(bytes.NewReader(data), 4, send))
+	require.Equal(t, []byte{2, 0, 0, 0, 0, 0, 0, 0}, block.Columns[1].Runs[0][24:], "offsets run on across blocks")
 }
 
 func TestNativeLimits(t *testing.T) {
-	block, err := newRawBlock(labelled)
+	block, err := NewBlock(labelled, labelled.Inserted())
 	require.NoError(t, err)
 	for want, data := range map[string][]byte{
 		"rows is more than expected": {2, 0x81, 0x80, 0x80, 2},
@@ -50,7 +50,7 @@ func TestNativeLimits(t *testing.T) {
 		"impossible array offset":    bytes.Replace(twoBlocks(), []byte{1, 0, 0, 0, 0, 0, 0, 0}, []byte{1, 0, 0, 0, 0, 0, 1, 0}, 2),
 		`is "ttl" "Int16"`:           bytes.Replace(twoBlocks(), []byte("UInt8"), []byte("Int16"), 1),
 	} {
-		require.ErrorContains(t, block.relay(bytes.NewReader(data), 1<<40, nil), want)
+		require.ErrorContains(t, block.Relay(bytes.NewReader(data), 1<<40, nil), want)
 	}
 }
 
@@ -67,14 +67,14 @@ func FuzzFrames(f *testing.F) {
 
 func FuzzNative(f *testing.F) {
 	f.Add(twoBlocks())
-	block, err := newRawBlock(labelled)
+	block, err := NewBlock(labelled, labelled.Inserted())
 	require.NoError(f, err)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if err := block.relay(bytes.NewReader(data), 4, func() error { return nil }); err != nil {
+		if err := block.Relay(bytes.NewReader(data), 4, func() error { return nil }); err != nil {
 			require.ErrorIs(t, err, ErrIncomplete)
 			return
 		}
-		require.Equal(t, 4, block.columns[0].Rows())
-		require.Equal(t, 4, block.columns[1].Rows())
+		require.Equal(t, 4, block.Columns[0].Rows())
+		require.Equal(t, 4, block.Columns[1].Rows())
 	})
 }

@@ -1,4 +1,4 @@
-package store
+package native
 
 import (
 	"bytes"
@@ -17,22 +17,20 @@ const (
 	frameHeaderBytes   = 25
 )
 
-// Framed marks a [Chunk]'s data as being in ClickHouse's own compressed frames, as
-// its HTTP interface sends them with compress=1. [Store.Copy] then passes them on as
-// they are, if the DSN is HTTP without compression. Reading the result gives the
-// content. The frames are held in memory, and may have 256 MiB.
-func Framed(frames io.Reader) io.Reader { return &framed{source: frames} }
+// NewFrames wraps data that is in ClickHouse's compressed frames.
+func NewFrames(source io.Reader) *Frames { return &Frames{source: source} }
 
-type framed struct {
+// Frames can be passed on as they are, or read for their content. They are held in memory.
+type Frames struct {
 	source  io.Reader
 	frames  []byte
 	content io.Reader // nil until the frames have arrived
 	err     error
 }
 
-func (f *framed) Read(p []byte) (int, error) {
+func (f *Frames) Read(p []byte) (int, error) {
 	if f.content == nil {
-		f.err = f.receive(new(bytes.Buffer))
+		_, f.err = f.Receive(new(bytes.Buffer))
 	}
 	if f.err != nil {
 		return 0, f.err
@@ -40,8 +38,8 @@ func (f *framed) Read(p []byte) (int, error) {
 	return f.content.Read(p)
 }
 
-// receive reads all frames into the buffer, unless it has them.
-func (f *framed) receive(buffer *bytes.Buffer) error {
+// Receive returns all frames, which it reads into the buffer unless it has them.
+func (f *Frames) Receive(buffer *bytes.Buffer) ([]byte, error) {
 	if f.content == nil {
 		buffer.Reset()
 		_, f.err = buffer.ReadFrom(io.LimitReader(f.source, maxFramedBytes+1))
@@ -50,7 +48,7 @@ func (f *framed) receive(buffer *bytes.Buffer) error {
 		}
 		f.content = decompressed(f.frames)
 	}
-	return f.err
+	return f.frames, f.err
 }
 
 func decompressed(frames []byte) io.Reader { return compress.NewReader(bytes.NewReader(frames)) }
@@ -75,35 +73,15 @@ func checkFrames(frames []byte) error {
 		}
 		last, rest = rest, rest[size:]
 	}
-	tail, err := lastBytes(decompressed(lastTwo))
-	if err != nil {
+	tail := Tail{Source: decompressed(lastTwo)}
+	if _, err := io.Copy(io.Discard, &tail); err != nil && !errors.Is(err, io.EOF) { // the decompressor wraps its EOF
 		return err
 	}
-	if before, _, found := bytes.Cut(tail, []byte(". DB::")); found && bytes.Contains(tail[len(before):], []byte("Exception: ")) {
-		message, _, _ := bytes.Cut(tail[max(0, bytes.LastIndex(before, []byte("Code: "))):], []byte("\n"))
-		return fmt.Errorf("the database broke off: %.500s", bytes.ToValidUTF8(message, nil))
-	}
-	return nil
+	return tail.Exception()
 }
 
-// lastBytes returns at least the last 32 KiB, which is twice the longest message.
-func lastBytes(r io.Reader) ([]byte, error) {
-	const keep = 32 << 10
-	for tail := make([]byte, 0, 4*keep); ; {
-		if len(tail) > 3*keep {
-			tail = tail[:copy(tail, tail[len(tail)-keep:])]
-		}
-		n, err := r.Read(tail[len(tail):cap(tail)])
-		if tail = tail[:len(tail)+n]; errors.Is(err, io.EOF) {
-			return tail, nil
-		} else if err != nil {
-			return nil, err
-		}
-	}
-}
-
-// hasColumns reports whether the first block has that many. A server would fill missing ones with zeros.
-func (f *framed) hasColumns(n int) bool {
+// HasColumns reports whether the first block has that many. A server would fill missing ones with zeros.
+func (f *Frames) HasColumns(n int) bool {
 	var first [1]byte
 	_, err := io.ReadFull(decompressed(f.frames), first[:])
 	return err == nil && int(first[0]) == n

@@ -1,0 +1,225 @@
+// Package native handles ClickHouse's Native format without decoding its values:
+// blocks of columns, the compressed frames around them, and the exception with which
+// a failing server ends its answer.
+package native
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/ClickHouse/ch-go/proto"
+
+	"github.com/mpat-go/mpat/schema"
+)
+
+// ErrIncomplete means that data was cut, damaged, or not the number of rows that was promised.
+var ErrIncomplete = errors.New("incomplete data")
+
+const (
+	// InsertRows makes data parts that are few enough, from blocks that are small enough.
+	InsertRows = 250_000
+	// heldRows leaves room for the block that crosses InsertRows, as a rule.
+	heldRows = InsertRows + InsertRows/16
+
+	// Limits on a block of the Native format. ClickHouse's have 65,409 rows.
+	maxBlockRows   = 1 << 22
+	maxBlockLabels = 1 << 24
+	maxNameBytes   = 255
+
+	// LabelsType is the type of a column of MPLS labels.
+	LabelsType = "Array(Tuple(UInt32, UInt8, UInt8, UInt8))"
+)
+
+var typeWidths = map[string]int{
+	"UInt8": 1, "UInt16": 2, "UInt32": 4, "UInt64": 8, "Int8": 1, "Int16": 2, "Int32": 4, "Int64": 8,
+	"Float32": 4, "Float64": 8, "DateTime": 4, "DateTime64": 8, "IPv4": 4, "IPv6": 16, "UUID": 16,
+}
+
+// A Column holds values as the Native format has them. A column of MPLS labels
+// is five runs of bytes: where each row's labels end, and one run for each field.
+type Column struct {
+	kind   string
+	widths []int
+	Runs   [][]byte
+	// reserve is the size of the whole block, if this is its first column. The driver's
+	// buffer then grows once, and not by steps that each leave garbage.
+	reserve int
+}
+
+// NewColumn reports false unless the type is of fixed width, or MPLS labels.
+func NewColumn(kind string) (*Column, bool) {
+	base, _, _ := strings.Cut(kind, "(")
+	widths := []int{typeWidths[base]}
+	if kind == LabelsType {
+		widths = []int{8, 4, 1, 1, 1}
+	}
+	return &Column{kind: kind, widths: widths, Runs: make([][]byte, len(widths))}, widths[0] > 0
+}
+
+// Type implements [proto.ColInput].
+func (c *Column) Type() proto.ColumnType { return proto.ColumnType(c.kind) }
+
+// Rows implements [proto.ColInput].
+func (c *Column) Rows() int { return len(c.Runs[0]) / c.widths[0] }
+
+// EncodeColumn implements [proto.ColInput].
+func (c *Column) EncodeColumn(b *proto.Buffer) {
+	b.Buf = slices.Grow(b.Buf, c.reserve)
+	for _, run := range c.Runs {
+		b.PutRaw(run)
+	}
+}
+
+// WriteColumn implements [proto.ColInput].
+func (c *Column) WriteColumn(w *proto.Writer) { w.ChainBuffer(c.EncodeColumn) }
+
+// Reset empties the column and keeps its memory.
+func (c *Column) Reset() {
+	for i := range c.Runs {
+		c.Runs[i] = c.Runs[i][:0]
+	}
+}
+
+// read appends rows from a block.
+func (c *Column) read(r io.Reader, rows int) error {
+	ends, err := c.readRun(r, 0, rows)
+	if err != nil || len(c.Runs) == 1 {
+		return err
+	}
+	earlier, labels := uint64(len(c.Runs[2])), uint64(0)
+	for end := range slices.Chunk(ends, 8) {
+		next := binary.LittleEndian.Uint64(end)
+		if next < labels || next > maxBlockLabels {
+			return errors.New("impossible array offset")
+		}
+		labels = next
+		binary.LittleEndian.PutUint64(end, earlier+labels)
+	}
+	for i := 1; i < len(c.Runs) && err == nil; i++ {
+		_, err = c.readRun(r, i, int(labels))
+	}
+	return err
+}
+
+func (c *Column) readRun(r io.Reader, i, values int) ([]byte, error) {
+	start, size := len(c.Runs[i]), values*c.widths[i]
+	c.Runs[i] = slices.Grow(c.Runs[i], size)[:start+size]
+	_, err := io.ReadFull(r, c.Runs[i][start:])
+	return c.Runs[i][start:], err
+}
+
+// A Block gathers Native blocks into larger ones.
+type Block struct {
+	Columns []*Column
+	Input   proto.Input
+}
+
+// NewBlock returns a block for some of a layout's columns, in the order given.
+func NewBlock(layout schema.Table, columns []string) (*Block, error) {
+	b := &Block{}
+	for _, name := range columns {
+		definition, _ := layout.Column(name)
+		column, ok := NewColumn(definition.Type)
+		if !ok {
+			return nil, fmt.Errorf("column %s of the layout %s is a %s, which cannot be copied as blocks", name, layout.Name, definition.Type)
+		}
+		b.Columns, b.Input = append(b.Columns, column), append(b.Input, proto.InputColumn{Name: name, Data: column})
+	}
+	if len(b.Columns) == 0 {
+		return nil, fmt.Errorf("the layout %s has no columns", layout.Name)
+	}
+	return b, nil
+}
+
+// reset empties the block and makes room for about so many rows.
+func (b *Block) reset(rows int) {
+	b.Input.Reset()
+	size := 0
+	for _, c := range b.Columns {
+		c.Runs[0] = slices.Grow(c.Runs[0], rows*c.widths[0])
+		size += rows * c.widths[0]
+	}
+	b.Columns[0].reserve = size + size/32 // and the headers and labels
+}
+
+// Relay reads exactly want rows, and calls send whenever the block is full, and at the end.
+func (b *Block) Relay(native io.Reader, want int64, send func() error) error {
+	r := bufio.NewReader(native)
+	b.reset(int(min(want, heldRows)))
+	for got := int64(0); ; {
+		_, err := r.Peek(1)
+		if errors.Is(err, io.EOF) && got == want {
+			return send()
+		}
+		if held := b.Columns[0].Rows(); err == nil && held >= InsertRows && want-got > InsertRows/8 {
+			if err := send(); err != nil {
+				return err
+			}
+			b.reset(int(min(want-got, heldRows)))
+		}
+		var rows int
+		if err == nil {
+			rows, err = b.read(r, want-got)
+		}
+		if errors.Is(err, io.EOF) {
+			err = io.ErrUnexpectedEOF
+		}
+		if err != nil {
+			return fmt.Errorf("%w after %d of %d rows: %w", ErrIncomplete, got, want, err)
+		}
+		got += int64(rows)
+	}
+}
+
+// read appends one block of at most limit rows.
+func (b *Block) read(r *bufio.Reader, limit int64) (int, error) {
+	columns, err := binary.ReadUvarint(r)
+	if err != nil {
+		return 0, err
+	}
+	if columns != uint64(len(b.Columns)) {
+		return 0, fmt.Errorf("what follows is no block of %d columns", len(b.Columns))
+	}
+	rows, err := binary.ReadUvarint(r)
+	if err != nil {
+		return 0, err
+	}
+	if rows > uint64(min(limit, maxBlockRows)) {
+		return 0, fmt.Errorf("a block of %d rows is more than expected", rows)
+	}
+	for i, column := range b.Columns {
+		name, err := readName(r)
+		if err != nil {
+			return 0, err
+		}
+		kind, err := readName(r)
+		if err != nil {
+			return 0, err
+		}
+		if zoned := column.kind == "DateTime" && strings.HasPrefix(kind, "DateTime("); name != b.Input[i].Name || kind != column.kind && !zoned {
+			return 0, fmt.Errorf("column %d is %q %q, not %s %s", i+1, name, kind, b.Input[i].Name, column.kind)
+		}
+		if err := column.read(r, int(rows)); err != nil {
+			return 0, fmt.Errorf("column %s: %w", name, err)
+		}
+	}
+	return int(rows), nil
+}
+
+func readName(r *bufio.Reader) (string, error) {
+	size, err := binary.ReadUvarint(r)
+	if err != nil {
+		return "", err
+	}
+	if size > maxNameBytes {
+		return "", fmt.Errorf("a name of %d bytes is too long", size)
+	}
+	name := make([]byte, size)
+	_, err = io.ReadFull(r, name)
+	return string(name), err
+}

@@ -1,0 +1,105 @@
+// Package retry holds the one loop with which this module repeats failed work.
+package retry
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+)
+
+// maxAdvisedWait is the longest wait that a server can ask for.
+const maxAdvisedWait = 10 * time.Minute
+
+// A Policy says how often, and how patiently, something is tried. The zero value works.
+type Policy struct {
+	Attempts int           // in all, default 5; 1 turns retries off; negative means no limit
+	Patience time.Duration // how long to go on after the first failure; default no limit
+	Delay    time.Duration // before the second attempt, default 500 ms; it doubles, give or take a fifth
+	MaxDelay time.Duration // at which the doubling stops, default 30 s; never below Delay
+	// Permanent tells the errors that no retry can mend. The default is [IsPermanent].
+	Permanent func(error) bool
+	// Notify, if set, is called before each wait.
+	Notify func(err error, wait time.Duration)
+}
+
+// An Advisor is an error that knows whether another attempt can help, and how long to wait first.
+type Advisor interface {
+	error
+	RetryAdvice() (helps bool, wait time.Duration)
+}
+
+// Permanent marks an error that no retry can mend. It keeps a nil error nil.
+func Permanent(err error) error { return backoff.Permanent(err) }
+
+// IsPermanent reports whether an error is marked by [Permanent], or advises against a retry.
+func IsPermanent(err error) bool {
+	if _, marked := errors.AsType[*backoff.PermanentError](err); marked {
+		return true
+	}
+	helps, _ := adviceOf(err)
+	return !helps
+}
+
+func adviceOf(err error) (helps bool, wait time.Duration) {
+	if advisor, ok := errors.AsType[Advisor](err); ok {
+		return advisor.RetryAdvice()
+	}
+	return true, 0
+}
+
+// Do calls attempt until it succeeds or fails for good, the attempts or the
+// patience are used up, or ctx ends. A wait lasts at least as long as the error
+// advises, up to ten minutes.
+func (p Policy) Do(ctx context.Context, attempt func() error) error {
+	delay := cmp.Or(p.Delay, 500*time.Millisecond)
+	pauses := backoff.ExponentialBackOff{
+		InitialInterval:     delay,
+		MaxInterval:         max(delay, cmp.Or(p.MaxDelay, 30*time.Second)),
+		Multiplier:          2,
+		RandomizationFactor: 0.2,
+	}
+	if p.Permanent == nil {
+		p.Permanent = IsPermanent
+	}
+	var firstFailure time.Time
+	for n := 1; ; n++ {
+		err := attempt()
+		if n == 1 {
+			firstFailure = time.Now()
+		}
+		switch last := n == cmp.Or(p.Attempts, 5); {
+		case err == nil:
+			return nil
+		case ctx.Err() != nil:
+			return context.Cause(ctx)
+		case p.Permanent(err), last && n == 1:
+			return err
+		case last:
+			return fmt.Errorf("after %d attempts: %w", n, err)
+		case p.Patience > 0 && time.Since(firstFailure) > p.Patience:
+			return fmt.Errorf("still fails after %v: %w", p.Patience, err)
+		}
+		_, advised := adviceOf(err)
+		wait := max(pauses.NextBackOff(), min(advised, maxAdvisedWait))
+		if p.Notify != nil {
+			p.Notify(err, wait)
+		}
+		if err := Sleep(ctx, wait); err != nil {
+			return err
+		}
+	}
+}
+
+// Sleep waits for d, or returns the cause for which ctx ended first.
+func Sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}

@@ -1,0 +1,120 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+
+	"github.com/mpat-go/mpat/internal/sqltext"
+	"github.com/mpat-go/mpat/schema"
+)
+
+// A sharded table is a table on each shard, the shard table, and a Distributed table
+// on the head that stands for them, the front. shardInfix marks a shard table's name.
+const shardInfix = "_shard_"
+
+// connectShards reaches each shard at the address that the head has for it.
+// ON CLUSTER would spare these connections, but it needs Keeper.
+func (d *Database) connectShards(ctx context.Context, options clickhouse.Options) error {
+	var (
+		host    string
+		port    uint16
+		replica uint32
+	)
+	options.Protocol = clickhouse.Native
+	if c := options.Compression; c != nil && c.Method != clickhouse.CompressionZSTD {
+		options.Compression = &clickhouse.Compression{Method: clickhouse.CompressionLZ4}
+	}
+	err := d.Reader.Stream(ctx, "SELECT host_name, port, replica_num FROM system.clusters WHERE cluster = "+
+		sqltext.String(d.Cluster)+" ORDER BY replica_num DESC, shard_num", func() error {
+		if replica > 1 {
+			return errors.New("it has replicas, which mpat cannot keep in step; define a cluster with one server a shard")
+		}
+		options.Addr = []string{net.JoinHostPort(host, fmt.Sprint(port))}
+		shard, err := d.connect(ctx, &options, false)
+		if err != nil {
+			return fmt.Errorf("shard %d: %w", len(d.Shards)+1, err)
+		}
+		d.Shards = append(d.Shards, shard)
+		return nil
+	}, &host, &port, &replica)
+	if err == nil && len(d.Shards) == 0 {
+		err = errors.New("the server does not list it in system.clusters")
+	}
+	if err != nil {
+		return fmt.Errorf("cluster %s: %w", schema.Quote(d.Cluster), err)
+	}
+	return nil
+}
+
+// Everywhere is the head and the shards.
+func (d *Database) Everywhere() []Node { return append([]Node{d.Head}, d.Shards...) }
+
+// Storage says where a table's rows are: on which nodes, and under which name there.
+func (d *Database) Storage(t *Table) (nodes []Node, name string) {
+	if shardTable := d.ShardTable(t); shardTable != "" {
+		return d.Shards, shardTable
+	}
+	return []Node{d.Head}, t.Name
+}
+
+// ShardTable names the shard table behind t. It is empty unless mpat sharded t over this cluster.
+func (d *Database) ShardTable(t *Table) string {
+	if t == nil || len(d.Shards) == 0 {
+		return ""
+	}
+	args, ok := sqltext.Arguments(t.engineFull, "Distributed")
+	if !ok || len(args) != 4 || args[0] != sqltext.String(d.Cluster) || args[1] != sqltext.String(d.Name) || !t.LooksSharded() {
+		return ""
+	}
+	return strings.Trim(args[2], "'")
+}
+
+// LooksSharded reports whether t is the front of a table that mpat sharded, over whichever cluster.
+func (t *Table) LooksSharded() bool {
+	return strings.Contains(t.engineFull, shardInfix) && strings.Contains(t.engineFull, "IPv6CIDRToRange")
+}
+
+// NewShardTable returns an unused name, in plain letters, for the shard table of a table.
+func NewShardTable(table string) string {
+	plain := strings.Map(func(r rune) rune {
+		if isWordByte(r) {
+			return r
+		}
+		return '_'
+	}, table)
+	return plain[:min(len(plain), 100)] + shardInfix + RandomWord()
+}
+
+// CreateFront makes a front for a shard table. It sends each row to the shard of the
+// /24 or /64 around its value in the column address.
+func (d *Database) CreateFront(ctx context.Context, name, shardTable, address string) error {
+	t, err := d.Shards[0].Table(ctx, shardTable)
+	if err != nil {
+		return err
+	}
+	if t == nil {
+		return fmt.Errorf("%s on shard 1: %w", shardTable, ErrNoTable)
+	}
+	t.Engine = fmt.Sprintf("Distributed(%s, %s, %s, cityHash64(%s))",
+		sqltext.String(d.Cluster), sqltext.String(d.Name), sqltext.String(shardTable), sqltext.Prefix(address))
+	return d.Head.Exec(ctx, "%s", t.DDL(name))
+}
+
+// DropShardTable drops a shard table on every shard, unless a front still stands for it.
+func (d *Database) DropShardTable(ctx context.Context, shardTable string) error {
+	if shardTable == "" {
+		return nil
+	}
+	var fronts uint64
+	err := d.Head.Row(ctx, "SELECT count() FROM system.tables WHERE engine = 'Distributed' AND position(engine_full, "+
+		sqltext.String(sqltext.String(shardTable))+") > 0", &fronts)
+	if err != nil || fronts > 0 {
+		return err
+	}
+	return OnEach(d.Shards, func(_ int, n Node) error { return n.Drop(ctx, shardTable) })
+}

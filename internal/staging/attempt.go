@@ -1,0 +1,164 @@
+package staging
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/mpat-go/mpat/internal/server"
+	"github.com/mpat-go/mpat/internal/sqltext"
+	"github.com/mpat-go/mpat/schema"
+)
+
+// A staging table starts to merge after this many chunks or rows, which is below
+// the number of data parts at which ClickHouse slows inserts down.
+const (
+	unmergedChunks = 450
+	unmergedRows   = 225_000_000
+)
+
+// An Attempt is a table for one try at one chunk. A failed attempt is dropped
+// whole, so a retry never repeats a row.
+type Attempt struct {
+	Table     string   // on each node
+	Front     string   // on the head: the table itself, or a Distributed one that spreads rows over the shards
+	rows      []uint64 // on each node
+	constants map[string]string
+}
+
+// Rows is the number of rows that the server holds in the attempt.
+func (a *Attempt) Rows() uint64 { return sum(a.rows) }
+
+// Fill calls insert with an empty attempt, and returns that filled and counted, or leaves
+// none. An insert into its front that leaves out a column of constants gets that value there.
+func (w *Write) Fill(ctx context.Context, constants map[string]string, insert func(*Attempt) error) (*Attempt, error) {
+	a, err := w.emptyAttempt(ctx)
+	if err == nil {
+		err = w.setConstants(ctx, a, constants)
+	}
+	if err == nil {
+		err = insert(a)
+	}
+	if err == nil {
+		err = w.db.RetryOnEach(ctx, w.nodes, func(ctx context.Context, i int, n server.Node) (err error) {
+			a.rows[i], err = n.Count(ctx, a.Table)
+			return err
+		})
+	}
+	if err != nil {
+		w.Drop(ctx, a)
+		if server.IsMissingTable(err) && strings.Contains(err.Error(), w.run) {
+			err = errTakenOver
+		}
+		return nil, err
+	}
+	return a, nil
+}
+
+// emptyAttempt returns an attempt to drop even if it fails.
+func (w *Write) emptyAttempt(ctx context.Context) (*Attempt, error) {
+	for a := range w.idle.Range {
+		if _, taken := w.idle.LoadAndDelete(a); taken {
+			return a.(*Attempt), nil
+		}
+	}
+	name := w.NewName("attempt")
+	a := &Attempt{Table: name, Front: name, rows: make([]uint64, len(w.nodes))}
+	err := server.OnEach(w.nodes, func(_ int, n server.Node) error {
+		if err := n.Exec(ctx, "CREATE TABLE %s AS %s", name, w.Table()); err != nil || !w.isMerging() {
+			return err
+		}
+		return n.Exec(ctx, "ALTER TABLE %s MODIFY SETTING %s", name, stopMerges)
+	})
+	if err == nil && w.target.Sharded {
+		a.Front += "front"
+		err = w.db.CreateFront(ctx, a.Front, name, w.target.Layout.Destination)
+	}
+	return a, takenOver(err)
+}
+
+func (w *Write) isMerging() bool {
+	w.keeping.Lock()
+	defer w.keeping.Unlock()
+	return w.merging
+}
+
+// setConstants makes them the columns' defaults, so the server adds them to blocks that the client does not decode.
+// All attempts of a write must have constants for the same columns.
+func (w *Write) setConstants(ctx context.Context, a *Attempt, constants map[string]string) error {
+	if maps.Equal(a.constants, constants) {
+		return nil
+	}
+	var commands []string
+	for _, column := range slices.Sorted(maps.Keys(constants)) {
+		commands = append(commands, "MODIFY COLUMN "+schema.Quote(column)+" DEFAULT "+sqltext.String(constants[column]))
+	}
+	a.constants = constants
+	return w.db.Head.Exec(ctx, "ALTER TABLE %s %s", a.Front, strings.Join(commands, ", "))
+}
+
+// Drop gives an attempt up. What it cannot drop goes when the write ends.
+func (w *Write) Drop(ctx context.Context, a *Attempt) {
+	ctx, cancel := w.cleanupContext(ctx)
+	defer cancel()
+	if a.Front != a.Table {
+		_ = w.db.Head.Drop(ctx, a.Front)
+	}
+	_ = server.OnEach(w.nodes, func(_ int, n server.Node) error { return n.Drop(ctx, a.Table) })
+}
+
+// Keep moves an attempt's rows into the staging table, as a chunk.
+func (w *Write) Keep(ctx context.Context, a *Attempt, chunk Chunk) (err error) {
+	w.keeping.Lock()
+	defer w.keeping.Unlock()
+	if w.broken != nil {
+		return w.broken
+	}
+	defer func() { w.broken = err }()
+	chunk.Table, chunk.Rows = a.Table, slices.Clone(a.rows)
+	if err := w.journal.add(ctx, entry{Chunk: &chunk}); err != nil {
+		return err
+	}
+	chunks, rows := w.journal.staged(len(w.nodes))
+	if err := w.empty(ctx, a, func(node int) *move { return w.chunkMove(node, len(w.journal.entries)-1, rows[node]) }); err != nil {
+		return err
+	}
+	if len(chunks) < unmergedChunks && slices.Max(rows) < unmergedRows || w.mergesStarted {
+		return nil
+	}
+	w.merging, w.mergesStarted = true, true
+	return takenOver(w.db.RetryOnEach(ctx, w.nodes, func(ctx context.Context, _ int, n server.Node) error {
+		return n.Exec(ctx, "ALTER TABLE %s RESET SETTING max_bytes_to_merge_at_max_space_in_pool", w.Table())
+	}))
+}
+
+// chunkMove is the move, on one node, of the chunk at a step of the journal. It leaves so many rows in the staging table.
+func (w *Write) chunkMove(node, step int, after uint64) *move {
+	chunk := w.journal.entries[step].Chunk
+	return &move{node: w.nodes[node], id: w.moveID(fmt.Sprint(step)), from: chunk.Table, to: w.Table(), rowsAfter: &after}
+}
+
+// moveID is the same in a run that takes this write over.
+func (w *Write) moveID(which string) string {
+	return server.ReservedPrefix + w.journal.beginning().WriteID + "_" + which
+}
+
+// empty moves an attempt's rows out on every node.
+func (w *Write) empty(ctx context.Context, a *Attempt, moveOn func(node int) *move) error {
+	moves := make([]*move, len(w.nodes))
+	err := server.OnEach(w.nodes, func(i int, _ server.Node) error {
+		moves[i] = moveOn(i)
+		return moves[i].run(ctx, w.db)
+	})
+	switch {
+	case err != nil:
+		return takenOver(err)
+	case slices.ContainsFunc(moves, func(m *move) bool { return m.repeated }):
+		w.Drop(ctx, a) // the statement that failed may still arrive, and would move the next rows too early
+	default:
+		w.idle.Store(a, nil)
+	}
+	return nil
+}

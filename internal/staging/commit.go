@@ -1,0 +1,242 @@
+package staging
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/mpat-go/mpat/internal/catalog"
+	"github.com/mpat-go/mpat/internal/server"
+	"github.com/mpat-go/mpat/internal/sqltext"
+	"github.com/mpat-go/mpat/schema"
+)
+
+var errChanged = errors.New("another program changed it meanwhile")
+
+// A Commit describes the end of a write.
+type Commit struct {
+	// Record goes into the table's history. The commit fills in the table, the rows and the time.
+	Record catalog.Record
+	// Contents are the destination's after the commit, or nil if they are not kept up.
+	Contents *catalog.Contents
+	// Checksum, if given, lets a rerun recognise the rows in case this run never learns that it succeeded.
+	Checksum string
+	// Replaced, if given, is a condition for old rows that the new ones replace.
+	Replaced string
+}
+
+// Commit puts the staged rows in place. From here on a cancel has no effect, so
+// that the result tells what happened.
+func (w *Write) Commit(ctx context.Context, end Commit) error {
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	ctx = context.WithoutCancel(ctx)
+	if err := w.db.Retry(ctx, w.verify); err != nil {
+		return err
+	}
+	c := &commit{Record: end.Record, Contents: end.Contents, Checksum: end.Checksum, Move: w.target.KeepsRows, Replaced: end.Replaced}
+	c.Table, c.WriteID, c.Time, c.Rows = w.target.Table, w.journal.beginning().WriteID, w.Began(), w.Rows()
+	var err error
+	if c.Move {
+		err = w.beginMove(ctx, c)
+	} else {
+		err = w.db.RetryLong(ctx, func(ctx context.Context) error { return w.swap(ctx, c) })
+	}
+	if err == nil {
+		err = w.db.Retry(ctx, func(ctx context.Context) error { return w.record(ctx, c) })
+	}
+	switch {
+	case err == nil:
+		w.state = committed
+	case w.state == committing:
+		return fmt.Errorf("the commit's outcome is unknown; the next run that opens the database "+
+			"leaves the table with all of the new rows or none: %w", err)
+	}
+	return err
+}
+
+// verify checks that the staging table and the destination are as the write believes.
+func (w *Write) verify(ctx context.Context) error {
+	_, staged := w.journal.staged(len(w.nodes))
+	for i, n := range w.nodes {
+		rows, err := n.Count(ctx, w.Table())
+		if err == nil && w.merging {
+			err = n.Exec(ctx, "ALTER TABLE %s MODIFY SETTING %s", w.Table(), stopMerges)
+		}
+		if err != nil {
+			return takenOver(err)
+		}
+		if rows != staged[i] {
+			return fmt.Errorf("the staging table holds %d rows, not the %d that were written", rows, staged[i])
+		}
+	}
+	old := w.target.Old
+	now, err := w.db.Head.Table(ctx, w.target.Table)
+	if err == nil && ((now == nil) != (old == nil) || now != nil && (now.ID != old.ID || w.target.KeepsRows && !slices.Equal(now.Columns, old.Columns))) {
+		return errChanged
+	}
+	return err
+}
+
+// beginMove decides a commit that adds to the destination. Once its entry is in the
+// journal there is no way back: this run or a later one finishes it.
+func (w *Write) beginMove(ctx context.Context, c *commit) (err error) {
+	c.TableID = w.target.Old.ID
+	_, table := w.db.Storage(w.target.Old)
+	if c.Ready = c.Replaced == ""; c.Ready && w.target.Layout.Sequence == "" { // with a sequence, no new row equals an old one
+		if c.Snapshot, err = w.takeSnapshot(ctx, w.Table(), table); err != nil {
+			return takenOver(err)
+		}
+	}
+	w.state = committing
+	if err := w.journal.add(ctx, entry{Commit: c}); err != nil {
+		return err
+	}
+	err = w.finishMove(ctx, c, table, false)
+	if err != nil && c.Replaced == "" && !server.IsTemporary(err) && w.nothingMoved(ctx, table, c) {
+		w.state = committed // the server refuses the move, so there is nothing to finish or to keep
+	}
+	return err
+}
+
+// finishMove carries a decided commit out, into the table of that name on each node.
+func (w *Write) finishMove(ctx context.Context, c *commit, table string, recovering bool) error {
+	if !c.Ready && c.Before == nil {
+		err := w.db.RetryOnEach(ctx, w.nodes, func(ctx context.Context, _ int, n server.Node) error {
+			return w.deleteRows(ctx, n, table, c.Replaced)
+		})
+		if err == nil {
+			c.Ready = true // the rows that could equal new ones are gone, so no snapshot is needed
+			err = w.journal.add(ctx, entry{Commit: c})
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return takenOver(server.OnEach(w.nodes, func(_ int, n server.Node) error {
+		m := w.commitMove(n, table, c)
+		m.begun = recovering
+		return m.run(ctx, w.db)
+	}))
+}
+
+func (w *Write) commitMove(n server.Node, table string, c *commit) *move {
+	m := &move{node: n, id: w.moveID("commit"), from: w.Table(), to: table, snapshot: c.Snapshot}
+	if c.Before != nil {
+		m.rowsAfter = new(*c.Before + c.Rows)
+	}
+	return m
+}
+
+// nothingMoved reports whether all staged rows are known to be in the staging table and not in the destination.
+func (w *Write) nothingMoved(ctx context.Context, table string, c *commit) bool {
+	_, staged := w.journal.staged(len(w.nodes))
+	for i, n := range w.nodes {
+		rows, err := n.Count(ctx, w.Table())
+		if err != nil || rows != staged[i] {
+			return false
+		}
+		if arrived, err := w.commitMove(n, table, c).arrived(ctx); err != nil || len(arrived) > 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// swap builds the whole new table beside the destination and exchanges the two.
+// The staging table stays whole, so a failed try can be repeated.
+func (w *Write) swap(ctx context.Context, c *commit) error {
+	next := w.NewName("next")
+	built, err := w.build(ctx, next)
+	if err != nil {
+		return takenOver(err)
+	}
+	c.TableID = built.ID
+	if err := w.journal.add(ctx, entry{Commit: c}); err != nil {
+		return err
+	}
+	statement := "EXCHANGE TABLES %s AND %s"
+	if w.target.Old == nil {
+		statement = "RENAME TABLE %s TO %s"
+	}
+	w.state = committing
+	swapErr := w.db.Head.Exec(ctx, statement, next, schema.Quote(c.Table))
+	if swapErr == nil {
+		return nil
+	}
+	// The EXCHANGE may still be on its way to the server. Dropping the new table stops it;
+	// the destination's UUID then shows whether it happened.
+	var swapped *server.Table
+	err = w.db.Retry(ctx, func(ctx context.Context) (err error) {
+		if err = w.db.Head.Drop(ctx, next); err == nil {
+			swapped, err = w.destination(ctx, c)
+		}
+		return err
+	})
+	if err != nil || swapped != nil {
+		return err
+	}
+	w.state = staging
+	return takenOver(swapErr)
+}
+
+// build makes the table that is to replace the destination, from hard links to the staged rows.
+func (w *Write) build(ctx context.Context, next string) (*server.Table, error) {
+	table := next
+	if w.target.Sharded {
+		table = server.NewShardTable(w.target.Table)
+	}
+	if old := w.db.ShardTable(w.target.Old); w.target.Sharded || old != "" {
+		if err := w.journal.add(ctx, entry{Shards: []string{table, old}}); err != nil {
+			return nil, err
+		}
+	}
+	err := server.OnEach(w.nodes, func(_ int, n server.Node) error {
+		if err := w.createLikeTarget(ctx, n, table); err != nil {
+			return err
+		}
+		partitions, err := n.Partitions(ctx, w.Table())
+		if err != nil {
+			return err
+		}
+		return n.AlterEach(ctx, table, "ATTACH PARTITION ID %s FROM "+w.Table(), partitions)
+	})
+	if err == nil && w.target.Sharded {
+		err = w.db.CreateFront(ctx, next, table, w.target.Layout.Destination)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return w.db.RequireTable(ctx, next)
+}
+
+// destination returns the table that a commit is for, even if a user has renamed it since.
+// It is nil if the table is gone, or was never swapped in.
+func (w *Write) destination(ctx context.Context, c *commit) (*server.Table, error) {
+	names, err := server.List[string](ctx, w.db.Head, fmt.Sprintf("SELECT name FROM system.tables WHERE database = currentDatabase() "+
+		"AND toString(uuid) = %s AND NOT startsWith(name, '%s')", sqltext.String(c.TableID), server.ReservedPrefix))
+	if len(names) == 0 {
+		return nil, err
+	}
+	return w.db.Head.Table(ctx, names[0])
+}
+
+// record saves the history and the contents of a commit whose rows are in place. These inserts
+// are synced to disk, which on a journaling file system makes the renames before them last too.
+func (w *Write) record(ctx context.Context, c *commit) error {
+	if err := c.Save(ctx, w.db); err != nil || c.Contents == nil {
+		return err
+	}
+	t, err := w.destination(ctx, c)
+	if t == nil {
+		return err
+	}
+	now, err := w.db.VersionOf(ctx, t)
+	if err != nil {
+		return err
+	}
+	c.Contents.WriteID, c.Contents.Marks = c.WriteID, now.Marks
+	return c.Contents.Save(ctx, w.db, c.TableID)
+}

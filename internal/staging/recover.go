@@ -1,0 +1,216 @@
+package staging
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/catalog"
+	"github.com/mpat-go/mpat/internal/server"
+	"github.com/mpat-go/mpat/schema"
+)
+
+// A run's tables are named _mpat_<database>_<destination>_<run>_<role>, with digests for
+// the first two. The name up to the run is the destination's area.
+const (
+	journalRole = "journal"
+	stagingRole = "rows"
+)
+
+// Digest is a hash of the texts, in hexadecimal.
+func Digest(texts ...string) string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", texts)))
+}
+
+// home begins the names of this database's areas. Its UUID keeps them apart from
+// those that another server has placed here as on a shard.
+func home(db *server.Database) string { return server.ReservedPrefix + Digest(db.ID)[:8] + "_" }
+
+func areaOf(db *server.Database, table string) string { return home(db) + Digest(table)[:16] + "_" }
+
+// Claim locks a destination and takes over what an earlier run left. If the caller
+// discards the old rows anyway, a commit that cannot be finished is no obstacle.
+func Claim(ctx context.Context, db *server.Database, table string, discardsRows bool) (*Write, error) {
+	return claim(ctx, db, areaOf(db, table), server.LockWait, discardsRows)
+}
+
+// claim leaves a journal that is empty, or else describes chunks that a rerun may want.
+func claim(ctx context.Context, db *server.Database, area string, wait time.Duration, discardsRows bool) (*Write, error) {
+	lock, err := db.Lock(ctx, area, wait)
+	if err != nil {
+		return nil, err
+	}
+	w := &Write{db: db, lock: lock, area: area, run: area + server.RandomWord() + "_"}
+	w.journal = journal{db: db, table: w.run + journalRole}
+	err = db.Retry(ctx, w.takeOver)
+	keep := w.journal.beginning().Job != ""
+	if c := w.journal.openCommit(); err == nil && c != nil {
+		var finished bool
+		finished, err = w.recover(ctx, c)
+		if keep = keep && !finished; err != nil && discardsRows && !server.IsTemporary(err) && ctx.Err() == nil {
+			keep, err = false, nil
+		}
+	}
+	if err == nil && !keep && len(w.inherited) > 0 {
+		err = db.Retry(ctx, w.discard)
+	}
+	if err != nil {
+		lock.Release()
+		return nil, err
+	}
+	return w, nil
+}
+
+// takeOver gives the earlier run's journal and staging table this run's names.
+func (w *Write) takeOver(ctx context.Context) error {
+	for _, n := range w.db.Everywhere() {
+		tables, err := n.TableNames(ctx, w.area)
+		if err != nil {
+			return err
+		}
+		w.inherited = append(w.inherited, tables...)
+	}
+	if len(w.inherited) == 0 {
+		return nil
+	}
+	found, err := w.adopt(ctx, w.db.Head, journalRole)
+	if err == nil && found {
+		err = w.journal.load(ctx)
+	}
+	if err != nil || !found {
+		return err
+	}
+	if w.setSharded(w.journal.beginning().Sharded); len(w.nodes) == 0 {
+		return errors.New("an interrupted run on a cluster left staging tables for it; name that cluster")
+	}
+	for _, e := range w.journal.entries {
+		if e.Chunk != nil && len(e.Chunk.Rows) != len(w.nodes) {
+			return fmt.Errorf("an interrupted run left staging tables on %d shards, and this cluster has %d", len(e.Chunk.Rows), len(w.nodes))
+		}
+	}
+	for _, n := range w.nodes {
+		if _, err := w.adopt(ctx, n, stagingRole); err != nil {
+			return err
+		}
+	}
+	// An EXCHANGE of the earlier run's may still be on its way. Without its new table it fails.
+	return w.dropTables(ctx, w.db.Head, func(name string) bool { return strings.HasPrefix(name[min(len(name), len(w.run)):], "next") })
+}
+
+// adopt renames the area's table of that role to this run's, and reports whether there is one.
+func (w *Write) adopt(ctx context.Context, n server.Node, role string) (bool, error) {
+	tables, err := n.TableNames(ctx, w.area)
+	if err != nil || slices.Contains(tables, w.run+role) {
+		return true, err
+	}
+	i := slices.IndexFunc(tables, func(table string) bool { return strings.HasSuffix(table, "_"+role) })
+	if i < 0 {
+		return false, nil
+	}
+	return true, n.Exec(ctx, "RENAME TABLE %s TO %s", tables[i], w.run+role)
+}
+
+// recover sees an open commit to its end. It reports false if the commit never changed the
+// destination and now never will: a swap that did not happen, or a table that is gone.
+func (w *Write) recover(ctx context.Context, c *commit) (finished bool, err error) {
+	var (
+		t     *server.Table
+		saved *catalog.Contents
+	)
+	err = w.db.Retry(ctx, func(ctx context.Context) (err error) {
+		if t, err = w.destination(ctx, c); err == nil {
+			saved, err = catalog.Saved(ctx, w.db, c.TableID)
+		}
+		return err
+	})
+	if err != nil {
+		return false, err
+	}
+	if t == nil {
+		return c.Move, w.journal.add(ctx, entry{Closed: true})
+	}
+	_, table := w.db.Storage(t)
+	recorded := saved.WriteID == c.WriteID
+	if c.Before != nil && w.nothingMoved(ctx, table, c) {
+		return true, nil // format version 1 has no checksum by which a rerun could recognise its rows
+	}
+	if (c.Move || c.Before != nil) && !recorded {
+		err = w.finishMove(ctx, c, table, true)
+	}
+	if err == nil {
+		err = w.db.Retry(ctx, func(ctx context.Context) error { return w.recordUnconfirmed(ctx, c, saved, recorded) })
+	}
+	if err != nil {
+		return false, fmt.Errorf("finishing an interrupted commit to %s: %w", schema.Quote(c.Table), err)
+	}
+	mpat.Announce(ctx, "finished an interrupted commit to "+schema.Quote(c.Table))
+	return true, nil
+}
+
+// recordUnconfirmed is record for a commit whose program may try the same rows again.
+func (w *Write) recordUnconfirmed(ctx context.Context, c *commit, saved *catalog.Contents, recorded bool) error {
+	if recorded {
+		c.Contents = saved
+	}
+	if c.Contents != nil {
+		c.Contents.Revision, c.Contents.Unconfirmed = c.Contents.Revision+1, c.Checksum
+	}
+	if recorded {
+		return saved.Save(ctx, w.db, c.TableID)
+	}
+	return w.record(ctx, c)
+}
+
+// discard drops all tables in the area. The journal goes before those that a commit needs,
+// so that no later run finds a commit without them.
+func (w *Write) discard(ctx context.Context) error {
+	if len(w.journal.entries) > 0 {
+		if err := w.dropScratch(ctx); err != nil {
+			return err
+		}
+		if err := w.db.Head.Drop(ctx, w.journal.table); err != nil {
+			return err
+		}
+		w.journal.entries = nil
+	}
+	return server.OnEach(w.db.Everywhere(), func(_ int, n server.Node) error {
+		return w.dropTables(ctx, n, func(string) bool { return true })
+	})
+}
+
+// dropScratch drops the tables that neither a rerun nor a recovery needs.
+func (w *Write) dropScratch(ctx context.Context) error {
+	needed := []string{w.journal.table, w.Table()}
+	if c := w.journal.openCommit(); c != nil {
+		needed = append(needed, c.Snapshot)
+	}
+	w.idle.Clear()
+	err := server.OnEach(w.db.Everywhere(), func(_ int, n server.Node) error {
+		return w.dropTables(ctx, n, func(name string) bool { return !slices.Contains(needed, name) })
+	})
+	for _, e := range w.journal.entries {
+		for _, shardTable := range e.Shards {
+			if err == nil {
+				err = w.db.DropShardTable(ctx, shardTable)
+			}
+		}
+	}
+	return err
+}
+
+// dropTables drops those of the area's tables on a node that match. It spares the tables
+// of a later run, which this one meets if it was cut off for long enough to be taken over.
+func (w *Write) dropTables(ctx context.Context, n server.Node, matches func(name string) bool) error {
+	tables, err := n.TableNames(ctx, w.area)
+	for _, name := range tables {
+		if err == nil && matches(name) && (strings.HasPrefix(name, w.run) || slices.Contains(w.inherited, name)) {
+			err = n.Drop(ctx, name)
+		}
+	}
+	return err
+}

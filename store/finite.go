@@ -1,0 +1,280 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/catalog"
+	"github.com/mpat-go/mpat/internal/server"
+	"github.com/mpat-go/mpat/internal/staging"
+	"github.com/mpat-go/mpat/schema"
+)
+
+// The keys of [mpat.Stats.Counts] under which an append reports what the table already held.
+const (
+	SkippedPieces  = "pieces skipped as already stored"
+	SkippedRows    = "rows skipped as already stored"
+	SkippedTraces  = "traces skipped as already stored"
+	ReplacedPieces = "pieces replaced as their source changed"
+	ReplacedRows   = "old rows removed with those pieces"
+)
+
+const resumedChunks = "chunks resumed from an interrupted run"
+
+// finite drives a write that has an end, and is all or nothing: a sink, a load, a copy or a derivation.
+type finite struct {
+	write    *write
+	contents *catalog.Contents // of the old rows that the write keeps
+	version  server.Version    // of the destination when they were read
+
+	// pieces are what the staged rows consist of. They are nil for a write that
+	// does not know, which appends whatever it is given.
+	pieces   []catalog.Piece
+	replaced []string // conditions for the old rows that they replace
+	suspects string   // condition for the old rows that they may repeat; empty for none
+}
+
+// beginFinite returns a driver that the caller must end.
+func (s *Store) beginFinite(ctx context.Context, dest Destination, layout schema.Table) (*finite, error) {
+	w, err := s.begin(ctx, dest, layout)
+	if err != nil {
+		return nil, dest.wrap(err)
+	}
+	f := &finite{write: w, contents: &catalog.Contents{}}
+	if w.target.KeepsRows {
+		if err := w.db.RetryLong(ctx, f.readContents); err != nil {
+			f.end(ctx)
+			return nil, dest.wrap(err)
+		}
+	}
+	return f, nil
+}
+
+func (f *finite) end(ctx context.Context) { f.write.staging.End(ctx) }
+
+func (f *finite) readContents(ctx context.Context) error {
+	w := f.write
+	contents, now, err := catalog.Current(ctx, w.db, w.target.Old, w.layout.Sequence)
+	if err != nil {
+		return err
+	}
+	if f.contents, f.version = contents, now; w.dest.Policy == Fail {
+		contents.Measurements = nil // the table is empty, whatever pieces without rows it took
+	}
+	return nil
+}
+
+// offer returns those of the pieces that the destination lacks. The write must stage exactly their rows.
+func (f *finite) offer(ctx context.Context, pieces []catalog.Piece) ([]catalog.Piece, error) {
+	plan, err := f.contents.Plan(pieces)
+	if err != nil {
+		return nil, f.write.dest.wrap(err)
+	}
+	for _, p := range plan.Skipped {
+		mpat.Count(ctx, SkippedPieces, 1)
+		mpat.Count(ctx, SkippedRows, int64(p.Rows))
+	}
+	for _, p := range plan.Replaced {
+		mpat.Count(ctx, ReplacedPieces, 1)
+		f.replaced = append(f.replaced, p.AgentRows())
+	}
+	if len(plan.Suspects) > 0 {
+		f.suspects = inMeasurements(f.write.layout, plan.Suspects)
+	}
+	f.pieces = append([]catalog.Piece{}, plan.Lacking...)
+	return plan.Lacking, nil
+}
+
+// hasNothingNew reports whether an offer has left nothing to do, not even a table to make.
+func (f *finite) hasNothingNew() bool {
+	return f.pieces != nil && len(f.pieces) == 0 && f.write.target.KeepsRows
+}
+
+// stage is [write.stage]. A write resumes only if its sequence numbers would be the same.
+func (f *finite) stage(ctx context.Context, job staging.Job) ([]staging.Chunk, error) {
+	if job.ID != "" {
+		job.ID += fmt.Sprint(" from ", f.contents.Next)
+	}
+	return f.write.stage(ctx, job)
+}
+
+// A task makes one chunk of a copy or a derivation.
+type task struct {
+	key  string // with the job, it decides the chunk's rows
+	rows int64  // that it reads
+	// fill makes one attempt. It may return counts for the run's statistics.
+	fill func(ctx context.Context) (*staging.Attempt, map[string]int64, error)
+}
+
+// resume begins the staging, and returns the tasks that no interrupted run of the same job has done.
+func (f *finite) resume(ctx context.Context, job string, tasks []task) ([]task, error) {
+	open := map[string]bool{}
+	for _, t := range tasks {
+		open[t.key] = true
+	}
+	resumed, err := f.stage(ctx, staging.Job{ID: job, Wants: func(chunks []staging.Chunk) bool {
+		return !slices.ContainsFunc(chunks, func(c staging.Chunk) bool { return !open[c.Key] })
+	}})
+	for _, chunk := range resumed {
+		delete(open, chunk.Key)
+		mpat.Count(ctx, resumedChunks, 1)
+		report(ctx, 0, chunk.Total(), chunk.Counts)
+	}
+	tasks = slices.DeleteFunc(slices.Clone(tasks), func(t task) bool { return !open[t.key] })
+	for _, t := range tasks {
+		mpat.Expect(ctx, t.rows)
+	}
+	return tasks, err
+}
+
+func report(ctx context.Context, read int64, written uint64, counts map[string]int64) {
+	mpat.Advance(ctx, read, int64(written))
+	for what, n := range counts {
+		mpat.Count(ctx, what, n)
+	}
+}
+
+// run stages the chunks of the open tasks, of so many in all.
+func (f *finite) run(ctx context.Context, open []task, total, workers int) error {
+	w := f.write
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(workers)
+	for i, t := range open {
+		group.Go(func() error {
+			var (
+				a      *staging.Attempt
+				counts map[string]int64
+			)
+			if ctx.Err() != nil {
+				return context.Cause(ctx)
+			}
+			err := w.db.RetryLong(ctx, func(ctx context.Context) (err error) {
+				a, counts, err = t.fill(ctx)
+				return err
+			})
+			if err != nil {
+				return fmt.Errorf("chunk %d of %d: %w", total-len(open)+i+1, total, err)
+			}
+			rows := a.Rows()
+			if err := w.staging.Keep(ctx, a, staging.Chunk{Key: t.key, Counts: counts}); err != nil {
+				return err
+			}
+			report(ctx, t.rows, rows, counts)
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+// commit puts the staged rows in place, and records what the destination then holds.
+func (f *finite) commit(ctx context.Context, provenance Provenance, staged tallies) error {
+	w := f.write
+	end := staging.Commit{Record: w.dest.record(provenance), Replaced: strings.Join(f.replaced, " OR ")}
+	if f.pieces == nil && w.dest.Policy == Append {
+		// Nothing says what these rows are. Only the rerun of a write that never learnt of its success is skipped.
+		end.Checksum = staging.Digest(fmt.Sprint(w.dest.Provenance), staged.total().checksum())
+		if end.Checksum == f.contents.Unconfirmed {
+			mpat.Announce(ctx, "the interrupted run had already stored these rows")
+			skip(ctx, w.staging.Rows())
+			return f.commitNothing(ctx)
+		}
+	}
+	if w.dest.Policy == Append && w.target.KeepsRows && w.staging.Rows() == 0 && end.Replaced == "" {
+		f.account(nil, nil)
+		return f.commitNothing(ctx)
+	}
+	var removed tallies
+	err := w.db.RetryLong(ctx, func(ctx context.Context) (err error) {
+		if err = errors.Join(f.checkRepeats(ctx, end.Replaced), f.refreshContents(ctx)); err == nil && end.Replaced != "" {
+			nodes, name := w.db.Storage(w.target.Old)
+			removed, err = tally(ctx, nodes, name, w.layout, nil, end.Replaced)
+		}
+		return err
+	})
+	if errors.Is(err, ErrAmbiguous) {
+		w.staging.Abandon()
+	}
+	if err != nil {
+		return err
+	}
+	f.account(staged, removed)
+	f.contents.Revision, f.contents.Unconfirmed = f.contents.Revision+1, ""
+	end.Contents = f.contents
+	if err = w.commit(ctx, end); err == nil && len(f.pieces) > 0 {
+		mpat.Count(ctx, ReplacedRows, int64(removed.total().rows))
+	}
+	return err
+}
+
+// skip counts rows that were staged and are not written after all.
+func skip(ctx context.Context, rows uint64) {
+	mpat.Count(ctx, SkippedRows, int64(rows))
+	mpat.Advance(ctx, 0, -int64(rows))
+}
+
+// commitNothing ends an append that has no rows to add. The table's history stays as it is.
+func (f *finite) commitNothing(ctx context.Context) error {
+	w := f.write
+	w.staging.Abandon()
+	f.contents.Revision, f.contents.Unconfirmed = f.contents.Revision+1, ""
+	return w.db.Retry(ctx, func(ctx context.Context) error { return f.contents.Save(ctx, w.db, w.target.Old.ID) })
+}
+
+// refreshContents takes in what other programs have done to the destination during the write.
+func (f *finite) refreshContents(ctx context.Context) error {
+	w := f.write
+	if !w.target.KeepsRows {
+		return nil
+	}
+	now, err := w.db.VersionOf(ctx, w.target.Old)
+	if err != nil || now.Rows == f.version.Rows && slices.Equal(now.Marks, f.version.Marks) {
+		return err
+	}
+	revision := f.contents.Revision
+	if err = f.readContents(ctx); err == nil && f.contents.Revision != revision {
+		return fmt.Errorf("it has committed while this one was cut off from the server: %w", ErrBusy)
+	}
+	return err
+}
+
+// account enters the staged rows, and the old ones that they replace, in the contents.
+func (f *finite) account(staged, removed tallies) {
+	c := f.contents
+	for id, t := range removed {
+		m := c.Measurement(id)
+		m.Rows, m.PieceRows = m.Rows-min(m.Rows, t.rows), m.PieceRows-min(m.PieceRows, t.rows)
+	}
+	for _, p := range f.pieces {
+		c.Measurement(p.Measurement).Put(p)
+	}
+	first, end := staged.total().first, staged.total().end
+	c.Next = max(c.Next, end)
+	for id, t := range staged {
+		m := c.Measurement(id)
+		switch m.Rows += t.rows; {
+		case f.write.layout.SequenceRepeats:
+			// The traces of each write are a piece, which is known by its content.
+			piece := catalog.Piece{ID: t.checksum(), Rows: t.rows, Measurement: id, First: first, End: end}
+			if _, held := m.Find(piece.ID); held {
+				piece.ID += fmt.Sprint(" again from ", first)
+			}
+			m.Put(piece)
+			fallthrough
+		case f.pieces != nil:
+			m.PieceRows += t.rows
+		default:
+			m.Altered = true
+		}
+	}
+	for id := range removed {
+		if m := c.Measurements[id]; m.Rows == 0 && len(f.pieces) == 0 {
+			delete(c.Measurements, id)
+		}
+	}
+}
