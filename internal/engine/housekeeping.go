@@ -44,6 +44,8 @@ const (
 	mergedRowsPerSecond      = 1_000_000
 )
 
+const housekeepingPoll = 15 * time.Millisecond
+
 // A housekeeper keeps the number of data parts and the disk use bounded.
 type housekeeper struct {
 	url    string
@@ -142,12 +144,14 @@ func (h *housekeeper) mergeDownTo(spareParts int64, stop <-chan struct{}) error 
 	return err
 }
 
-// awaitMerges lets ClickHouse's own merges finish. Cancelled, they would begin again in every run.
-// It does not wait for a mutation, which may be as large as its table and goes on in the next run.
+// awaitMerges lets ClickHouse's own merges and users' mutations finish. Cancelled, they would begin
+// again in every run. Merges that begin over a second from now are left to the next run, and so is
+// a mutation that has failed.
 func (h *housekeeper) awaitMerges() error {
-	for since := time.Now(); ; time.Sleep(pollInterval) {
-		running, err := h.number(fmt.Sprintf("SELECT count() AS N FROM system.merges WHERE NOT is_mutation AND elapsed >= %f",
-			(time.Since(since) - time.Second).Seconds())) // those that begin over a second from now are for the next run
+	for since := time.Now(); ; time.Sleep(housekeepingPoll) {
+		running, err := h.number(fmt.Sprintf(`SELECT count() AS N FROM system.merges WHERE if(is_mutation,
+			(database, table) NOT IN (SELECT database, table FROM system.mutations WHERE NOT is_done AND latest_fail_reason != ''),
+			elapsed >= %f)`, (time.Since(since) - time.Second).Seconds()))
 		if running == 0 || err != nil {
 			return err
 		}
@@ -159,7 +163,7 @@ func (h *housekeeper) awaitMerges() error {
 func (h *housekeeper) awaitDeletions() error {
 	const patience = 3 * time.Second
 	var before int64
-	for progressed := time.Now(); time.Since(progressed) < patience; time.Sleep(pollInterval) {
+	for progressed := time.Now(); time.Since(progressed) < patience; time.Sleep(housekeepingPoll) {
 		left, err := h.number(`SELECT (SELECT count() FROM system.dropped_tables) +
 			(SELECT sum(value) FROM system.metrics WHERE metric IN ('PartsOutdated', 'PartsDeleting')) AS N`)
 		if left == 0 || err != nil {

@@ -80,3 +80,16 @@ func TestWhatWasDroppedOrReplacedLeavesTheDisk(t *testing.T) {
 	require.NoError(t, err)
 	assert.Len(t, parts, 1)
 }
+
+func TestARunningMutationFinishesBeforeTheEngineStops(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	db := open(t, dir)
+	storetest.Exec(t, db, createPartitioned, "INSERT INTO t VALUES (0, 1)", "ALTER TABLE t UPDATE n = 2 + sleepEachRow(1) WHERE true")
+	for storetest.Rows(t, db, "SELECT (SELECT count() FROM system.merges) + countIf(is_done) FROM system.mutations")[0] == "0" {
+		continue // until it has begun
+	}
+	require.NoError(t, db.Close())
+	assert.DirExists(t, filepath.Join(dir, "data/data/mpat/t/0_1_1_0_2"))
+	assert.Equal(t, 1, partsOnDisk(t, dir))
+}
