@@ -26,6 +26,7 @@ func main() {
 		options.PublicAddrs[source.Unmap()] = public.Unmap()
 		return cmp.Or(leftErr, rightErr)
 	})
+	program.BoolVar(&options.MergeMeasurements, "merge-measurements", false, "let rows without a measurement_id merge the flows of several measurements")
 	database := program.ReadFlags()
 
 	program.Main(func(ctx context.Context, args []string) error {

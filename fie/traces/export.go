@@ -1,6 +1,7 @@
 package traces
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/internal/sqltext"
 	"github.com/mpat-go/mpat/ripe/atlas"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
@@ -30,6 +32,9 @@ type ExportOptions struct {
 	// PublicAddrs maps source addresses, such as Iris's 10.0.4.2, to the agents' public
 	// ones. It is for rows without an agent_address, as mp's are.
 	PublicAddrs map[netip.Addr]netip.Addr
+	// MergeMeasurements allows a flow without a measurement_id to have replies at one
+	// TTL that are over an hour apart. By default that is [fie.ErrSeveralMeasurements].
+	MergeMeasurements bool
 }
 
 // Export writes the results of [ToAtlas] to the file [ExportPath], one a line, for
@@ -74,7 +79,7 @@ func removeLeftovers(path string) {
 // ToAtlas is a source of a table's replies as Atlas results. The table may have any
 // layout of replies, from any platform. Each flow, as fie.Compute knows it, becomes one
 // result, so loading the results gives FIEs with the same hops and round-trip times.
-// The same rows always give the same results, in the same order.
+// The same rows always give the same results.
 //
 // From is the agent's public address, and Source the address that it probed from.
 // Atlas's own measurements and probes keep their numbers. Any other measurement gets a
@@ -88,16 +93,20 @@ func ToAtlas(db *store.Store, table string, options ExportOptions) mpat.Source[a
 		if err != nil {
 			return err
 		}
-		for batch, err := range results.Batches(ctx) {
-			if err == nil {
-				err = emit(batch)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
+		return forward(ctx, results, emit)
 	})
+}
+
+func forward[T any](ctx context.Context, source mpat.Source[T], emit func([]T) error) error {
+	for batch, err := range source.Batches(ctx) {
+		if err == nil {
+			err = emit(batch)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func readResults(ctx context.Context, db *store.Store, table string, options ExportOptions) (mpat.Pipeline[atlas.Result], error) {
@@ -115,11 +124,61 @@ func readResults(ctx context.Context, db *store.Store, table string, options Exp
 	layout := schema.Traces()
 	layout.Columns = slices.DeleteFunc(layout.Columns, func(c schema.Column) bool { return lacks(c.Name) })
 	layout.Sequence = ""
-	replies := fie.ReplyCodec(layout).Select(db, table, store.SelectOptions{Where: options.Where, OrderBy: slices.DeleteFunc(flowOrder(t), lacks)})
-
-	maker := resultMaker{table: table, traced: !lacks("trace_id"), publicAddrs: options.PublicAddrs}
+	codec, order := fie.ReplyCodec(layout), slices.DeleteFunc(flowOrder(t), lacks)
+	replies := mpat.SourceFunc[Reply](func(ctx context.Context, emit func([]Reply) error) error {
+		partitions, err := partitionsOf(ctx, db, t, options.Where)
+		if err != nil {
+			return fmt.Errorf("reading %s: %w", schema.Quote(table), err)
+		}
+		for _, p := range partitions {
+			mpat.Expect(ctx, p.rows)
+		}
+		for _, p := range partitions {
+			mpat.Expect(ctx, -p.rows) // Select expects them itself
+			if err := forward(ctx, codec.Select(db, table, store.SelectOptions{Where: p.where, OrderBy: order}), emit); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	maker := resultMaker{ExportOptions: options, table: table, traced: !lacks("trace_id")}
 	flows := mpat.GroupConsecutive(mpat.From(replies), flowOf, maxFlowReplies)
 	return mpat.Transform(flows, maker.results, mpat.Workers(runtime.GOMAXPROCS(0))), nil
+}
+
+// A partition is rows of a table that share no flow with the others.
+type partition struct {
+	where string
+	rows  int64 // 0 if they were not counted
+}
+
+// partitionsOf lets a table with its layout's partition key be read one partition at a
+// time. In one query, the server would hold a buffer for each data part of all of them.
+func partitionsOf(ctx context.Context, db *store.Store, t schema.Table, where string) (partitions []partition, _ error) {
+	key, column := schema.Results().PartitionBy, schema.MeasurementID
+	if _, traced := t.Column("trace_id"); traced {
+		key, column = schema.Traces().PartitionBy, "trace_id"
+	}
+	// A sharded table does not show the key of its shards.
+	if _, present := t.Column(column); !present || t.PartitionBy != key && t.Engine != "Distributed" {
+		return []partition{{where: where}}, nil
+	}
+	where = "(" + cmp.Or(where, "true") + "\n)"
+	rows, err := db.Conn().Query(ctx, fmt.Sprintf("SELECT toString(%[1]s), toInt64(count()) FROM %[2]s WHERE %[3]s GROUP BY %[1]s ORDER BY %[1]s", key, schema.Quote(t.Name), where))
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var value string
+		var p partition
+		if err := rows.Scan(&value, &p.rows); err != nil {
+			return nil, err
+		}
+		p.where = fmt.Sprintf("%s = %s AND %s", key, sqltext.String(value), where)
+		partitions = append(partitions, p)
+	}
+	return partitions, rows.Err()
 }
 
 // flowOrder brings the rows of a flow together. It begins as the tables' sorting key
@@ -127,7 +186,7 @@ func readResults(ctx context.Context, db *store.Store, table string, options Exp
 func flowOrder(t schema.Table) []string {
 	order := []string{
 		"probe_src_addr", "probe_protocol", "probe_dst_addr", "probe_src_port", "probe_dst_port",
-		"trace_id", "platform", "measurement_id", "agent_name",
+		"trace_id", schema.Platform, schema.MeasurementID, schema.AgentName,
 	}
 	// A prefix that the server does not compute could differ within a flow.
 	if prefix, _ := t.Column("probe_dst_prefix"); strings.Contains(prefix.Materialized, "probe_dst_addr") {
@@ -151,5 +210,5 @@ func flowOf(r Reply) flowKey {
 
 // String names the flow in an error.
 func (k flowKey) String() string {
-	return fmt.Sprintf("%v to %v, protocol %d, ports %d and %d, measurement %q", k.source, k.destination, k.protocol, k.sourcePort, k.destinationPort, k.measurement)
+	return fmt.Sprintf("%v to %v (protocol %d, ports %d and %d)", k.source, k.destination, k.protocol, k.sourcePort, k.destinationPort)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
+	"fmt"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/fie"
 	"github.com/mpat-go/mpat/internal/addrs"
 	"github.com/mpat-go/mpat/ripe/atlas"
 	"github.com/mpat-go/mpat/schema"
@@ -26,9 +28,9 @@ const (
 
 // A resultMaker turns the flows of one table into Atlas results.
 type resultMaker struct {
-	table       string
-	traced      bool // the table has trace_id
-	publicAddrs map[netip.Addr]netip.Addr
+	ExportOptions
+	table  string
+	traced bool // the table has trace_id
 }
 
 func (m resultMaker) results(ctx context.Context, flows [][]Reply) ([]atlas.Result, error) {
@@ -51,6 +53,9 @@ func (m resultMaker) results(ctx context.Context, flows [][]Reply) ([]atlas.Resu
 			continue
 		}
 		slices.SortFunc(replies, compareReplies)
+		if err := m.checkOneMeasurement(replies); err != nil {
+			return nil, err
+		}
 		if r := replies[0]; last.number == 0 || r.Platform != last.platform || r.MeasurementID != last.id {
 			last = m.measurementOf(r)
 		}
@@ -67,6 +72,22 @@ func (m resultMaker) results(ctx context.Context, flows [][]Reply) ([]atlas.Resu
 		mpat.Count(ctx, what, n)
 	}
 	return results, nil
+}
+
+// checkOneMeasurement takes a flow's replies, in order. A measurement probes each hop
+// of a flow once, so replies to one TTL that are an hour apart are of two.
+func (m resultMaker) checkOneMeasurement(replies []*Reply) error {
+	if m.traced || m.MergeMeasurements || replies[0].MeasurementID != "" {
+		return nil
+	}
+	for i, r := range replies[1:] {
+		if gap := r.Captured.Sub(replies[i].Captured); r.TTL == replies[i].TTL && gap > time.Hour {
+			return fmt.Errorf("in %s, %w: the flow %v has replies at TTL %d that are %v apart. Fetch them again with the policy replace, "+
+				"take one measurement's times with --where, or allow the merge with --merge-measurements",
+				schema.Quote(m.table), fie.ErrSeveralMeasurements, flowOf(*r), r.TTL, gap)
+		}
+	}
+	return nil
 }
 
 // compareReplies orders a flow's replies by everything that is written, so that
@@ -141,7 +162,7 @@ func (m resultMaker) result(of measurement, replies []*Reply) atlas.Result {
 }
 
 func (m resultMaker) publicAddr(flow *Reply) netip.Addr {
-	return cmp.Or(publicOrNone(flow.AgentAddr), m.publicAddrs[flow.Source], publicOrNone(flow.Source), flow.AgentAddr)
+	return cmp.Or(publicOrNone(flow.AgentAddr), m.PublicAddrs[flow.Source], publicOrNone(flow.Source), flow.AgentAddr)
 }
 
 // protocol is empty where fie.Compute derives nothing from the flow, so that it derives nothing from the result either.
