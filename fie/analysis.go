@@ -45,9 +45,6 @@ type Analysis struct {
 	perShard bool
 	query    func(inputs []reading, slice store.Slice) string
 	set      func(inputs []reading) string // may be nil
-	// withoutNames, if given, is the query less the part that names a dictionary,
-	// which may be another in each run. The method stands for that part.
-	withoutNames func(inputs []reading, slice store.Slice) string
 	// review, if given, sees the selected measurements before the run. It may refuse or warn.
 	review func(ctx context.Context, selected []measurement) error
 }
@@ -56,7 +53,7 @@ type Analysis struct {
 func (a Analysis) Inputs() []string { return append([]string(nil), a.inputs...) }
 
 // Run writes the answer, in the server. It is all or nothing, and resumes after an
-// interruption. The statistics count FIEs read and rows written.
+// interruption. The statistics count selected FIEs read and rows written.
 func (a Analysis) Run(ctx context.Context, db *store.Store, dest store.Destination) (mpat.Stats, error) {
 	if a.origins != nil && a.origins.Table() == dest.Table {
 		return mpat.Stats{}, fmt.Errorf("%s is both an input and the output", schema.Quote(dest.Table))
@@ -92,7 +89,7 @@ func (a Analysis) SQL(inputs ...schema.Table) (string, error) {
 	}
 	d := a.derivation(readings)
 	slice := store.WholeSlice(a.inputs...)
-	slice.Set = "(" + indent(d.Set, 2) + "\n    )"
+	slice.Where, slice.Set = a.options.Selection.condition(), "("+indent(d.Set, 2)+"\n    )"
 	return d.Query(slice), nil
 }
 
@@ -109,40 +106,28 @@ func (a Analysis) readings(tables []schema.Table) ([]reading, error) {
 }
 
 func (a Analysis) derivation(inputs []reading) store.Derivation {
-	selection := "filter " + a.options.Filter.String()
+	selection, where := "filter "+a.options.Filter.String(), ""
 	if !a.options.Selection.isAll() {
-		selection = a.options.Selection.String() + ", " + selection
+		selection, where = a.options.Selection.String()+", "+selection, a.options.Selection.condition()
 	}
 	d := store.Derivation{
 		Layout:     a.layout,
 		Provenance: store.Provenance{Source: "FIEs in " + sqltext.Names(a.inputs), Selection: selection, Method: a.method},
 		Inputs:     a.inputs,
+		Where:      where,
 		// FIE tables are in this order, so each chunk reads only its own rows.
-		Key:       "near_reply_address",
-		Query:     func(slice store.Slice) string { return a.query(inputs, slice) },
+		Key:   "near_reply_address",
+		Query: func(slice store.Slice) string { return a.query(inputs, slice) },
+		// The query's text would not do. It changes when an input gains a platform or
+		// a column, and it names a dictionary, which may be another in each run.
+		Identity:  a.method + ", " + selection,
 		PerShard:  a.perShard,
 		Counts:    a.options.Filter.counts(),
 		ChunkRows: a.options.ChunkRows,
 		Workers:   a.options.Workers,
 	}
-	if a.withoutNames != nil {
-		d.Identity = a.method + a.options.Selection.condition() + a.withoutNames(inputs, store.WholeSlice(a.inputs...))
-	}
 	if a.set != nil {
 		d.Set = a.set(inputs)
-	}
-	return limitTo(d, a.options.Selection.condition())
-}
-
-// limitTo makes a derivation's query and counts leave out the rows that fail a condition.
-func limitTo(d store.Derivation, condition string) store.Derivation {
-	query := d.Query
-	d.Query = func(slice store.Slice) string {
-		slice.Where = both(slice.Where, condition)
-		return query(slice)
-	}
-	for reason, counted := range d.Counts {
-		d.Counts[reason] = both(condition, counted)
 	}
 	return d
 }

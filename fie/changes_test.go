@@ -56,6 +56,7 @@ func requireQuestionsOverTime(t *testing.T, db *store.Store) {
 	stats := requireAnswer(t, db, "diff", fie.Diff("study", "study", options), referenceDiff(of("iris-4"), of("iris-1"), options))
 	_, counts := used(of("iris-4", "iris-1"), 0)
 	assert.Equal(t, counts, stats.Counts)
+	assert.EqualValues(t, len(of("iris-4", "iris-1")), stats.Read)
 }
 
 func TestQuestionsOverTimeMatchTheirReferences(t *testing.T) {
@@ -179,6 +180,23 @@ func TestQuestionsThatTheFIEsCannotAnswer(t *testing.T) {
 	stats, err := fie.RouteChanges("fies", 24*time.Hour, of()).Run(t.Context(), db, store.Destination{Table: "changes"})
 	require.NoError(t, err)
 	assert.EqualValues(t, 1, stats.Written)
+}
+
+func TestLinksAppendToAnOlderTableOnlyOnce(t *testing.T) {
+	t.Parallel()
+	db := storetest.Open(t)
+	storeSightings(t, db, "fies", []fie.FIE{sighting(schema.Iris, "a", "paris", 1, "5.0.0.1")})
+	storetest.Exec(t, db, schema.Links().DDL("links"), "ALTER TABLE links DROP COLUMN measurement_count, DROP COLUMN platforms")
+	links, dest := fie.Links("fies", nil, fie.AnalysisOptions{}), store.Destination{Table: "links", Policy: store.Append}
+	for range 2 {
+		_, err := links.Run(t.Context(), db, dest)
+		require.NoError(t, err)
+	}
+	// A new platform changes the query's text, but it is the same analysis of a changed input.
+	storetest.Exec(t, db, "INSERT INTO fies SELECT * REPLACE ('ark' AS platform) FROM fies")
+	_, err := links.Run(t.Context(), db, dest)
+	assert.Error(t, err)
+	assert.Equal(t, []string{"1 ['iris']"}, storetest.Rows(t, db, "SELECT measurement_count, platforms FROM links"))
 }
 
 func TestTheDocumentedQueriesOnLinks(t *testing.T) {

@@ -22,7 +22,7 @@ func Links(fies string, origins Origins, options AnalysisOptions) Analysis {
 	a.review = warnOfUnknownMeasurements
 	if origins != nil {
 		a.layout, a.method = schema.LinksWithOrigins(), "links, with origins from "+origins.String()
-		a.withoutNames, a.query = a.query, linksQuery(fmt.Sprintf(originsSQL, origins.Origins("near_address"), origins.Origins("far_address")))
+		a.query = linksQuery(fmt.Sprintf(originsSQL, origins.Origins("near_address"), origins.Origins("far_address")))
 	}
 	return a
 }
