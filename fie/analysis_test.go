@@ -194,7 +194,7 @@ func TestAnInterruptedDiffResumes(t *testing.T) {
 	atThirdChunk := func(incident func()) {
 		var chunks atomic.Int32
 		server.Intercept(func(toServer bool, data []byte) bool {
-			if toServer && bytes.Contains(data, []byte("AS status")) && chunks.Add(1) == 3 {
+			if toServer && bytes.Contains(data, []byte("(`agent`, `router_address`")) && chunks.Add(1) == 3 {
 				incident()
 			}
 			return true
@@ -234,7 +234,7 @@ func TestInterruptedRouteChangesResumeOnlyWithTheSameSelection(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		var chunks atomic.Int32
 		server.Intercept(func(toServer bool, data []byte) bool {
-			if toServer && bytes.Contains(data, []byte("AS seen_before")) && chunks.Add(1) == 2 {
+			if toServer && bytes.Contains(data, []byte("(`agent`, `router_address`")) && chunks.Add(1) == 2 {
 				cancel()
 			}
 			return true
@@ -259,7 +259,7 @@ func TestLinksResumeWithAnotherDictionaryOfTheSameRows(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var chunks atomic.Int32
 	server.Intercept(func(toServer bool, data []byte) bool {
-		if toServer && bytes.Contains(data, []byte("AS fie_count")) && chunks.Add(1) == 3 {
+		if toServer && bytes.Contains(data, []byte("(`near_address`, `far_address`, `fie_count`")) && chunks.Add(1) == 3 {
 			cancel()
 		}
 		return true
