@@ -1,6 +1,7 @@
 package traces
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -21,7 +22,7 @@ type irisJSONFormat struct{}
 func (irisJSONFormat) String() string { return "Iris's JSON Lines export" }
 
 func (irisJSONFormat) matches(f *file) bool {
-	return f.shape.Has("probe_dst_addr") && f.shape.Has("replies", "traceroute_start")
+	return f.shape.Has("traceroute_start") || f.shape.Has("probe_dst_addr") && f.shape.Has("replies")
 }
 
 func (irisJSONFormat) read(f *file) error {
@@ -136,7 +137,7 @@ func (d *irisDecoder) label(labels *[]schema.MPLSLabel) error {
 
 func (d *irisDecoder) time(into *time.Time) error {
 	text, err := d.Scalar()
-	if err == nil && (into.UnmarshalText(text) != nil || into.Unix() < 0 || into.Unix() > math.MaxUint32) {
+	if err == nil && (into.UnmarshalText(bytes.Replace(text, []byte(" "), []byte("T"), 1)) != nil || into.Unix() < 0 || into.Unix() > math.MaxUint32) {
 		return fmt.Errorf("%.40q is not a time such as 2022-07-17T22:14:26Z", text)
 	}
 	*into = into.UTC()

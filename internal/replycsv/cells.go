@@ -55,7 +55,7 @@ var cellReaders = map[string]cellReader{
 // readRound refuses an empty cell, which is how a file ends that was cut before its last one.
 func readRound(r *Row, cell string) error {
 	if cell == "" {
-		return errors.New("empty")
+		return errors.New("no round")
 	}
 	if r.RoundIsText = readNumber(&r.Round, cell) != nil; r.RoundIsText {
 		r.Round = 0

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -108,9 +109,12 @@ func (t *table) readFault() error {
 	return t.lines.Err()
 }
 
+// spreadsheetError matches a row whose first cell is one such as #N/A or #DIV/0!.
+var spreadsheetError = regexp.MustCompile(`^#[A-Z/0]+[!?]?[,;\t|]`)
+
 // split returns the cells of the current line, and none for an empty row or a comment.
 func (t *table) split() ([]string, error) {
-	if bytes.HasPrefix(t.lines.Bytes(), []byte("#")) {
+	if bytes.HasPrefix(t.lines.Bytes(), []byte("#")) && !spreadsheetError.Match(t.lines.Bytes()) {
 		return nil, nil
 	}
 	t.line.Reset(t.lines.Bytes())
@@ -215,9 +219,9 @@ func (t *table) takeFirstRow(cells []string) error {
 		return nil
 	case addressesAt(0):
 		return errTooOld
-	case len(cells) == len(caracalColumns) && addressesAt(2): // 0.6.0 and 0.6.1
+	case len(cells) >= len(caracalColumns) && addressesAt(2): // 0.6.0 and 0.6.1
 		t.setColumns(caracalColumns)
-	case len(cells) == len(caracalColumns)-1 && addressesAt(1): // 0.4.20 to 0.5.3 wrote no time
+	case len(cells) >= len(caracalColumns)-1 && addressesAt(1): // 0.4.20 to 0.5.3 wrote no time
 		t.setColumns(caracalColumns[1:])
 		t.readers[slices.Index(t.columns, "reply_mpls_labels")] = readBareLabels
 		t.readers[slices.Index(t.columns, "rtt")] = readEarlyRTT

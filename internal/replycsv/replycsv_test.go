@@ -44,7 +44,7 @@ func TestCSVAsPeopleSaveIt(t *testing.T) {
 		strings.ReplaceAll(cells[0], ",", ";") + cells[1] + strings.ReplaceAll(cells[2], ",", ";"),
 		"note," + header + ",\nhello, " + row + ",",
 		strings.Replace(clean, at, "2022-07-17 22:14:26", 1),
-		row, "\n# caracal 0.6.1\n" + row + "\n", strings.Replace(row, at, at+"999999", 1), // no header; microseconds
+		row, row + ",", "\n# caracal 0.6.1\n" + row + "\n", strings.Replace(row, at, at+"999999", 1), // no header; microseconds
 		strings.NewReplacer("probe_dst_port,", "probe_dst_port,probe_flow_label,", "24000,0,", "24000,0,7,").Replace(clean),
 		strings.Replace(clean, at, "2022-07-18T00:14:26+02:00", 1),
 	} {
@@ -77,6 +77,7 @@ func TestCSVFaultsAreNamed(t *testing.T) {
 		with("24000", "24.000"):          "line 2: probe_src_port",
 		with("192.0.2.1", ""):            "line 2: probe_dst_addr",
 		with(at, "01/02/2022 10:00"):     "line 2: capture_timestamp",
+		with(at, "#DIV/0!"):              "line 2: capture_timestamp",
 		with(at, at+"000"):               "line 2: capture_timestamp",
 		with("3144,3", "3144,"):          "line 2: round",
 		with("probe_dst_addr", "target"): "no line is a header",
