@@ -88,7 +88,8 @@ func newTable(content io.Reader) *table {
 
 // scanLine is bufio.ScanLines for which a lone carriage return ends a line too.
 func scanLine(data []byte, atEOF bool) (advance int, line []byte, err error) {
-	if i := bytes.IndexAny(data, "\r\n"); i >= 0 && i+1 < len(data) && data[i] == '\r' && data[i+1] != '\n' {
+	line, _, _ = bytes.Cut(data, []byte("\n"))
+	if i := bytes.IndexByte(line, '\r'); i >= 0 && i+1 < len(line) {
 		return i + 1, data[:i], nil
 	}
 	return bufio.ScanLines(data, atEOF)
