@@ -27,10 +27,15 @@ func main() {
 		}
 		return database.Use(ctx, func(db *store.Store) error {
 			stats, err := traces.Load(ctx, db, args[1:], database.Destination(args[0]), options)
-			if err == nil {
+			switch {
+			case err != nil:
+				return err
+			case stats.Read == stats.Written:
 				fmt.Printf("%d replies of %d traces written to %s\n", stats.Written, stats.Counts["traces"], args[0])
+			default: // some traces were stored already, or read by a run that was interrupted
+				fmt.Printf("%d replies written to %s; %d repeated traces skipped\n", stats.Written, args[0], stats.Counts[store.SkippedTraces])
 			}
-			return err
+			return nil
 		})
 	})
 }

@@ -173,6 +173,45 @@ func TestAFolderFromArk(t *testing.T) {
 	assert.ErrorContains(t, err, "eee-fr.team-probing.c000001.20231114.warts.gz: its format is unknown")
 }
 
+func TestCopiesAndOtherFormsAreStoredOnce(t *testing.T) {
+	db := storetest.Open(t)
+	load := func(contents ...[]byte) mpat.Stats {
+		var paths []string
+		for _, content := range contents {
+			paths = append(paths, write(t, "input", content))
+		}
+		stats, err := traces.Load(t.Context(), db, paths, store.Destination{Table: "traces", Policy: store.Append}, traces.Options{})
+		require.NoError(t, err)
+		return stats
+	}
+	multipath, rows := multipathWarts(warts.VaryICMPChecksum, branch{2, 2, 1}, branch{1, 3, 200}), csvRow+strings.Replace(csvRow, ",13,", ",14,", 1)
+	later := strings.Replace(oneRecord["atlas"], "1700000000", "1700000900", 1)
+	stats := load(multipath, gzipped(t, multipath), []byte(csvHeader+rows), []byte(oneRecord["atlas"]))
+	assert.Equal(t, [2]int64{5, 1}, [2]int64{stats.Written, stats.Counts[store.SkippedTraces]})
+	stats = load(asJSON(t, multipath), []byte(strings.Replace(csvRow, ",13,", ",14,", 1)+csvRow), []byte(oneRecord["stream"]+later))
+	assert.Equal(t, [2]int64{1, 3}, [2]int64{stats.Written, stats.Counts[store.SkippedTraces]})
+	assert.Equal(t, []string{"6 4"}, storetest.Rows(t, db, "SELECT count(), uniqExact(trace_id) FROM traces"))
+}
+
+func TestAFailedLoadResumesAfterItsUnchangedFiles(t *testing.T) {
+	db := storetest.Open(t)
+	traces.ResumeAfterEachFile(t)
+	var paths []string
+	for _, text := range []string{oneRecord["atlas"], oneRecord["trace"], oneRecord["iris"], oneRecord["tracelb"][:99]} {
+		paths = append(paths, write(t, "input", []byte(text)))
+	}
+	_, err := traces.Load(t.Context(), db, paths, store.Destination{Table: "traces"}, traces.Options{})
+	require.ErrorContains(t, err, paths[3])
+
+	require.NoError(t, os.WriteFile(paths[1], []byte(strings.Replace(oneRecord["trace"], "4.0.0.1", "4.0.0.22", 1)), 0o600))
+	require.NoError(t, os.WriteFile(paths[3], []byte(oneRecord["tracelb"]), 0o600))
+	stats, err := traces.Load(t.Context(), db, paths, store.Destination{Table: "traces"}, traces.Options{})
+	require.NoError(t, err)
+	assert.Equal(t, [2]int64{3, 4}, [2]int64{stats.Read, stats.Written})
+	assert.Equal(t, []string{"atlas ::ffff:4.0.0.1", "scamper ::ffff:4.0.0.22", "iris 2a00::5", "mlab ::ffff:4.0.0.1"},
+		storetest.Rows(t, db, "SELECT platform, reply_src_addr FROM traces ORDER BY trace_id"))
+}
+
 func TestAURLIsStreamedAndRetried(t *testing.T) {
 	content := gzipped(t, encode(t, warts.Trace{Destination: addr("8.8.8.8"), Hops: []warts.Hop{{ProbeTTL: 1, Addr: addr("4.0.0.1")}}}))
 	var requests atomic.Int32

@@ -169,17 +169,14 @@ func TestLoadThenCompute(t *testing.T) {
 	})
 	assert.Equal(t, []string{"4294967295"}, storetest.Rows(t, db, "SELECT max(rtt) FROM traces"))
 
-	// Loaded again, the same traces are still others.
-	_, err = traces.Load(t.Context(), db, paths[:1], store.Destination{Table: "traces", Policy: store.Append}, options)
-	require.NoError(t, err)
 	stats, err = fie.Compute(t.Context(), db, "traces", store.Destination{Table: "fies"}, fie.Options{})
 	require.NoError(t, err)
-	assert.Equal(t, map[string]int64{"replies left out for their protocol": 4}, stats.Counts)
+	assert.EqualValues(t, 2, stats.Counts["replies left out for their protocol"])
 	assert.Equal(t, []string{
 		" ::ffff:10.0.0.9 6 ::ffff:9.9.9.9 70000000 130 1",
 		"ams-nl ::ffff:145.0.0.1 6 ::ffff:9.9.9.9 70000000 130 1",
-		"atlas-7 ::ffff:7.0.0.1 17 ::ffff:4.0.0.2 7000000 0 2",
-		"atlas-7 ::ffff:7.0.0.1 17 ::ffff:4.0.0.3 4294967295 0 2",
+		"atlas-7 ::ffff:7.0.0.1 17 ::ffff:4.0.0.2 7000000 0 1",
+		"atlas-7 ::ffff:7.0.0.1 17 ::ffff:4.0.0.3 4294967295 0 1",
 	}, storetest.Rows(t, db, `SELECT agent_name, agent_id, protocol, far_reply_address, far_rtt_us, toUInt32(far_received_timestamp) - 1700000000, count()
 		FROM fies GROUP BY ALL ORDER BY ALL`))
 }
@@ -204,7 +201,11 @@ func TestMonitorsAreNamed(t *testing.T) {
 func TestABadFileLeavesTheTableAsItWas(t *testing.T) {
 	db := storetest.Open(t)
 	line := result("ICMP", "8.8.8.8", `{"from":"4.0.0.1","rtt":1}`) + "\n"
-	good, dest := write(t, "good.jsonl", []byte(strings.Repeat(line, 5000))), store.Destination{Table: "traces", Policy: store.Replace}
+	var lines strings.Builder
+	for i := range 5000 {
+		lines.WriteString(strings.Replace(line, "1700000000", fmt.Sprint(1700000000+i), 1))
+	}
+	good, dest := write(t, "good.jsonl", []byte(lines.String())), store.Destination{Table: "traces", Policy: store.Replace}
 	_, err := traces.Load(t.Context(), db, []string{good}, dest, traces.Options{})
 	require.NoError(t, err)
 	whole := encode(t, warts.Trace{Destination: addr("8.8.8.8")})
