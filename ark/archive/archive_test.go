@@ -24,8 +24,9 @@ var newYear = time.Date(2020, 1, 1, 0, 0, 0, 0, time.UTC)
 // day counts from newYear.
 func day(n int) time.Time { return newYear.AddDate(0, 0, n) }
 
-func days(first, last int) archive.Selection {
-	return archive.Selection{From: day(first), To: day(last + 1).Add(-1)}
+// firstDays selects n days from newYear on.
+func firstDays(n int) archive.Selection {
+	return archive.Selection{From: newYear, To: day(n).Add(-1)}
 }
 
 func team(monitor string, n int) at.File { return at.Generate(archive.Team, monitor, day(n), 20) }
@@ -118,7 +119,7 @@ func TestTrap1TheNearestPrefixes(t *testing.T) {
 }
 
 func TestEachDayGetsItsPrefixesOnce(t *testing.T) {
-	r, selection := newRig(t, at.Options{}, team("ams-nl", 0), team("san-us", 0), team("ams-nl", 1), team("ams-nl", 2)), days(0, 2)
+	r, selection := newRig(t, at.Options{}, team("ams-nl", 0), team("san-us", 0), team("ams-nl", 1), team("ams-nl", 2)), firstDays(3)
 	selection.Prefixes = true
 	_, err := r.fetch(selection)
 	require.ErrorContains(t, err, "looking for pfx2as files")
@@ -138,7 +139,7 @@ func TestTrap3FilesAreChosenByTheirOwnDate(t *testing.T) {
 	old.Name = "daily.l7.t1.c000027.20200101.nrt-jp.warts.gz"
 	r := newRig(t, at.Options{}, early, late, other, secondCycle, old, team("ams-nl", -3), team("ams-nl", -4), team("ams-nl", 2),
 		at.File{Name: "cycle-completion.log", Date: newYear}, at.File{Name: "new-style.warts.gz", Date: newYear})
-	stats := r.mustFetch(days(0, 0), early, other, secondCycle, old)
+	stats := r.mustFetch(firstDays(1), early, other, secondCycle, old)
 	assert.EqualValues(t, 1, stats.Counts["files skipped for their unknown names"])
 	assert.Contains(t, r.notes, "new-style.warts.gz")
 	assert.Empty(t, r.requestsFor("cycle-20191228/"))
@@ -160,7 +161,7 @@ func TestTrap4TracesAreExactlyThoseOfTheRange(t *testing.T) {
 			r.Fail(f.Name, at.Corrupt())
 			want = append(want, slices.DeleteFunc(starts, func(t time.Time) bool { return t.Before(day(0)) || !t.Before(day(2)) })...)
 		}
-		selection := days(0, 1)
+		selection := firstDays(2)
 		selection.Kind = kind
 		traces, err := mpat.Collect(t.Context(), r.client().Traces(selection))
 		require.NoError(t, err)
@@ -180,7 +181,7 @@ func TestStoppingTracesEndsAStalledDownload(t *testing.T) {
 	r.options.IdleTimeout = time.Hour
 	r.Fail(team("san-us", 0).Name, at.Stall(10))
 	stop := make(chan struct{})
-	stats, err := mpat.From(r.client().Traces(days(0, 0))).StopOn(stop).Run(t.Context(), mpat.SinkFunc[archive.Trace](func(context.Context, []archive.Trace) error {
+	stats, err := mpat.From(r.client().Traces(firstDays(1))).StopOn(stop).Run(t.Context(), mpat.SinkFunc[archive.Trace](func(context.Context, []archive.Trace) error {
 		time.AfterFunc(20*time.Millisecond, func() { close(stop) })
 		return nil
 	}))
@@ -201,7 +202,7 @@ func TestTrap5EveryLayout(t *testing.T) {
 	}
 	r := newRig(t, at.Options{}, team("ams-nl", 0))
 	r.options.Endpoint += "typo"
-	_, err := r.fetch(days(0, 0))
+	_, err := r.fetch(firstDays(1))
 	assert.ErrorContains(t, err, "none of the archive's folders")
 }
 
@@ -241,14 +242,14 @@ func TestTrap6TheEmbargo(t *testing.T) {
 func TestTrap6ARefusedLoginIsFinal(t *testing.T) {
 	r := newRig(t, at.Options{Username: "me", Password: "right"}, team("ams-nl", 0), team("san-us", 0))
 	r.options = archive.Options{Endpoint: strings.Replace(r.URL, "//", "//me:secret@", 1)}
-	_, err := r.fetch(days(0, 0))
+	_, err := r.fetch(firstDays(1))
 	require.ErrorIs(t, err, archive.ErrLogin)
 	assert.NotContains(t, err.Error(), "secret")
 	assert.Len(t, r.Requests(), 1)
 
 	r.options = archive.Options{Endpoint: strings.Replace(r.URL, "//", "//me:right@", 1), Workers: 1}
 	r.Fail(team("ams-nl", 0).Name, at.Status(401))
-	_, err = r.fetch(days(0, 0))
+	_, err = r.fetch(firstDays(1))
 	require.ErrorIs(t, err, archive.ErrLogin)
 	assert.Len(t, r.requestsFor(".gz"), 1)
 }
@@ -257,7 +258,7 @@ func TestTrap6ThePasswordStaysWithItsHost(t *testing.T) {
 	f := team("ams-nl", 0)
 	r, other := newRig(t, at.Options{Username: "me", Password: "secret"}, f), newRig(t, at.Options{}, f)
 	other.AddPrefixes(archive.Team, newYear)
-	files, err := other.client().List(t.Context(), days(0, 0))
+	files, err := other.client().List(t.Context(), firstDays(1))
 	require.NoError(t, err)
 	r.Fail(f.Name, at.Redirect(files[0].URL))
 	r.options.PrefixEndpoint = strings.Replace(other.URL, "topology/ark", "routing", 1)
@@ -270,10 +271,10 @@ func TestTrap6ThePasswordStaysWithItsHost(t *testing.T) {
 func TestTrap7ARerunAddsWhatACycleGained(t *testing.T) {
 	first, late := team("ams-nl", 0), team("san-us", 0)
 	r := newRig(t, at.Options{}, first)
-	r.mustFetch(days(0, 0), first)
+	r.mustFetch(firstDays(1), first)
 	r.Add(late)
 	require.NoError(t, os.WriteFile(filepath.Join(r.dir, "."+late.Name+".KILLED2345.tmp"), late.Content[:9], 0o600))
-	stats := r.mustFetch(days(0, 0), first, late)
+	stats := r.mustFetch(firstDays(1), first, late)
 	assert.EqualValues(t, 1, stats.Written)
 	assert.Equal(t, map[string]int64{"files already there": 1, "bytes downloaded": int64(len(late.Content))}, stats.Counts)
 	assert.Len(t, r.requestsFor(first.Name), 1)
@@ -289,11 +290,11 @@ func TestTrap8OnlyWholeFilesAreKept(t *testing.T) {
 			r := newRig(t, options, f)
 			r.Fail(f.Name, fault, fault)
 			r.options.Attempts = 1
-			_, err := r.fetch(days(0, 0))
+			_, err := r.fetch(firstDays(1))
 			require.ErrorContains(t, err, f.Name, name)
 			r.requireFiles()
 			r.options.Attempts = 2
-			assert.EqualValues(t, 1, r.mustFetch(days(0, 0), f).Counts["retried requests"], name)
+			assert.EqualValues(t, 1, r.mustFetch(firstDays(1), f).Counts["retried requests"], name)
 		}
 	}
 }
@@ -303,7 +304,7 @@ func TestAStalledDownloadResumes(t *testing.T) {
 	r := newRig(t, at.Options{}, f)
 	r.options.IdleTimeout = 500 * time.Millisecond
 	r.Fail(f.Name, at.Stall(40))
-	r.mustFetch(days(0, 0), f)
+	r.mustFetch(firstDays(1), f)
 	assert.Equal(t, "bytes=40-", r.requestsFor(f.Name)[1].Range)
 }
 
@@ -312,9 +313,9 @@ func TestTrap8ChecksumsInEitherOrder(t *testing.T) {
 	for _, form := range []at.Checksums{at.NameFirst, at.HashFirst} {
 		r := newRig(t, at.Options{Checksums: form}, f, g)
 		r.Fail(f.Name, at.Replace(at.Traces(archive.Team, newYear))) // whole as gzip, but another file
-		r.mustFetch(days(0, 0), f, g)
+		r.mustFetch(firstDays(1), f, g)
 		assert.Contains(t, r.notes, "but md5.md5 says")
-		r.mustFetch(days(0, 0), f, g)
+		r.mustFetch(firstDays(1), f, g)
 		assert.Len(t, r.requestsFor("md5.md5"), 1)
 	}
 }
@@ -340,10 +341,10 @@ func TestAFaultyListingLosesNoFile(t *testing.T) {
 	files := []at.File{team("ams-nl", 0), team("san-us", 0)}
 	r := newRig(t, at.Options{}, files...)
 	r.Fail("cycle-20200101/", at.Status(404))
-	_, err := r.fetch(days(0, 0))
+	_, err := r.fetch(firstDays(1))
 	require.ErrorContains(t, err, "cycle-20200101/: 404")
 	r.Fail("cycle-20200101/", at.Cut(600), at.Truncate(600), at.Status(502), at.Replace([]byte(`<html>Back soon. <a href="/">Home</a></html>`)))
-	assert.EqualValues(t, 4, r.mustFetch(days(0, 0), files...).Counts["retried requests"])
+	assert.EqualValues(t, 4, r.mustFetch(firstDays(1), files...).Counts["retried requests"])
 }
 
 func manyFiles(n int) (files []at.File) {
@@ -360,11 +361,11 @@ func TestBadFilesDoNotStopTheOthersButAnOutageDoes(t *testing.T) {
 	for i, f := range files[:15] {
 		r.Fail(f.Name, []at.Fault{at.Status(404), at.Corrupt()}[i%2], at.Status(503))
 	}
-	_, err := r.fetch(days(0, 0))
+	_, err := r.fetch(firstDays(1))
 	require.ErrorContains(t, err, "15 of 20 files failed")
 	r.requireFiles(files[15:]...)
 
-	_, err = r.fetch(days(0, 0))
+	_, err = r.fetch(firstDays(1))
 	require.ErrorContains(t, err, "stopped after 10 files failed in a row")
 	assert.Equal(t, files[9].Name, path.Base(r.Requests()[len(r.Requests())-1].Path))
 }
@@ -376,7 +377,7 @@ func TestRunsAtOnceUnderARateLimit(t *testing.T) {
 	var runs sync.WaitGroup
 	for range 3 {
 		runs.Go(func() {
-			_, err := r.client().Fetch(t.Context(), days(0, 0), r.dir)
+			_, err := r.client().Fetch(t.Context(), firstDays(1), r.dir)
 			assert.NoError(t, err)
 		})
 	}
@@ -395,7 +396,7 @@ func TestDownloadsRunInParallelAndACancelLeavesNothing(t *testing.T) {
 		defer cancel()
 		assert.Eventually(t, func() bool { return len(r.requestsFor(".gz")) == archive.DefaultWorkers }, time.Minute, time.Millisecond)
 	}()
-	_, err := r.client().Fetch(ctx, days(0, 0), r.dir)
+	_, err := r.client().Fetch(ctx, firstDays(1), r.dir)
 	require.ErrorIs(t, err, context.Canceled)
 	r.requireFiles()
 }
