@@ -108,6 +108,7 @@ type config struct {
 var (
 	sectionLine = regexp.MustCompile(`^\[\s*([^\]]*?)\s*\]\s*([#;].*)?$`)
 	loginLine   = regexp.MustCompile(`(?i)^(sasl[._-]username|sasl[._-]password|ssl[._-]key[._-]password)\s*[=:]\s*(.*)$`)
+	quotedValue = regexp.MustCompile(`^"(.*)"$|^'(.*)'$`)
 	// indentedKey matches "key = value" and "key: value", but neither host:port nor base64's padding.
 	indentedKey = regexp.MustCompile(`^\s+[\w.-]+\s*(=\s*[^=\s]|:\s)`)
 )
@@ -121,9 +122,10 @@ func loadConfig(content []byte) (*config, error) {
 		if match := sectionLine.FindStringSubmatch(line); match != nil {
 			lines[i] = strings.Replace("["+strings.ToLower(match[1])+"]", "[default]", "[DEFAULT]", 1)
 		}
-		// The INI library would take #, ; and quotes in a password for syntax, so it is given hex.
+		// The INI library would take #, ; and backticks in a password for syntax, so it is given hex.
 		if match := loginLine.FindStringSubmatch(line); match != nil {
-			lines[i] = match[1] + " = " + hex.EncodeToString([]byte(strings.ReplaceAll(match[2], "%%", "%")))
+			value := strings.ReplaceAll(quotedValue.ReplaceAllString(match[2], "$1$2"), "%%", "%")
+			lines[i] = match[1] + " = " + hex.EncodeToString([]byte(value))
 		}
 	}
 	file, err := ini.LoadSources(ini.LoadOptions{InsensitiveKeys: true, AllowShadows: true, AllowPythonMultilineValues: true}, []byte(strings.Join(lines, "\n")))

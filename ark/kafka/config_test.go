@@ -82,7 +82,7 @@ func TestBadConfigs(t *testing.T) {
 
 func TestPasswordsAreTakenAsTyped(t *testing.T) {
 	for typed, want := range map[string]string{
-		"a#b;c": "a#b;c", "a ; b # c": "a ; b # c", `"quoted"`: `"quoted"`, "`tick": "`tick", `"""x`: `"""x`,
+		"a#b;c": "a#b;c", "a ; b # c": "a ; b # c", `" quoted"`: " quoted", `'"kept"'`: `"kept"`, "`tick": "`tick", `"""x`: `"""x`,
 		`end\`: `end\`, "a=b:c": "a=b:c", "50%%": "50%", "50%": "50%", "%(sasl.username)s": "%(sasl.username)s", "pâß": "pâß",
 	} {
 		options, err := readConfigText(t, loginConfig+"SASL_Password: "+typed+" \r\nsasl.mechanism = plain\n")

@@ -48,8 +48,9 @@ func TestStalls(t *testing.T) {
 			t.Run(name+"/"+length.String(), func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
 					var network kfake.VirtualNetwork
-					cluster, o := startCluster(t, kfake.ListenFn(network.Listen), kfake.Ports(9001, 9002))
-					o.ClientOptions = []kgo.Opt{kgo.Dialer(network.DialContext)}
+					// One broker only: with two, a goroutine of kgo can wait for a mutex, which stops synctest's clock.
+					cluster, o := startCluster(t, kfake.ListenFn(network.Listen), kfake.Ports(9001))
+					o.ReplicationFactor, o.ClientOptions = 1, []kgo.Opt{kgo.Dialer(network.DialContext)}
 					_, _, err := push(t, series(t, time.Now(), 50), o)
 					require.NoError(t, err)
 
