@@ -144,3 +144,28 @@ func TestTablesThatMpMade(t *testing.T) {
 	require.NoError(t, err)
 	assert.NoError(t, schema.CheckSubset(schema.ResultsLite(), described), "it holds every stored value")
 }
+
+func TestADateTime64KeepsItsFraction(t *testing.T) {
+	db, ctx := storetest.Open(t), t.Context()
+	layout := func(kind string) schema.Table {
+		return schema.Table{Name: "times", Engine: "MergeTree", OrderBy: []string{"t"}, Columns: []schema.Column{{Name: "t", Type: kind}, {Name: "addr", Type: "IPv6", Materialized: "'::'"}}}
+	}
+	codec := func(kind string) store.Codec[time.Time] {
+		return store.NewCodec(layout(kind), store.Column("t", func(t *time.Time) *time.Time { return t }))
+	}
+	times := []time.Time{time.Date(1960, 1, 1, 0, 0, 0, 250_000_000, time.UTC), {}, time.Date(2026, 6, 1, 8, 0, 0, 123_456_789, time.UTC)}
+	for kind, tick := range map[string]time.Duration{"DateTime64(3)": time.Millisecond, "DateTime64(9, 'Asia/Tokyo')": 1} {
+		_, err := mpat.From(mpat.Items(times...)).Run(ctx, codec(kind).Sink(db, store.Destination{Table: "t", Policy: store.Replace}))
+		require.NoError(t, err)
+		// A layout of whole seconds keeps the fraction too, in a table that has room for it.
+		_, err = mpat.From(mpat.Items(times[2])).Run(ctx, codec("DateTime").Sink(db, store.Destination{Table: "t", Policy: store.Append}))
+		require.NoError(t, err)
+		got, err := mpat.Collect(ctx, codec("DateTime").Source(db, "t"))
+		require.NoError(t, err)
+		assert.ElementsMatch(t, []time.Time{times[0], times[1], times[2].Truncate(tick), times[2].Truncate(tick)}, got)
+	}
+	_, err := db.Derive(ctx, store.Destination{Table: "out"}, store.Derivation{
+		Layout: layout("DateTime"), Inputs: []string{"t"}, Key: "addr", Query: func(s store.Slice) string { return "SELECT t FROM t WHERE " + s.Where },
+	})
+	require.ErrorContains(t, err, "fraction of a second")
+}

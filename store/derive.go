@@ -26,8 +26,8 @@ type Derivation struct {
 	// [Slice.Where], and may leave addable columns out. Its columns are matched by name,
 	// or in order if they are not all named. A value that does not fit its column is an error.
 	Query func(Slice) string
-	// Identity, if given, stands for Query's text in deciding whether an interrupted run
-	// was the same job. It is for a query that names something made anew for each run.
+	// Identity, if given, stands for the text of Query, Interim and Set in deciding whether
+	// an earlier run was the same job. It is for a query that names something made anew for each run.
 	Identity string
 	// Set, if given, is a SELECT over the whole of the inputs. It runs before the
 	// chunks, and the server holds its rows in memory for Query to test with IN.

@@ -143,3 +143,54 @@ func TestDeriveSortsAnInputThatEveryChunkWouldRead(t *testing.T) {
 		assert.Equal(t, []string{"input", "out"}, tables(t, db))
 	}
 }
+
+func TestDeriveIsRightOrAnError(t *testing.T) {
+	db := storetest.Open(t)
+	require.NoError(t, write(t.Context(), db, "in", store.Fail, items(0, 100)))
+	for query, refusal := range map[string]string{
+		"SELECT value, addr, {n} AS number FROM {in} WHERE {where}":             "",
+		"SELECT {n}, addr, value + 0 FROM {in} WHERE {where}":                   "",
+		"SELECT value, addr, {n} FROM {in} WHERE {where}":                       "has value in the place of number",
+		"SELECT {n}, addr, value FROM {in}":                                     "leaves out Slice.Where",
+		"SELECT addr, value FROM {in} WHERE {where}":                            "no column for number",
+		"SELECT {n}, addr, value, 1 FROM {in} WHERE {where}":                    "has 4 columns",
+		"SELECT {n}, addr, value + 4294967290 FROM {in} WHERE {where}":          "cannot be safely converted",
+		"SELECT {n}, addr, value / 2 FROM {in} WHERE {where}":                   "cannot be safely converted",
+		"SELECT {n}, addr, if(value = 50, NULL, value) FROM {in} WHERE {where}": "NULL",
+		"SELECT {n}, if(value = 50, NULL, addr), value FROM {in} WHERE {where}": "NULL",
+	} {
+		_, err := db.Derive(t.Context(), store.Destination{Table: "out", Policy: store.Replace}, store.Derivation{
+			Layout: itemLayout, Inputs: []string{"in"}, Key: "addr", ChunkKeys: 60,
+			Query: func(s store.Slice) string {
+				return strings.NewReplacer("{n}", s.Sequence, "{in}", s.Inputs[0], "{where}", s.Where).Replace(query)
+			},
+		})
+		if refusal != "" {
+			assert.ErrorContains(t, err, refusal, query)
+			continue
+		}
+		require.NoError(t, err, query)
+		assert.Equal(t, storetest.Rows(t, db, "SELECT addr, value FROM `in` ORDER BY ALL"), storetest.Rows(t, db, "SELECT addr, value FROM out ORDER BY ALL"))
+	}
+}
+
+func TestAnAppendDoesNotDeriveTheSameInputTwice(t *testing.T) {
+	db, ctx, dest := storetest.Open(t), t.Context(), store.Destination{Table: "out", Policy: store.Append}
+	derive := func(input string) (mpat.Stats, error) {
+		return db.Derive(ctx, dest, copying(input, func(store.Slice) bool { return false }))
+	}
+	require.NoError(t, write(ctx, db, "in", store.Fail, items(0, 20)))
+	for _, written := range []int64{20, 0} {
+		stats, err := derive("in")
+		require.NoError(t, err)
+		assert.Equal(t, []int64{written, 20 - written}, []int64{stats.Written, stats.Counts[store.SkippedRows]})
+	}
+	require.NoError(t, write(ctx, db, "in", store.Append, items(20, 30)))
+	_, err := derive("in")
+	require.ErrorIs(t, err, store.ErrAmbiguous)
+
+	require.NoError(t, write(ctx, db, "in", store.Replace, items(20, 30)))
+	_, err = derive("in")
+	require.NoError(t, err, "a replaced table is another input")
+	requireValues(t, db, "out", 0, 30)
+}

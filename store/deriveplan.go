@@ -123,14 +123,14 @@ func (d *deriving) wholePiece(ctx context.Context) ([]catalog.Piece, error) {
 
 // text stands for all that the derivation does with its inputs.
 func (d *deriving) text() string {
-	whole, query := WholeSlice(d.job.Inputs...), d.job.Identity
-	if query == "" {
-		query = d.job.Query(whole)
+	if d.job.Identity != "" {
+		return staging.Digest(d.job.Identity, d.job.Where)
 	}
-	if d.job.Identity == "" && d.job.Interim != nil {
-		query += d.job.Interim(whole)
+	whole, interim := WholeSlice(d.job.Inputs...), ""
+	if d.job.Interim != nil {
+		interim = d.job.Interim(whole)
 	}
-	return staging.Digest(query, d.job.Set, d.job.Where)
+	return staging.Digest(d.job.Query(whole), interim, d.job.Set, d.job.Where)
 }
 
 // inputPieces lists the pieces of an incremental derivation's input. The rows of a measurement that mpat

@@ -46,7 +46,7 @@ func (s *Store) beginFinite(ctx context.Context, dest Destination, layout schema
 	if err != nil {
 		return nil, dest.wrap(err)
 	}
-	f := &finite{write: w, contents: &catalog.Contents{}}
+	f := &finite{write: w, contents: &catalog.Contents{Sequence: layout.Sequence}}
 	if w.target.KeepsRows {
 		if err := w.db.RetryLong(ctx, f.readContents); err != nil {
 			f.end(ctx)
@@ -272,9 +272,14 @@ func (f *finite) account(staged, removed tallies) {
 			m.Altered = true
 		}
 	}
+	if len(f.pieces) > 0 {
+		return
+	}
+	// Rows that no piece replaces were dropped. What remains under their id is another platform's.
 	for id := range removed {
-		if m := c.Measurements[id]; m.Rows == 0 && len(f.pieces) == 0 {
-			delete(c.Measurements, id)
+		remaining := c.Measurements[id].Rows
+		if delete(c.Measurements, id); remaining > 0 {
+			c.Measurements[id] = &catalog.Measurement{Rows: remaining, Altered: true, IntactFrom: c.Next}
 		}
 	}
 }

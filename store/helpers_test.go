@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"testing"
 	"time"
 
@@ -30,7 +31,9 @@ var itemLayout = schema.Table{
 	Columns: []schema.Column{{Name: "number", Type: "UInt64"}, {Name: "addr", Type: "IPv6"}, {Name: "value", Type: "UInt32"}},
 }
 
-var itemCodec = store.NewCodec(itemLayout,
+var itemCodec = codecOf(itemLayout)
+
+var itemFields = slices.Concat(
 	store.Column("number", func(i *item) *uint64 { return &i.number }),
 	store.Column("addr", func(i *item) *netip.Addr { return &i.addr }),
 	store.Column("value", func(i *item) *uint32 { return &i.value }),
@@ -78,7 +81,8 @@ func (s setup) patient(patience time.Duration) setup {
 	return s
 }
 
-// everywhere runs a test through both protocols, and on a cluster.
+// everywhere runs a test through both protocols, and on a cluster. The native protocol's server and the
+// cluster are configured as users' own are, and are used with the documented grants only.
 func everywhere(t *testing.T, test func(t *testing.T, s setup)) {
 	for _, kind := range []string{"native", "http", "cluster"} {
 		t.Run(kind, func(t *testing.T) {
@@ -90,9 +94,13 @@ func everywhere(t *testing.T, test func(t *testing.T, s setup)) {
 
 func newSetup(t *testing.T, kind string) setup {
 	if kind == "cluster" {
-		servers := storetest.StartCluster(t, 2)
+		servers := storetest.StartStock(t, 2)
 		return setup{servers, servers[0].DSN(), store.Options{Cluster: storetest.Cluster}}
 	}
+	if kind == "native" {
+		servers := storetest.StartStock(t, 1)
+		return setup{servers: servers, dsn: servers[0].DSN()}
+	}
 	server := storetest.Start(t)
-	return setup{servers: []*storetest.Server{server}, dsn: map[string]string{"native": server.DSN(), "http": server.URL()}[kind]}
+	return setup{servers: []*storetest.Server{server}, dsn: server.URL()}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strings"
 	"testing"
 	"time"
 
@@ -22,7 +23,9 @@ var policies = []store.Policy{store.Fail, store.Append, store.Truncate, store.Re
 
 func TestPolicies(t *testing.T) {
 	everywhere(t, func(t *testing.T, s setup) {
-		s.options.Database = "odd `db`.x"
+		if s.dsn == s.servers[0].AdminURL() { // the others may use only one database
+			s.options.Database = "odd `db`.x"
+		}
 		db, ctx := s.connect(t), t.Context()
 		for _, policy := range policies {
 			table := "a.b `" + policy.String() + "`\\'; DROP ? {x:y} %s"
@@ -55,6 +58,7 @@ func TestPolicies(t *testing.T) {
 		}
 		for _, server := range s.servers {
 			assert.Empty(t, tables(t, storetest.Connect(t, server.URL(), store.Options{Database: s.options.Database})))
+			assert.Empty(t, storetest.Rows(t, storetest.Connect(t, server.AdminURL(), store.Options{}), "SELECT table FROM system.dropped_tables"))
 		}
 	})
 }
@@ -117,7 +121,7 @@ func TestUnfitDestinationsAreRefusedBeforeTheSourceStarts(t *testing.T) {
 	const columns = "(number UInt64, addr IPv6, value UInt32)"
 	storetest.Exec(t, db,
 		"CREATE TABLE narrow (number UInt64, addr IPv6, value UInt8) ENGINE = MergeTree ORDER BY addr",
-		"CREATE TABLE fuller (number UInt64, addr IPv6, value UInt32, reply_ttl UInt8) ENGINE = MergeTree ORDER BY addr",
+		"CREATE TABLE fuller (number UInt64, addr IPv6, value UInt32, near_asns Array(UInt32)) ENGINE = MergeTree ORDER BY addr",
 		"CREATE TABLE collapsing "+columns+" ENGINE = ReplacingMergeTree ORDER BY addr",
 		"CREATE TABLE watched "+columns+" ENGINE = MergeTree ORDER BY addr",
 		"CREATE MATERIALIZED VIEW watcher TO collapsing AS SELECT * FROM watched")
@@ -125,11 +129,12 @@ func TestUnfitDestinationsAreRefusedBeforeTheSourceStarts(t *testing.T) {
 	source := mpat.From(mpat.SourceFunc[item](func(context.Context, func([]item) error) error { return errBoom }))
 	for want, dest := range map[string]store.Destination{
 		"ALTER TABLE `narrow` MODIFY COLUMN `value` UInt32": {Table: "narrow", Policy: store.Truncate},
-		"extra column reply_ttl":                            {Table: "fuller", Policy: store.Append},
+		"extra column near_asns":                            {Table: "fuller", Policy: store.Truncate},
 		"its engine is ReplacingMergeTree":                  {Table: "collapsing", Policy: store.Append},
 		"feeds the materialized view watcher":               {Table: "watched", Policy: store.Append},
 		"it is a MaterializedView":                          {Table: "watcher", Policy: store.Replace},
 		"store.Policy(7) is not one of":                     {Table: "x", Policy: 7},
+		"name is too long":                                  {Table: strings.Repeat("é", 35)},
 		"name is empty":                                     {},
 		"are reserved":                                      {Table: "_mpat_history", Policy: store.Replace},
 	} {
@@ -141,6 +146,12 @@ func TestUnfitDestinationsAreRefusedBeforeTheSourceStarts(t *testing.T) {
 	require.NoError(t, db.Widen(t.Context(), "narrow", itemLayout))
 	require.NoError(t, write(t.Context(), db, "narrow", store.Append, items(1000, 1010)))
 	requireValues(t, db, "narrow", 1000, 1010)
+
+	longest := strings.Repeat("x", 255-42-len(db.Database()))
+	for range 2 {
+		require.NoError(t, write(t.Context(), db, longest, store.Replace, items(0, 10)))
+	}
+	require.NoError(t, db.Drop(t.Context(), longest))
 }
 
 func TestASecondWriterIsRefusedAndOtherInsertsSurvive(t *testing.T) {
@@ -209,6 +220,9 @@ func TestOpen(t *testing.T) {
 	assert.Equal(t, "mpat", storetest.Connect(t, server.DSN(), store.Options{}).Database())
 	assert.Equal(t, "a", storetest.Connect(t, server.DSN()+"/a", store.Options{}).Database())
 	assert.Equal(t, "b", storetest.Connect(t, server.URL()+"/a", store.Options{Database: "b"}).Database())
+	_, err := store.Open(ctx, server.URL(), store.Options{Database: "typo", MustExist: true})
+	require.ErrorIs(t, err, store.ErrNoDatabase)
+	assert.Empty(t, storetest.Rows(t, storetest.Connect(t, server.URL(), store.Options{MustExist: true}), "SELECT name FROM system.databases WHERE name = 'typo'"))
 	for i, dsn := range []string{
 		server.DSN() + "?compress=zstd&async_insert=1&wait_for_async_insert=0", server.URL() + "?compress=gzip&max_open_conns=2", server.URL() + "?compress=lz4",
 	} {

@@ -35,7 +35,7 @@ func (p *Program) AnalysisFlags() *Analyzer {
 		return err
 	})
 	p.BoolVar(&a.PrintSQL, "print-sql", false, "print the query and write no table")
-	a.Database = p.WriteFlags(store.Fail)
+	a.Database = p.DeriveFlags(store.Fail)
 	return a
 }
 

@@ -13,22 +13,31 @@ import (
 
 // A Database is the store that the flags and the environment choose.
 type Database struct {
-	options store.Options
-	policy  store.Policy
+	options   store.Options
+	policy    store.Policy
+	mustExist bool // a database that the flag names
 }
 
-// ReadFlags adds --database and --cluster.
+// ReadFlags adds --database and --cluster. A database that --database names must exist.
 func (p *Program) ReadFlags() *Database {
-	d := &Database{}
+	d := &Database{mustExist: true}
 	p.StringVar(&d.options.Database, "database", "", "database; default MPAT_DATABASE, else the DSN's, else "+store.DefaultDatabase)
 	p.StringVar(&d.options.Cluster, "cluster", "", "cluster of the server's over which tables are sharded")
 	return d
 }
 
-// WriteFlags adds --policy, with the given default, to those of [Program.ReadFlags].
+// WriteFlags adds --policy, with the given default, to those of [Program.ReadFlags]. A missing database is created.
 func (p *Program) WriteFlags(policy store.Policy) *Database {
 	d := p.ReadFlags()
+	d.mustExist = false
 	p.TextVar(&d.policy, "policy", policy, "`policy` for existing rows: fail, append, truncate or replace")
+	return d
+}
+
+// DeriveFlags is [Program.WriteFlags] for a program whose input is a table too, so that its database must exist.
+func (p *Program) DeriveFlags(policy store.Policy) *Database {
+	d := p.WriteFlags(policy)
+	d.mustExist = true
 	return d
 }
 
@@ -50,6 +59,7 @@ func (d *Database) Use(ctx context.Context, use func(*store.Store) error) (err e
 
 func (d *Database) open(ctx context.Context) (*store.Store, error) {
 	options := d.options
+	options.MustExist = d.mustExist && options.Database != ""
 	options.Database = cmp.Or(options.Database, os.Getenv("MPAT_DATABASE"))
 	if dsn := os.Getenv("MPAT_CLICKHOUSE"); dsn != "" {
 		return store.Open(ctx, dsn, options)

@@ -25,7 +25,7 @@ func main() {
 	resolution := program.Float64("rtt-resolution", 0.1, "milliseconds in a unit of the column rtt")
 	program.BoolVar(&options.MergeMeasurements, "merge-measurements", false, "take rows without a measurement_id as one measurement, even if they are known to be of several")
 	printSQL := program.Bool("print-sql", false, "print the query and write nothing")
-	database := program.WriteFlags(store.Append)
+	database := program.DeriveFlags(store.Append)
 
 	program.Main(func(ctx context.Context, args []string) error {
 		options.RTTResolution = time.Duration(math.Round(*resolution * float64(time.Millisecond)))

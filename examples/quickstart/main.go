@@ -1,5 +1,5 @@
-// Quickstart fetches a measurement from a fake Iris on this machine, computes its
-// FIEs and prints the busiest routers. It needs no account and keeps nothing.
+// Quickstart fetches two days of measurements from a fake Iris on this machine, computes
+// their FIEs and shows the route that changed. It needs no account and keeps nothing.
 package main
 
 import (
@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/mpat-go/mpat/examples/cli"
 	"github.com/mpat-go/mpat/fie"
@@ -17,12 +18,17 @@ import (
 	"github.com/mpat-go/mpat/store/local"
 )
 
+var firstDay = time.Date(2026, 6, 1, 0, 0, 0, 0, time.UTC)
+
 func main() {
-	program := cli.New("quickstart", "[RESULTS.csv]", "Fetch generated replies, or those in a file, from a fake Iris, and compute their FIEs.")
+	program := cli.New("quickstart", "[RESULTS.csv]", "Fetch two days of generated replies, or those in a file, from a fake Iris, and compute their FIEs.")
 	program.Main(func(ctx context.Context, args []string) (err error) {
-		agents := iristest.Agents(3, iristest.Generated{Seed: 1, Prefixes: 2000})
+		days := [][]iristest.Agent{
+			iristest.Agents(3, iristest.Generated{Seed: 1, Prefixes: 1000}),
+			iristest.Agents(3, iristest.Generated{Seed: 1, Prefixes: 1000, Day: 1, Detours: 1}),
+		}
 		if len(args) > 0 {
-			agents = []iristest.Agent{{Data: iristest.CSV(args[0])}}
+			days = [][]iristest.Agent{{{Data: iristest.CSV(args[0])}}}
 		}
 		if err := local.Install(ctx, os.Stderr); err != nil {
 			return err
@@ -37,35 +43,49 @@ func main() {
 			return err
 		}
 		defer func() { err = errors.Join(err, fake.Close()) }()
-		id, err := fake.Add(ctx, iristest.Measurement{Agents: agents})
+		for day, agents := range days {
+			if _, err := fake.Add(ctx, iristest.Measurement{Created: firstDay.AddDate(0, 0, day), Agents: agents}); err != nil {
+				return err
+			}
+		}
+		// For the real Iris, take iris.OptionsFromEnv() and a database that lasts.
+		client, err := iris.NewClient(fake.Account(iristest.Ordinary))
 		if err != nil {
 			return err
 		}
-		// For the real Iris, take iris.OptionsFromEnv() and a database that lasts.
-		return analyse(ctx, fake.Account(iristest.Ordinary), iris.ByMeasurement(id), engine.DSN())
+		db, err := store.Open(ctx, engine.DSN(), store.Options{})
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, db.Close()) }()
+		return study(ctx, client, db, len(days))
 	})
 }
 
-func analyse(ctx context.Context, account iris.Options, selection iris.Selection, dsn string) (err error) {
-	client, err := iris.NewClient(account)
-	if err != nil {
-		return err
+// study does what a daily job would: each day it asks for the whole range, and only the new day is added.
+func study(ctx context.Context, client *iris.Client, db *store.Store, days int) error {
+	for day := range days {
+		soFar := iris.ByQuery(iris.Query{}.Between(firstDay, firstDay.AddDate(0, 0, day)))
+		fetched, err := client.Fetch(ctx, db, soFar, store.Destination{Table: "results", Policy: store.Append}, iris.FetchOptions{})
+		if err != nil {
+			return err
+		}
+		computed, err := fie.Compute(ctx, db, "results", store.Destination{Table: "fies", Policy: store.Append}, fie.Options{})
+		if err != nil {
+			return err
+		}
+		fmt.Printf("Day %d: %d replies gave %d FIEs.\n", day+1, fetched.Written, computed.Written)
 	}
-	db, err := store.Open(ctx, dsn, store.Options{})
-	if err != nil {
-		return err
+	title, query := "The busiest routers", `SELECT near_reply_address AS router, count() AS fies, uniqExact(far_reply_address) AS next_hops
+		FROM fies GROUP BY router ORDER BY fies DESC, router LIMIT 10`
+	if days > 1 {
+		if _, err := fie.RouteChanges("fies", 0, fie.AnalysisOptions{}).Run(ctx, db, store.Destination{Table: "changes"}); err != nil {
+			return err
+		}
+		title, query = "The route that changed", `SELECT agent, router_address, destination_prefix, old_next_hops, new_next_hops, new_first_seen
+			FROM changes ORDER BY ALL`
 	}
-	defer func() { err = errors.Join(err, db.Close()) }()
-	fetched, err := client.Fetch(ctx, db, selection, store.Destination{Table: "results"}, iris.FetchOptions{})
-	if err != nil {
-		return err
-	}
-	computed, err := fie.Compute(ctx, db, "results", store.Destination{Table: "fies"}, fie.Options{})
-	if err != nil {
-		return err
-	}
-	fmt.Printf("%d replies gave %d FIEs. The busiest routers:\n\n", fetched.Written, computed.Written)
-	_, err = export.Write(ctx, db, `SELECT near_reply_address AS router, count() AS fies, uniqExact(far_reply_address) AS next_hops
-		FROM fies GROUP BY router ORDER BY fies DESC, router LIMIT 10`, os.Stdout, export.Table)
+	fmt.Printf("\n%s:\n\n", title)
+	_, err := export.Write(ctx, db, query, os.Stdout, export.Table)
 	return err
 }

@@ -23,7 +23,8 @@ type Contents struct {
 	Revision uint64   // rises with each save, so that a save that arrives late has no effect
 	WriteID  string   `json:",omitempty"` // of the last write
 	Marks    []uint64 `json:",omitempty"` // the table's [server.Version.Marks] after that write
-	Next     uint64   `json:",omitempty"` // the lowest sequence number that is free
+	Sequence string   `json:",omitempty"` // the name of the sequence column
+	Next     uint64   `json:",omitempty"` // the lowest number that is free in it
 	// Measurements are keyed by measurement_id. Rows without one are under "".
 	Measurements map[string]*Measurement `json:",omitempty"`
 	// Unconfirmed is the checksum of the last write's rows, if its program may not have learnt that it succeeded.
@@ -93,7 +94,10 @@ func Current(ctx context.Context, db *server.Database, t *server.Table, sequence
 	for _, m := range c.Measurements {
 		rows += m.Rows
 	}
-	if now.Marks == nil || !slices.Equal(now.Marks, c.Marks) || now.Rows != rows {
+	if !t.Has(sequence) {
+		sequence = ""
+	}
+	if sequence != c.Sequence || now.Marks == nil || !slices.Equal(now.Marks, c.Marks) || now.Rows != rows {
 		err = c.survey(ctx, db, t, sequence, now)
 	}
 	return c, now, err
@@ -111,7 +115,7 @@ func MeasurementOf(t schema.Table) string {
 // another, or if it has a data part that is newer than the saved contents.
 func (c *Contents) survey(ctx context.Context, db *server.Database, t *server.Table, sequence string, now server.Version) error {
 	next, part := "0", "''"
-	if t.Has(sequence) {
+	if sequence != "" {
 		next = "max(" + schema.Quote(sequence) + ") + 1"
 	}
 	comparable := now.Marks != nil && len(now.Marks) == len(c.Marks)
@@ -146,6 +150,6 @@ func (c *Contents) survey(ctx context.Context, db *server.Database, t *server.Ta
 			m.Rows, m.Altered, m.IntactFrom = count, true, c.Next
 		}
 	}
-	c.Marks = now.Marks
+	c.Marks, c.Sequence = now.Marks, sequence
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"regexp"
 	"strings"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
@@ -77,6 +78,13 @@ func (d *Database) ShardTable(t *Table) string {
 // LooksSharded reports whether t is the front of a table that mpat sharded, over whichever cluster.
 func (t *Table) LooksSharded() bool {
 	return strings.Contains(t.engineFull, shardInfix) && strings.Contains(t.engineFull, "IPv6CIDRToRange")
+}
+
+var shardTableName = regexp.MustCompile(shardInfix + "[a-z2-7]{10}$")
+
+// IsInternal reports whether a name is that of one of mpat's own tables, or of a shard table.
+func IsInternal(name string) bool {
+	return strings.HasPrefix(name, ReservedPrefix) || shardTableName.MatchString(name)
 }
 
 // NewShardTable returns an unused name, in plain letters, for the shard table of a table.

@@ -124,7 +124,7 @@ func (s *Server) catalogFilters(user databaseUser) string {
 	filter := func(column string) string {
 		condition := "database = " + sqltext.String(s.db.Database())
 		if !user.readsAll {
-			condition += " AND " + column + " IN ('" + strings.Join(user.tables, "', '") + "')"
+			condition += " AND " + sqltext.In(column, user.tables)
 		}
 		return sqltext.String(condition)
 	}
@@ -147,6 +147,7 @@ func (s *Server) forbiddenTable(ctx context.Context, user databaseUser, paramete
 		return "", err
 	}
 	for _, found := range tableExpression.FindAllStringSubmatch(tree.String(), -1) {
+		found[2] = strings.ReplaceAll(found[2], `\'`, "'")
 		database, name, qualified := strings.Cut(found[2], ".")
 		if !qualified {
 			database, name = parameters.Get("database"), found[2]

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -181,5 +182,28 @@ func TestFormatOf(t *testing.T) {
 	for _, path := range []string{"csv", "a.xlsx", "a.parquet.gz", "a.gz"} {
 		_, err := export.FormatOf(path)
 		assert.ErrorContains(t, err, path+": the name must end in")
+	}
+}
+
+func TestCancellingStopsTheStatementInTheServer(t *testing.T) {
+	server := storetest.StartStock(t, 1)[0]
+	admin := storetest.Connect(t, server.AdminURL(), store.Options{})
+	storetest.Exec(t, admin, "CREATE TABLE t (n UInt8) ENGINE = MergeTree ORDER BY n")
+	const running = "SELECT query FROM system.processes WHERE query LIKE 'INSERT%'"
+	for _, dsn := range []string{server.URL(), server.DSN()} {
+		ctx, cancel := context.WithCancel(t.Context())
+		ended := make(chan error)
+		db := storetest.Connect(t, dsn, store.Options{})
+		go func() {
+			_, err := export.Write(ctx, db, "INSERT INTO t SELECT sleepEachRow(0.01) FROM numbers(10000) SETTINGS max_block_size = 1", io.Discard, export.Table)
+			ended <- err
+		}()
+		for len(storetest.Rows(t, admin, running)) == 0 {
+			time.Sleep(5 * time.Millisecond)
+		}
+		cancel()
+		require.ErrorIs(t, <-ended, context.Canceled)
+		assert.Empty(t, storetest.Rows(t, admin, running))
+		assert.Empty(t, storetest.Rows(t, admin, "SELECT * FROM t"))
 	}
 }
