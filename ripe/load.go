@@ -161,14 +161,18 @@ func (f *routeFile) originsOf(ctx context.Context, routes []rib.Route) ([]Prefix
 		}
 		before := len(prefixes)
 		for i, asn := range slices.Concat(route.Origins, route.Set) {
-			if f.MinPeers > 1 && route.Peers[i] < f.MinPeers {
+			var peers uint32
+			if route.Peers != nil {
+				peers = route.Peers[i]
+			}
+			if f.MinPeers > 1 && peers < f.MinPeers {
 				rare++
 				continue
 			}
 			if i >= len(route.Origins) {
 				members++
 			}
-			prefixes = append(prefixes, Prefix{ASN: asn, Network: route.Prefix, Snapshot: f.time, Fetched: f.loaded})
+			prefixes = append(prefixes, Prefix{ASN: asn, Network: route.Prefix, Snapshot: f.time, Fetched: f.loaded, Peers: peers})
 		}
 		if route.Prefix.Bits() == 0 && len(prefixes) > before {
 			defaults++

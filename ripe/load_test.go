@@ -92,7 +92,7 @@ func TestLoadFiltersByPeers(t *testing.T) {
 	dest, options := store.Destination{Table: "prefixes", Policy: store.Replace}, ripe.LoadOptions{Snapshot: dawn, MinPeers: 2}
 	stats, err := ripe.Load(t.Context(), db, []string{file(t, "dump", whoisDump)}, dest, options)
 	require.NoError(t, err)
-	assert.Equal(t, []string{"1", "3", "4"}, storetest.Rows(t, db, "SELECT asn FROM prefixes ORDER BY asn"))
+	assert.Equal(t, []string{"1 30", "3 2", "4 2"}, storetest.Rows(t, db, "SELECT asn, peers FROM prefixes ORDER BY asn"))
 	assert.EqualValues(t, 1, stats.Counts["origins left out as too few peers see them"])
 
 	_, err = ripe.Load(t.Context(), db, []string{file(t, "pfx2as", "192.0.2.0\t24\t1\n")}, dest, options)

@@ -15,6 +15,7 @@ type Prefix struct {
 	Network  netip.Prefix
 	Snapshot time.Time // of the routing table; the column query_time
 	Fetched  time.Time // when it was fetched or loaded
+	Peers    uint32    // of the collector that see this origin; 0 if the source does not say
 }
 
 // Codec writes and reads tables of the layout [schema.RIPEPrefixes].
@@ -23,4 +24,5 @@ var Codec = store.NewCodec(schema.RIPEPrefixes(),
 	store.Prefix("network", "prefix_len", func(p *Prefix) *netip.Prefix { return &p.Network }),
 	store.Column("query_time", func(p *Prefix) *time.Time { return &p.Snapshot }),
 	store.Column("fetched_at", func(p *Prefix) *time.Time { return &p.Fetched }),
+	store.Column("peers", func(p *Prefix) *uint32 { return &p.Peers }),
 )

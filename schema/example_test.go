@@ -21,7 +21,7 @@ func Example() {
 		fmt.Println(mismatch.Widen[1])
 	}
 	// Output:
-	// [asn network prefix_len query_time fetched_at]
+	// [asn network prefix_len query_time fetched_at peers]
 	// 2 columns are missing
 	// ALTER TABLE `old` ADD COLUMN `fetched_at` DateTime AFTER `query_time`
 }

@@ -154,6 +154,7 @@ func RIPEPrefixes() Table {
 			{Name: "ip_version", Type: "UInt8", Materialized: sqltext.IPVersion("network")},
 			{Name: "query_time", Type: "DateTime"},
 			{Name: "fetched_at", Type: "DateTime"},
+			{Name: "peers", Type: "UInt32", Addable: true},
 		},
 		Engine:      "MergeTree",
 		OrderBy:     []string{"asn", "network", "prefix_len"},
