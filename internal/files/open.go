@@ -20,8 +20,6 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 	"github.com/ulikunitz/xz/lzma"
-
-	"github.com/mpat-go/mpat/internal/bzip2"
 )
 
 // A file may expand to freeBytes plus maxRatio times the bytes read from it so
@@ -51,7 +49,7 @@ func Open(ctx context.Context, location string) (io.ReadCloser, error) {
 		r.cancel()
 		return nil, err
 	}
-	r.content, err = decompress(bufio.NewReaderSize(&r.stored, 64<<10))
+	r.content, err = decompress(r.ctx, bufio.NewReaderSize(&r.stored, 64<<10))
 	if err == nil && r.stored.n.Load() == 0 && IsCompressedName(location) {
 		// Even empty content has a header, so a download or a writer was interrupted.
 		err = fmt.Errorf("the compressed file has 0 bytes: %w", io.ErrUnexpectedEOF)
@@ -68,7 +66,7 @@ func IsCompressedName(location string) bool {
 	return slices.Contains([]string{".gz", ".bz2", ".xz", ".zst"}, strings.ToLower(filepath.Ext(Name(location))))
 }
 
-func decompress(stored *bufio.Reader) (io.ReadCloser, error) {
+func decompress(ctx context.Context, stored *bufio.Reader) (io.ReadCloser, error) {
 	head, err := stored.Peek(6)
 	switch {
 	case err != nil && err != io.EOF:
@@ -76,7 +74,7 @@ func decompress(stored *bufio.Reader) (io.ReadCloser, error) {
 	case bytes.HasPrefix(head, []byte("\x1f\x8b")):
 		return gzip.NewReader(stored)
 	case bytes.HasPrefix(head, []byte("BZh")):
-		return bzip2.NewReader(stored), nil
+		return openBzip2(ctx, stored), nil
 	case bytes.HasPrefix(head, []byte("\xfd7zXZ\x00")):
 		return openXZ(stored)
 	case bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")), bytes.HasPrefix(head, []byte("\x50\x2a\x4d\x18")): // the second is pzstd's
