@@ -3,6 +3,7 @@ package atlasapi
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -26,12 +27,12 @@ const settlingTime = day
 func (c *Client) Results(selection Selection) mpat.Source[atlas.Result] {
 	return mpat.SourceFunc[atlas.Result](func(ctx context.Context, emit func([]atlas.Result) error) error {
 		windows, err := c.plan(ctx, selection)
+		if err != nil {
+			return err
+		}
 		reader := c.newWindowReader(windows)
 		defer reader.close()
-		for i := 0; i < len(windows) && err == nil; i++ {
-			err = reader.read(ctx, i, emit)
-		}
-		return err
+		return reader.source(0, len(windows))(ctx, emit)
 	})
 }
 
@@ -47,25 +48,45 @@ func (c *Client) Fetch(ctx context.Context, db *store.Store, selection Selection
 		return mpat.Stats{}, err
 	}
 	// Load reads the inputs that it can resume first, and the reader must expect them in that order.
-	settled := time.Now().Add(-settlingTime).Unix()
-	isSettled := func(w window) bool { return w.end < settled }
-	windows = append(slices.DeleteFunc(slices.Clone(windows), func(w window) bool { return !isSettled(w) }), slices.DeleteFunc(windows, isSettled)...)
-	reader := c.newWindowReader(windows)
-	defer reader.close()
-
-	service := web.Redact(c.endpoint)
-	probes := joinIDs(sortedSet(selection.Probes))
-	inputs := make([]store.Input[traces.Reply], len(windows))
-	for i, w := range windows {
-		results := mpat.SourceFunc[atlas.Result](func(ctx context.Context, emit func([]atlas.Result) error) error {
-			return reader.read(ctx, i, emit)
-		})
-		inputs[i] = store.Input[traces.Reply]{Rows: traces.FromAtlas(results, traces.Options{}), ID: service + " " + w.String() + " " + probes}
-		if isSettled(w) {
-			inputs[i].Version = "settled"
+	var settled, recent []window
+	for _, w := range windows {
+		if w.end < time.Now().Add(-settlingTime).Unix() {
+			settled = append(settled, w)
+		} else {
+			recent = append(recent, w)
 		}
 	}
+	windows = slices.Concat(settled, recent)
+	reader := c.newWindowReader(windows)
+	defer reader.close()
+	replies := func(first, end int) mpat.Source[traces.Reply] {
+		return traces.FromAtlas(reader.source(first, end), traces.Options{})
+	}
+
+	service := web.Redact(c.endpoint)
+	common := " at " + service + ", probes " + joinIDs(sortedSet(selection.Probes))
+	var inputs []store.Input[traces.Reply]
+	for first := 0; first < len(settled); {
+		end := nextCheckpoint(settled, first)
+		inputs = append(inputs, store.Input[traces.Reply]{Rows: replies(first, end), ID: fmt.Sprint(settled[first:end]) + common, Version: "settled"})
+		first = end
+	}
+	inputs = append(inputs, store.Input[traces.Reply]{Rows: replies(len(settled), len(windows))})
+
 	dest.Provenance.Source = cmp.Or(dest.Provenance.Source, "RIPE Atlas at "+service)
 	dest.Provenance.Selection = cmp.Or(dest.Provenance.Selection, selection.String())
 	return traces.Codec.Load(ctx, db, dest, inputs...)
+}
+
+// nextCheckpoint returns the index after the windows, from first on, that a resumed fetch keeps
+// or repeats together. Recording that a small window is done takes longer than reading it,
+// so small ones share a checkpoint, for up to a quarter as many windows as came before.
+func nextCheckpoint(windows []window, first int) (end int) {
+	expected := windows[first].expected
+	for end = first + 1; end < min(first+first/4, len(windows)); end++ {
+		if expected += windows[end].expected; expected > resultsPerWindow {
+			break
+		}
+	}
+	return end
 }

@@ -109,6 +109,19 @@ func TestAFetchResumesButReadsRecentWindowsAgain(t *testing.T) {
 	mustHold(t, db, results)
 }
 
+func TestSmallWindowsThatShareACheckpointAreRepeatedTogether(t *testing.T) {
+	t.Parallel()
+	server, client := serve(t, atlastest.Options{})
+	db, selection := storetest.Open(t), atlasapi.Selection{Measurements: all.Measurements, Window: 10 * time.Minute}
+	server.Fail(append(make([]atlastest.Fault, 11), atlastest.Status(http.StatusBadRequest))...)
+	_, err := client.Fetch(t.Context(), db, selection, appending)
+	require.ErrorContains(t, err, "2026-06-01T01:50:00Z to ")
+	_, err = client.Fetch(t.Context(), db, selection, appending)
+	require.NoError(t, err)
+	assert.Equal(t, [][2]int64{{6000, 6600}, {6600, 7200}, {7200, 7201}}, boundsOf(server)[12:])
+	mustHold(t, db, mesh.Generate(1))
+}
+
 func TestThePrograms(t *testing.T) {
 	t.Parallel()
 	engine := storetest.Start(t)

@@ -28,6 +28,7 @@ type window struct {
 	measurement int
 	start, end  int64 // Unix seconds
 	probes      []int // sorted; empty for all
+	expected    int   // about how many results it has; 0 if unknown
 }
 
 func (w window) String() string {
@@ -59,8 +60,9 @@ func (c *Client) plan(ctx context.Context, s Selection) ([]window, error) {
 			return nil, fmt.Errorf("the selection is over the limit of %d windows; select less, or longer windows", maxWindows)
 		}
 		for start < last {
-			next := start - start%step + step
-			windows = append(windows, window{m.ID, start, min(next, end), s.Probes})
+			next := min(start-start%step+step, end)
+			expected := s.resultsPerDay(m) * float64(next-start) / day.Seconds()
+			windows = append(windows, window{m.ID, start, next, s.Probes, int(min(expected, maxWindowResults))})
 			start = next
 		}
 	}
@@ -90,18 +92,23 @@ func (s Selection) bounds(m Measurement) (start, end int64) {
 	return start, end
 }
 
+// resultsPerDay is 0 if Atlas gives nothing to estimate it from.
+func (s Selection) resultsPerDay(m Measurement) float64 {
+	if m.Interval <= 0 {
+		return float64(m.ResultsPerDay)
+	}
+	perProbe := float64(day) / float64(m.Interval)
+	if n := len(s.Probes); n > 0 && n <= maxProbesInURL {
+		return float64(n) * perProbe
+	}
+	return max(float64(m.ResultsPerDay), float64(m.Probes)*perProbe)
+}
+
 // windowFor doubles a quarter of an hour for as long as the results fit. With so few
 // lengths to choose from, probes that come and go rarely change the windows of a rerun.
 func (s Selection) windowFor(m Measurement) time.Duration {
 	const shortest, longest = 15 * time.Minute, 32 * day
-	perDay := float64(m.ResultsPerDay)
-	if m.Interval > 0 {
-		perProbe := float64(day) / float64(m.Interval)
-		perDay = max(perDay, float64(m.Probes)*perProbe)
-		if n := len(s.Probes); n > 0 && n <= maxProbesInURL {
-			perDay = float64(n) * perProbe
-		}
-	}
+	perDay := s.resultsPerDay(m)
 	if perDay <= 0 {
 		return day
 	}

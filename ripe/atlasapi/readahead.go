@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 
+	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/ripe/atlas"
 )
 
@@ -37,7 +38,17 @@ func (c *Client) newWindowReader(windows []window) *windowReader {
 	return &windowReader{client: c, windows: windows, started: map[int]*transfer{}}
 }
 
-// read emits the results of window i. Windows may be skipped, as those of a resumed fetch are.
+// source yields the results of the windows from first up to end. The windows before
+// first may have been skipped, as those of a resumed fetch are.
+func (r *windowReader) source(first, end int) mpat.SourceFunc[atlas.Result] {
+	return func(ctx context.Context, emit func([]atlas.Result) error) (err error) {
+		for i := first; i < end && err == nil; i++ {
+			err = r.read(ctx, i, emit)
+		}
+		return err
+	}
+}
+
 func (r *windowReader) read(ctx context.Context, i int, emit func([]atlas.Result) error) error {
 	for next := i; next <= min(i+r.ahead, len(r.windows)-1); next++ {
 		if r.started[next] == nil {
