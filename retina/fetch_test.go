@@ -188,7 +188,7 @@ func TestFIEsBeforeAnErrorAreStored(t *testing.T) {
 
 func TestOneQueryOnComputedAndStreamedFIEs(t *testing.T) {
 	db := storetest.Open(t)
-	storetest.Exec(t, db, schema.ResultsLite().DDL("results"), `INSERT INTO results VALUES
+	storetest.Exec(t, db, schema.ResultsLite().DDL("results"), `INSERT INTO results (* EXCEPT (platform, measurement_id, agent_name, agent_address)) VALUES
 		(1781170205, 17, '::ffff:10.0.0.2', '::ffff:203.0.113.9', 1, 2, 7, '::ffff:198.51.100.1', 231),
 		(1781170205, 17, '::ffff:10.0.0.2', '::ffff:203.0.113.9', 1, 2, 8, '::ffff:198.51.100.77', 16000)`)
 	_, err := fie.Compute(t.Context(), db, "results", store.Destination{Table: "computed"}, fie.Options{})
