@@ -71,7 +71,7 @@ func TestIrisSamplesGiveTheirRowsInAnyOrder(t *testing.T) {
 	path := write(t, "d", shuffled(content))
 	t.Setenv("TMPDIR", temporary)
 	traces.SortOnDisk(t, 7<<10) // some shares are dealt a second time
-	assert.Equal(t, list, replies(t, traces.Options{}, path))
+	assert.Equal(t, list, replies(t, path))
 	left, err := os.ReadDir(temporary)
 	require.NoError(t, err)
 	assert.Empty(t, left)
@@ -119,7 +119,7 @@ func TestCSVColumnsThatKeepFlowsApart(t *testing.T) {
 func TestOlderCaracal(t *testing.T) {
 	echo := "1658096066,1,::ffff:7.0.0.1,::,24000,0,14,0,::ffff:9.9.9.9,1,0,0,238,56,[],3144,first\n"
 	path := write(t, "a", []byte(csvHeader+echo+strings.ReplaceAll(csvRow, "10.0.3.2", "7.0.0.1")+strings.Replace(csvRow, "::ffff:9.9.9.9", "::", 1)))
-	list := replies(t, traces.Options{}, path)
+	list := replies(t, path)
 	require.Len(t, list, 2)
 	assert.Equal(t, fmt.Sprint(list[0].TraceID, " 9.9.9.9 14 1"), fmt.Sprint(list[1].TraceID, list[1].Destination, list[1].TTL, list[1].Round))
 	assert.Equal(t, map[string]int64{

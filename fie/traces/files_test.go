@@ -27,7 +27,7 @@ import (
 
 func repliesIn(t *testing.T, name string, content []byte) []traces.Reply {
 	t.Helper()
-	list := replies(t, traces.Options{}, write(t, name, content))
+	list := replies(t, write(t, name, content))
 	require.NotEmpty(t, list)
 	return list
 }
@@ -114,7 +114,7 @@ func TestManyBatchesKeepTheirOrder(t *testing.T) {
 		text.WriteString(strings.Replace(oneRecord["atlas"], `"paris_id":3`, fmt.Sprint(`"paris_id":`, i), 1))
 		list = append(list, warts.Trace{Method: warts.UDP, SourcePort: uint16(5000 + i), Destination: addr("8.8.8.8"), Hops: []warts.Hop{{ProbeTTL: 1, Addr: addr("4.0.0.1")}}})
 	}
-	all := replies(t, traces.Options{}, write(t, "a", []byte(text.String())), write(t, "b", encode(t, list...)))
+	all := replies(t, write(t, "a", []byte(text.String())), write(t, "b", encode(t, list...)))
 	require.Len(t, all, 10_000)
 	for i, r := range all {
 		require.Equal(t, [2]int{i, i}, [2]int{int(r.TraceID), int(r.SourcePort)})
@@ -131,7 +131,7 @@ func TestFromAtlasAgreesWithFiles(t *testing.T) {
 	source := traces.FromAtlas(atlas.Files(path), traces.Options{})
 	list, err := mpat.Collect(t.Context(), source)
 	require.NoError(t, err)
-	assert.Equal(t, replies(t, traces.Options{}, path), list)
+	assert.Equal(t, replies(t, path), list)
 	assert.Equal(t, []string{"atlas 1 atlas-7", "ark 7146 ams-nl"}, identities(list))
 	assert.Equal(t, "11 7.0.0.1 invalid IP", fmt.Sprint(list[1].ICMPCode, list[1].AgentAddr, list[2].AgentAddr), "a fake address is not the agent's")
 

@@ -64,9 +64,9 @@ func result(protocol, destination string, hops ...string) string {
 		`"paris_id":3,"proto":%q,"dst_addr":%q,"result":[%s]}`, protocol, destination, strings.Join(hops, ","))
 }
 
-func replies(t *testing.T, options traces.Options, paths ...string) []traces.Reply {
+func replies(t *testing.T, paths ...string) []traces.Reply {
 	t.Helper()
-	list, err := mpat.Collect(t.Context(), traces.Files(paths, options))
+	list, err := mpat.Collect(t.Context(), traces.Files(paths, traces.Options{}))
 	require.NoError(t, err)
 	return list
 }
@@ -97,7 +97,7 @@ func TestWartsRepliesAgreeWithScamper(t *testing.T) {
 				id++
 			}
 		}
-		for _, r := range replies(t, traces.Options{}, testenv.Shared(t, "data/warts/"+name)) {
+		for _, r := range replies(t, testenv.Shared(t, "data/warts/"+name)) {
 			got = append(got, fmt.Sprintln(r.TraceID, r.Source, r.Destination, r.ReplyAddr, r.TTL, float64(r.RTT.Microseconds())/1000, r.ICMPType,
 				r.ICMPCode, r.ReplyTTL, r.ReplySize, r.QuotedTTL, len(r.MPLSLabels)))
 		}
@@ -119,7 +119,7 @@ func TestAtlasRepliesGetTheirTypes(t *testing.T) {
 	} {
 		for destination, want := range map[string]string{"8.8.8.8": c.ipv4, "2a00::8": c.ipv6} {
 			text := result(c.protocol, destination, `{"from":"DST","rtt":1}`, `{"rtt":2,`+c.reply+`}`, `{"x":"*"}`)
-			list := replies(t, traces.Options{}, write(t, "a.json", []byte(text)))
+			list := replies(t, write(t, "a.json", []byte(text)))
 			require.Len(t, list, 2)
 			assert.Equal(t, want, fmt.Sprint(list[1].ReplyProtocol, list[1].ICMPType, list[1].ICMPCode), text)
 			assert.Contains(t, []uint8{3, 11}, list[0].ICMPType, "the trace went on, so this was a time exceeded")
@@ -194,7 +194,7 @@ func TestMonitorsAreNamed(t *testing.T) {
 			List: list, Cycle: &warts.Cycle{List: list, Hostname: c.host},
 			Destination: addr("8.8.8.8"), Hops: []warts.Hop{{ProbeTTL: 1, Addr: addr("4.0.0.1")}},
 		}
-		assert.Equal(t, c.want, replies(t, traces.Options{}, write(t, c.file, encode(t, trace)))[0].AgentName)
+		assert.Equal(t, c.want, replies(t, write(t, c.file, encode(t, trace)))[0].AgentName)
 	}
 }
 
