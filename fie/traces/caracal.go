@@ -51,8 +51,9 @@ func (csvFormat) read(f *file) error {
 		b, _ := next() // the first batch is not emitted yet
 		b.counts["replies stored in round 1, as theirs is not a number up to 255"] = textRounds
 		return flows.drain(f.ctx, func(flow Reply, replies []Reply) error {
-			flow.Platform, flow.AgentName = cmp.Or(flow.Platform, unnamed.Platform), cmp.Or(flow.AgentName, unnamed.AgentName)
-			flow.MeasurementID = cmp.Or(flow.MeasurementID, unnamed.MeasurementID)
+			if flow.Platform = cmp.Or(flow.Platform, unnamed.Platform); flow.Platform == unnamed.Platform {
+				flow.MeasurementID, flow.AgentName = cmp.Or(flow.MeasurementID, unnamed.MeasurementID), cmp.Or(flow.AgentName, unnamed.AgentName)
+			}
 			b, err := next()
 			b.addFlow(flow, replies)
 			return err
@@ -64,8 +65,8 @@ func isEchoReply(r *Reply) bool {
 	return r.ReplyProtocol == icmp && r.ICMPType == ipv4Numbers.echoReply || r.ReplyProtocol == icmpV6 && r.ICMPType == ipv6Numbers.echoReply
 }
 
-// addFlow adds one of caracal's flows as a trace. The flow has the fields that its
-// replies share, and they have the rest.
+// addFlow adds one of caracal's flows as a trace. The flow has the identity, the
+// protocol and the probes' addresses, and its replies have the rest.
 func (b *batch) addFlow(flow Reply, replies []Reply) {
 	flow.Source, flow.Destination = fromCaracal(flow.Source), fromCaracal(flow.Destination)
 	flow.AgentAddr = cmp.Or(fromCaracal(flow.AgentAddr), publicOrNone(flow.Source))
@@ -78,6 +79,7 @@ func (b *batch) addFlow(flow Reply, replies []Reply) {
 				continue
 			}
 			r := b.addReply(&flow)
+			r.SourcePort, r.DestinationPort = from.SourcePort, from.DestinationPort
 			r.TTL, r.ReplyAddr, r.RTT, r.Round = from.TTL, from.ReplyAddr.Unmap(), from.RTT, max(from.Round, 1)
 			r.ReplyProtocol, r.ICMPType, r.ICMPCode = from.ReplyProtocol, from.ICMPType, from.ICMPCode
 			r.QuotedTTL, r.ReplyTTL, r.ReplySize, r.MPLSLabels = from.QuotedTTL, from.ReplyTTL, from.ReplySize, from.MPLSLabels

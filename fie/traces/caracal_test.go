@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -14,10 +15,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/ark/warts"
 	"github.com/mpat-go/mpat/fie"
 	"github.com/mpat-go/mpat/fie/traces"
 	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/store"
+	"github.com/mpat-go/mpat/store/export"
 	"github.com/mpat-go/mpat/store/storetest"
 )
 
@@ -114,6 +117,22 @@ func TestCSVColumnsThatKeepFlowsApart(t *testing.T) {
 		text := column + "," + csvHeader + "1," + csvRow + "2," + csvRow + "1," + csvRow
 		assert.Equal(t, want, countsOf(t, write(t, "a", []byte(text)))["traces"], column)
 	}
+}
+
+func TestAnExportedTableHoldsNothingNew(t *testing.T) {
+	db, dest := storetest.Open(t), store.Destination{Table: "traces", Policy: store.Append}
+	paths := []string{write(t, "a", multipathWarts(warts.VaryICMPChecksum, branch{2, 2, 1}, branch{1, 3, 200}))}
+	for _, text := range []string{oneRecord["atlas"], oneRecord["trace"], oneRecord["csv"], strings.NewReplacer("m-1", "unknown", "1970", "2022").Replace(irisFlow)} {
+		paths = append(paths, write(t, "a", []byte(text)))
+	}
+	_, err := traces.Load(t.Context(), db, paths, dest, traces.Options{})
+	require.NoError(t, err)
+	exported := filepath.Join(t.TempDir(), "traces.csv")
+	_, err = export.File(t.Context(), db, "SELECT * FROM traces", exported)
+	require.NoError(t, err)
+	stats, err := traces.Load(t.Context(), db, []string{exported}, dest, traces.Options{})
+	require.NoError(t, err)
+	assert.Equal(t, [2]int64{6, 0}, [2]int64{stats.Read, stats.Written})
 }
 
 func TestOlderCaracal(t *testing.T) {

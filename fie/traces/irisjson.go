@@ -42,7 +42,7 @@ func (irisJSONFormat) read(f *file) error {
 type irisDecoder struct {
 	jsonread.Decoder
 
-	replies []Reply // of the last flow, with only the fields that differ within one
+	replies []Reply // of the last flow
 }
 
 func (d *irisDecoder) decode(record []byte) (flow Reply, err error) {
@@ -74,8 +74,10 @@ func (d *irisDecoder) decode(record []byte) (flow Reply, err error) {
 	if err == nil && !hasReplies {
 		err = errors.New(`not a flow of Iris: it has no "replies"`)
 	}
-	for i := range d.replies { // the export leaves it out, and has only ICMP replies
-		d.replies[i].ReplyProtocol = inFamily[uint8](flow.Destination.Unmap(), icmp, icmpV6)
+	for i := range d.replies {
+		r := &d.replies[i]
+		r.SourcePort, r.DestinationPort = flow.SourcePort, flow.DestinationPort
+		r.ReplyProtocol = inFamily[uint8](flow.Destination.Unmap(), icmp, icmpV6) // the export has only ICMP replies
 	}
 	return flow, err
 }

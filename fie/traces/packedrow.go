@@ -36,16 +36,18 @@ func (p packedRow) hash() uint64 { return bigEndian.Uint64(p[keyStart:]) }
 func pack(p packedRow, r *replycsv.Row) packedRow {
 	p = append(p, make([]byte, flowStart)...)
 	p = append(appendAddr(appendAddr(appendAddr(p, r.Source), r.Destination), r.AgentAddr), r.Protocol)
-	p = bigEndian.AppendUint16(bigEndian.AppendUint16(p, r.SourcePort), r.DestinationPort)
 	for _, text := range []string{r.Platform, r.MeasurementID, r.AgentName} {
 		p = append(bigEndian.AppendUint16(p, uint16(len(text))), text...) // a line has at most 64 KiB
 	}
 	// These keep flows apart, but are not unpacked.
 	p = binary.AppendUvarint(binary.AppendUvarint(p, r.TraceID), uint64(r.FlowLabel))
+	if !r.HasTraceID { // the flows of a multipath trace stay one trace
+		p = appendPorts(p, r)
+	}
 	bigEndian.PutUint32(p[4:], uint32(len(p)))
 	bigEndian.PutUint64(p[keyStart:], xxhash.Sum64(p[flowStart:]))
 
-	p = bigEndian.AppendUint32(appendAddr(p, r.ReplyAddr), uint32(max(0, r.Captured.Unix())))
+	p = bigEndian.AppendUint32(appendAddr(appendPorts(p, r), r.ReplyAddr), uint32(max(0, r.Captured.Unix())))
 	p = bigEndian.AppendUint16(bigEndian.AppendUint64(p, uint64(r.RTT)), r.ReplySize)
 	p = append(p, r.TTL, r.QuotedTTL, r.ReplyProtocol, r.ICMPType, r.ICMPCode, r.ReplyTTL, r.Round)
 	for _, l := range r.MPLSLabels {
@@ -53,6 +55,10 @@ func pack(p packedRow, r *replycsv.Row) packedRow {
 	}
 	bigEndian.PutUint32(p, uint32(len(p)))
 	return p
+}
+
+func appendPorts(p packedRow, r *replycsv.Row) packedRow {
+	return bigEndian.AppendUint16(bigEndian.AppendUint16(p, r.SourcePort), r.DestinationPort)
 }
 
 func appendAddr(p packedRow, addr netip.Addr) packedRow {
@@ -64,7 +70,7 @@ func appendAddr(p packedRow, addr netip.Addr) packedRow {
 func (p packedRow) flow() Reply {
 	u := unpacker(p[flowStart:])
 	return Reply{
-		Source: u.addr(), Destination: u.addr(), AgentAddr: u.addr(), Protocol: u.u8(), SourcePort: u.u16(), DestinationPort: u.u16(),
+		Source: u.addr(), Destination: u.addr(), AgentAddr: u.addr(), Protocol: u.u8(),
 		Platform: u.text(), MeasurementID: u.text(), AgentName: u.text(),
 	}
 }
@@ -73,6 +79,7 @@ func (p packedRow) flow() Reply {
 func (p packedRow) reply() Reply {
 	u := unpacker(p[p.keyEnd():])
 	r := Reply{
+		SourcePort: u.u16(), DestinationPort: u.u16(),
 		ReplyAddr: u.addr(), Captured: time.Unix(int64(u.u32()), 0).UTC(), RTT: time.Duration(bigEndian.Uint64(u.take(8))), ReplySize: u.u16(),
 		TTL: u.u8(), QuotedTTL: u.u8(), ReplyProtocol: u.u8(), ICMPType: u.u8(), ICMPCode: u.u8(), ReplyTTL: u.u8(), Round: u.u8(),
 	}

@@ -38,7 +38,7 @@ var cellReaders = map[string]cellReader{
 
 	// These are optional.
 	"probe_flow_label": func(r *Row, cell string) error { return readNumber(&r.FlowLabel, cell) },
-	"trace_id":         func(r *Row, cell string) error { return readNumber(&r.TraceID, cell) },
+	"trace_id":         func(r *Row, cell string) error { r.HasTraceID = true; return readNumber(&r.TraceID, cell) },
 	"platform":         func(r *Row, cell string) error { r.Platform = cell; return nil },
 	"measurement_id":   func(r *Row, cell string) error { r.MeasurementID = cell; return nil },
 	"agent_name":       func(r *Row, cell string) error { r.AgentName = cell; return nil },

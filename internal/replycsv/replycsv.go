@@ -27,6 +27,7 @@ type Row struct {
 	fie.Reply
 
 	FlowLabel   uint32 // of the IPv6 probe, which caracal 0.14 writes
+	HasTraceID  bool   // the row is from a table of traces
 	RoundIsText bool   // caracal takes any text for a round; Round is then 0
 }
 
