@@ -15,7 +15,8 @@
 //
 // # Terms
 //
-// A flow is the probes with one protocol, source, destination and pair of ports.
+// A flow is the probes of one agent in one measurement with one protocol, source,
+// destination and pair of ports.
 // A hop is a flow's replies at one TTL: their distinct addresses, their earliest
 // capture time and their least round-trip time. Every hop is a near side, and the
 // hop at the next TTL, which may be absent, is its far side. A pair that both the

@@ -34,7 +34,7 @@ func TestPrograms(t *testing.T) {
 	t.Run("fetch-ripe-prefixes", func(t *testing.T) {
 		fetch := testenv.Build(t, "fetch-ripe-prefixes")
 		server.Fail(3356, ripetest.Maintenance(), ripetest.Cut(), ripetest.Throttle(time.Second))
-		assert.Contains(t, run(t, 0, fetch, "prefixes", "--asns", "AS3356, as174", "--asns", "174", "--date", "2026-06-01", "--retry-delay", "0"), "5 prefixes written")
+		assert.Contains(t, run(t, 0, fetch, "prefixes", "--asns", "AS3356, as174", "--asns", "174", "--date", "2026-06-01", "--retry-delay", "0"), "5 rows written")
 		assert.Equal(t, stored, rowsOf(t, db, "prefixes"))
 
 		assert.Contains(t, run(t, 1, fetch, "prefixes", "--tier1", "--date", "2026-06-02"), "already has rows")

@@ -9,19 +9,23 @@
 // # Writing
 //
 // [Codec.Sink] ends a pipeline of Go values, and [Codec.Stream] and [Codec.Gather]
-// end an endless one. [Store.Copy] takes column blocks from another ClickHouse, and
-// [Store.Derive] runs a query on other tables; packages iris and fie are built on
-// those two, and most programs never call them. All follow the [Policy] of their
-// [Destination] and leave a [Record] in its history.
+// end an endless one. [Codec.Load] stores each trace or prefix once, [Store.Copy] takes
+// column blocks from another ClickHouse, and [Store.Derive] runs a query on other
+// tables. The other packages are built on those three, and most programs never call
+// them. All follow the [Policy] of their [Destination] and leave a [Record] in its history.
 //
 // All but streams are all or nothing. Rows gather in staging tables, whose names
-// begin with "_mpat_", and one statement moves them into place. After an error, a
-// cancel or a kill, the destination is as it was. Copy and Derive keep their
-// finished chunks, and continue from them when the same job runs again.
+// begin with "_mpat_", until a commit puts them in place. After an error, a cancel, a
+// kill or a power cut, the destination is as it was, or the next [Open] finishes the
+// commit. Load, Copy and Derive continue from their finished chunks when they run again.
+//
+// Under [Append], those three add only what the table lacks, and return [ErrAmbiguous]
+// where they cannot tell. A sink or a stream appends whatever it is given.
 //
 // A destination has one writer at a time; a second gets [ErrBusy].
 //
 // # Reading
 //
 // [Codec.Source] starts a pipeline at a table. [Store.Conn] runs your own SQL.
+// [Store.Tables] and [Store.Measurements] say what the database holds.
 package store

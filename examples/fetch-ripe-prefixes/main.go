@@ -54,7 +54,7 @@ func main() {
 		return database.Use(ctx, func(db *store.Store) error {
 			stats, err := query.Fetch(ctx, db, database.Destination(args[0]))
 			if err == nil {
-				fmt.Printf("%d prefixes written to %s\n", stats.Written, args[0])
+				fmt.Printf("%d rows written to %s, one for each origin of a prefix\n", stats.Written, args[0])
 			}
 			return err
 		})
