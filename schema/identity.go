@@ -13,7 +13,7 @@ const (
 const byIrisMeasurement = "toUUIDOrZero(" + MeasurementID + ")"
 
 func identityColumn(name string) Column {
-	return Column{Name: name, Type: "LowCardinality(String)", Addable: true}
+	return Column{Name: name, Type: "LowCardinality(String)", Optional: true, Addable: true}
 }
 
 // The values of the column platform. It is empty in rows whose origin is unknown.

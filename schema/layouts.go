@@ -41,7 +41,7 @@ func Results() Table {
 			identityColumn(AgentName),
 			identityColumn(Platform),
 			identityColumn(MeasurementID),
-			{Name: AgentAddress, Type: "IPv6", Addable: true},
+			{Name: AgentAddress, Type: "IPv6", Optional: true, Addable: true},
 			computed("probe_dst_prefix", "IPv6", sqltext.Prefix("probe_dst_addr")),
 			computed("reply_src_prefix", "IPv6", sqltext.Prefix("reply_src_addr")),
 			computed("private_probe_dst_prefix", "UInt8", privateToIris("probe_dst_prefix")),
@@ -93,7 +93,7 @@ func Traces() Table {
 	t.Name = "traces"
 	t.Columns[slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == "rtt" })].Type = "UInt32"
 	agent := slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == AgentName })
-	t.Columns[agent].Addable = false // these tables have always had it
+	t.Columns[agent].Optional, t.Columns[agent].Addable = false, false // these tables have always had it
 	t.Columns = slices.Insert(t.Columns, agent, Column{Name: "trace_id", Type: "UInt64", Codec: numberCodec})
 	// The traces of one load are found by their ids, without reading the others.
 	t.PartitionBy = "intDiv(trace_id, 1000000)"

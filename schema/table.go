@@ -87,6 +87,9 @@ func (t Table) DDL(name string) string {
 		columns[i] = "    " + c.String()
 	}
 	ddl := fmt.Sprintf("CREATE TABLE %s\n(\n%s\n)\nENGINE = %s", Quote(name), strings.Join(columns, ",\n"), t.Engine)
+	if _, identified := t.Column(MeasurementID); !identified && t.PartitionBy == byIrisMeasurement {
+		t.PartitionBy = "" // a layout that was cut down to fewer columns
+	}
 	if strings.HasSuffix(t.Engine, "MergeTree") {
 		ddl += clause("\nPARTITION BY ", t.PartitionBy) + "\nORDER BY (" + strings.Join(t.OrderBy, ", ") + ")" + clause("\nTTL ", t.TTL)
 	}

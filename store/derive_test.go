@@ -38,7 +38,7 @@ func TestDeriveResumesUnlessItsInputChanged(t *testing.T) {
 		resumed := func(between ...string) int64 {
 			_, err := db.Derive(ctx, dest, copying("in", func(s store.Slice) bool { return !strings.Contains(s.Where, "<=") }))
 			require.ErrorContains(t, err, "chunk 4 of 4")
-			storetest.Exec(t, db, between...)
+			storetest.Exec(t, s.admin(t), between...)
 			stats, err := db.Derive(ctx, dest, copying("in", func(store.Slice) bool { return false }))
 			require.NoError(t, err)
 			return stats.Counts["chunks resumed from an interrupted run"]
@@ -193,4 +193,28 @@ func TestAnAppendDoesNotDeriveTheSameInputTwice(t *testing.T) {
 	_, err = derive("in")
 	require.NoError(t, err, "a replaced table is another input")
 	requireValues(t, db, "out", 0, 30)
+}
+
+func TestARestartBetweenTwoQueriesOfAChunkLosesNothing(t *testing.T) {
+	s := newSetup(t, "http")
+	db := s.connect(t)
+	require.NoError(t, write(t.Context(), db, "in", store.Fail, items(0, 50)))
+	var restarted atomic.Bool
+	s.servers[0].Intercept(func(_ bool, data []byte) bool {
+		if bytes.Contains(data, []byte("_interim")) && bytes.Contains(data, []byte("INSERT INTO")) && !restarted.Swap(true) {
+			// The client sees no failure, and only the Memory tables are empty, as after a restart between two statements.
+			for _, table := range storetest.Rows(t, db, "SELECT name FROM system.tables WHERE database = currentDatabase() AND engine = 'Memory'") {
+				storetest.Exec(t, db, "TRUNCATE TABLE "+table)
+			}
+		}
+		return true
+	})
+	stats, err := db.Derive(t.Context(), store.Destination{Table: "out"}, store.Derivation{
+		Layout: itemLayout, Inputs: []string{"in"}, Key: "addr", ChunkKeys: 25, Workers: 1, InterimCounts: map[string]string{"odd": "countIf(value % 2)"},
+		Interim: func(s store.Slice) string { return "SELECT addr, value FROM " + s.Inputs[0] + " WHERE " + s.Where },
+		Query:   func(s store.Slice) string { return "SELECT " + s.Sequence + ", addr, value FROM " + s.Interim },
+	})
+	require.NoError(t, err)
+	assert.Equal(t, map[string]int64{"odd": 25, "database retries": 1}, stats.Counts)
+	requireValues(t, db, "out", 0, 50)
 }

@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"sync"
 
@@ -27,10 +25,10 @@ type deriving struct {
 	slices   []slicePlan
 	workers  int
 	perShard bool
-	set      string // the table that holds Set
 
-	matching sync.Mutex
-	match    *columnMatch // nil until the first chunk has described the query
+	mu      sync.Mutex
+	session *session
+	match   *columnMatch // nil until the first chunk has described the query
 }
 
 func (d *deriving) run(ctx context.Context) error {
@@ -55,7 +53,7 @@ func (d *deriving) run(ctx context.Context) error {
 	}
 	open, err := f.resume(ctx, id, tasks)
 	if err == nil && len(open) > 0 {
-		err = d.db.RetryLong(ctx, d.prepare)
+		err = d.db.RetryLong(ctx, d.sortInputs)
 	}
 	if err == nil {
 		err = f.run(ctx, open, len(tasks), max(1, d.workers))
@@ -73,16 +71,49 @@ func (d *deriving) run(ctx context.Context) error {
 	return f.commit(ctx, d.job.Provenance, staged)
 }
 
-func (d *deriving) prepare(ctx context.Context) error {
-	if d.job.Set != "" {
-		d.set = d.finite.write.staging.NewName("set")
-		err := d.db.Head.Exec(ctx, "CREATE TABLE %s ENGINE = Set AS SELECT * FROM (\n%s\n) SETTINGS max_threads = %d, %s",
-			d.set, d.job.Set, d.workers, boundedMemory)
-		if err != nil {
-			return err
-		}
+// A session is the tables that last only until the server restarts. A restart empties a Memory table,
+// and a power cut a Set or a Log table, without any error, so each chunk checks the session afterwards.
+type session struct {
+	witness string // a Memory table with one row, on each node that runs chunks
+	set     string // the table that holds Set
+}
+
+// currentSession begins a session if there is none. It returns nil if the derivation needs none.
+func (d *deriving) currentSession(ctx context.Context, nodes []server.Node) (*session, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.session != nil || d.job.Set == "" && d.job.Interim == nil {
+		return d.session, nil
 	}
-	return d.sortInputs(ctx)
+	s := &session{witness: d.finite.write.staging.NewName("witness")}
+	err := server.OnEach(nodes, func(_ int, n server.Node) error {
+		return n.Exec(ctx, "CREATE TABLE %s ENGINE = Memory AS SELECT 1", s.witness)
+	})
+	if err == nil && d.job.Set != "" {
+		s.set = d.finite.write.staging.NewName("set")
+		err = d.db.Head.Exec(ctx, "CREATE TABLE %s ENGINE = Set AS SELECT * FROM (\n%s\n) SETTINGS max_threads = %d, %s",
+			s.set, d.job.Set, d.workers, boundedMemory)
+	}
+	if err == nil {
+		d.session = s
+	}
+	return s, err
+}
+
+// checkSession ends a session that a node has lost, and then fails so that the chunk is tried again.
+func (d *deriving) checkSession(ctx context.Context, s *session, n server.Node) error {
+	if s == nil {
+		return nil
+	}
+	if rows, err := n.Count(ctx, s.witness); rows > 0 || err != nil && !server.IsMissingTable(err) {
+		return err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.session == s {
+		d.session = nil
+	}
+	return server.Failure(errors.New("the server restarted during a chunk"))
 }
 
 func (d *deriving) where(index int) string {
@@ -97,7 +128,6 @@ func (d *deriving) slice(index, shard, shards int) Slice {
 		Where:    d.where(index),
 		Sequence: fmt.Sprintf("%d + %d * rowNumberInAllBlocks()", d.finite.contents.Next+uint64(lane), lanes),
 		Time:     fmt.Sprintf("toDateTime(%d)", d.finite.write.staging.Began().Unix()),
-		Set:      d.set,
 		Platform: p.platform, MeasurementID: p.measurement,
 	}
 	for _, in := range d.inputs {
@@ -116,6 +146,10 @@ func (d *deriving) fill(ctx context.Context, index int) (*staging.Attempt, map[s
 	if d.perShard {
 		nodes = d.db.Shards
 	}
+	session, err := d.currentSession(ctx, nodes)
+	if err != nil {
+		return nil, nil, err
+	}
 	counts := make([]map[string]int64, len(nodes))
 	a, err := d.finite.write.staging.Fill(ctx, nil, func(a *staging.Attempt) error {
 		into := a.Front
@@ -123,8 +157,14 @@ func (d *deriving) fill(ctx context.Context, index int) (*staging.Attempt, map[s
 			into = a.Table
 		}
 		return server.OnEach(nodes, func(shard int, n server.Node) (err error) {
-			counts[shard], err = d.insert(ctx, n, into, d.slice(index, shard, len(nodes)), d.slices[index].keys.rows)
-			return err
+			slice := d.slice(index, shard, len(nodes))
+			if session != nil {
+				slice.Set = session.set
+			}
+			if counts[shard], err = d.insert(ctx, n, into, slice, d.slices[index].keys.rows); server.IsTemporary(err) {
+				return err
+			}
+			return cmp.Or(d.checkSession(ctx, session, n), err) // a restart may be the cause of the error too
 		})
 	})
 	total := map[string]int64{}
@@ -166,23 +206,13 @@ func (d *deriving) insert(ctx context.Context, n server.Node, into string, slice
 	if err != nil || interim == "" {
 		return nil, err
 	}
-	const held = ""
-	counts, expressions := map[string]int64{}, map[string]string{held: "count()"}
-	maps.Copy(expressions, d.job.InterimCounts)
-	if err = addCounts(ctx, n, counts, expressions, slice.Interim); err == nil && counts[held] == 0 {
-		// A restart of the server empties a Memory table without a word.
-		var want uint64
-		if err = n.Row(ctx, "SELECT count() FROM (\n"+interim+"\n) "+oneThread, &want); err == nil && want > 0 {
-			err = server.Failure(errors.New("the server restarted during a chunk"))
-		}
-	}
-	delete(counts, held)
-	return counts, err
+	counts := map[string]int64{}
+	return counts, addCounts(ctx, n, counts, d.job.InterimCounts, slice.Interim)
 }
 
 func (d *deriving) matchColumns(ctx context.Context, n server.Node, query string) (*columnMatch, error) {
-	d.matching.Lock()
-	defer d.matching.Unlock()
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	if d.match != nil {
 		return d.match, nil
 	}
@@ -202,56 +232,4 @@ func (d *deriving) checkInputs(ctx context.Context) error {
 		}
 	}
 	return err
-}
-
-// A columnMatch says where the columns of a query's result go.
-type columnMatch struct {
-	columns []string // of the layout, in the order of the result
-	casts   []string // for each, the type to check its values against, or ""
-}
-
-func matchColumns(layout schema.Table, result []schema.Column) (*columnMatch, error) {
-	m, inserted := &columnMatch{}, layout.Inserted()
-	named := !slices.ContainsFunc(result, func(c schema.Column) bool { return !slices.Contains(inserted, c.Name) })
-	for i, have := range result {
-		name := have.Name
-		switch {
-		case named:
-		case i >= len(inserted):
-			return nil, fmt.Errorf("the query has %d columns, and the layout %s only %d", len(result), layout.Name, len(inserted))
-		case name != inserted[i] && slices.Contains(inserted, name):
-			return nil, fmt.Errorf("the query has %s in the place of %s; name every column as the layout %s does", name, inserted[i], layout.Name)
-		default:
-			name = inserted[i]
-		}
-		want, _ := layout.Column(name)
-		cast := ""
-		switch {
-		case sqltext.Precision(have.Type) > sqltext.Precision(want.Type) && strings.Contains(want.Type, "Date"):
-			return nil, fmt.Errorf("the query's %s is a %s, whose fraction of a second the layout's %s cannot keep", name, have.Type, want.Type)
-		case strings.Contains(want.Type, "Int") && !strings.Contains(want.Type, "Tuple") && !schema.Holds(want.Type, have.Type):
-			cast = want.Type // an insert would wrap a number that is too large around
-		}
-		m.columns, m.casts = append(m.columns, name), append(m.casts, cast)
-	}
-	for _, name := range columnsOf(layout, func(c schema.Column) bool { return c.Addable }) {
-		if !slices.Contains(m.columns, name) {
-			return nil, fmt.Errorf("the query has no column for %s of the layout %s", name, layout.Name)
-		}
-	}
-	return m, nil
-}
-
-func (m *columnMatch) selectFrom(query string) string {
-	if cmp.Or(m.casts...) == "" {
-		return "SELECT * FROM (\n" + query + "\n)"
-	}
-	// A tuple reaches the columns by their places, as not all may have names.
-	values := make([]string, len(m.casts))
-	for i, kind := range m.casts {
-		if values[i] = fmt.Sprint("_row.", i+1); kind != "" {
-			values[i] = fmt.Sprintf("accurateCast(%s, %s)", values[i], sqltext.String(kind))
-		}
-	}
-	return "SELECT " + strings.Join(values, ", ") + " FROM (SELECT tuple(*) AS _row FROM (\n" + query + "\n))"
 }

@@ -76,6 +76,11 @@ type setup struct {
 
 func (s setup) connect(t *testing.T) *store.Store { return storetest.Connect(t, s.dsn, s.options) }
 
+// admin may do what mpat needs no grant for.
+func (s setup) admin(t *testing.T) *store.Store {
+	return storetest.Connect(t, s.servers[0].AdminURL(), s.options)
+}
+
 func (s setup) patient(patience time.Duration) setup {
 	s.options.Patience = patience
 	return s

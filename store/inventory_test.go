@@ -29,7 +29,7 @@ func TestTablesAndMeasurements(t *testing.T) {
 		}
 		_, err := mpat.From(mpat.Items(fies...)).Run(ctx, fie.Codec.Sink(db, store.Destination{Table: "fies"}))
 		require.NoError(t, err)
-		storetest.Exec(t, db, "CREATE VIEW endless AS SELECT number FROM system.numbers", "CREATE TABLE empty (t DateTime) ENGINE = MergeTree ORDER BY t")
+		storetest.Exec(t, s.admin(t), "CREATE VIEW endless AS SELECT number FROM system.numbers", "CREATE TABLE empty (t DateTime) ENGINE = MergeTree ORDER BY t")
 
 		summaries, err := db.Tables(ctx)
 		require.NoError(t, err)
@@ -62,7 +62,7 @@ func TestTablesAndMeasurements(t *testing.T) {
 			require.ErrorContains(t, storetest.Connect(t, s.dsn, store.Options{}).Drop(ctx, "fies"), "name its cluster")
 		}
 		for _, name := range []string{"fies", "endless", "empty"} {
-			require.NoError(t, db.Drop(ctx, name))
+			require.NoError(t, s.admin(t).Drop(ctx, name))
 		}
 		assert.Empty(t, tables(t, db))
 	})

@@ -31,6 +31,7 @@ const stockXML = `
 const stockUserXML = `<%[1]s><password>%[2]s</password><grants>
 	<query>GRANT SELECT, INSERT, ALTER, CREATE TABLE, DROP TABLE ON mpat.*</query>
 	<query>GRANT TABLE ENGINE ON *</query>
+	<query>GRANT SELECT ON system.clusters</query>
 </grants></%[1]s>`
 
 // StartStock is [StartCluster] for servers that are configured as users' own usually

@@ -1,0 +1,162 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/mpat-go/mpat/internal/catalog"
+	"github.com/mpat-go/mpat/internal/server"
+	"github.com/mpat-go/mpat/internal/sqltext"
+	"github.com/mpat-go/mpat/internal/staging"
+	"github.com/mpat-go/mpat/schema"
+)
+
+// This file describes a derivation's input as pieces, and finds the rows of those that the destination lacks.
+
+// wholePiece describes a derivation that is not incremental as a single piece, whose version is that of its inputs.
+func (d *deriving) wholePiece(ctx context.Context) ([]catalog.Piece, error) {
+	id, versions, rows := []string{d.text()}, []string(nil), uint64(0)
+	for _, in := range d.inputs {
+		version := fmt.Sprint(in.version.Rows, in.version.Marks)
+		if in.version.Marks == nil && d.finite.write.dest.Policy == Append { // only its rows can tell
+			content, err := tally(ctx, []server.Node{d.db.Head}, in.table.Name, schema.Table{}, in.table.Inserted(), "true")
+			if version = content.total().checksum(); err != nil {
+				return nil, err
+			}
+		}
+		id, versions, rows = append(id, in.table.ID), append(versions, version), rows+in.version.Rows
+	}
+	return []catalog.Piece{{ID: staging.Digest(id...), Version: staging.Digest(versions...), Rows: rows}}, nil
+}
+
+// text stands for all that the derivation does with its inputs.
+func (d *deriving) text() string {
+	if d.job.Identity != "" {
+		return staging.Digest(d.job.Identity, d.job.Where)
+	}
+	whole, interim := WholeSlice(d.job.Inputs...), ""
+	if d.job.Interim != nil {
+		interim = d.job.Interim(whole)
+	}
+	return staging.Digest(d.job.Query(whole), interim, d.job.Set, d.job.Where)
+}
+
+// inputPieces lists the pieces of an incremental derivation's input. The rows of a measurement that mpat
+// did not store as pieces, or that another program has changed, count as one piece known by its content.
+func (d *deriving) inputPieces(ctx context.Context) (pieces []catalog.Piece, err error) {
+	in, traceID := &d.inputs[0], schema.Traces().Sequence
+	contents, now, err := catalog.Current(ctx, d.db, in.table, traceID)
+	if err != nil {
+		return nil, err
+	}
+	in.version = now
+	var altered []catalog.Piece
+	for _, id := range slices.Sorted(maps.Keys(contents.Measurements)) {
+		m := contents.Measurements[id]
+		intact := m.Pieces
+		// Pieces that were themselves derived do not say where their rows are in this table.
+		if m.Altered || slices.ContainsFunc(intact, func(p catalog.Piece) bool { return !p.WholeAgent && (p.End == 0 || !in.table.Has(traceID)) }) {
+			rest := catalog.Piece{Measurement: id}
+			if m.Altered && in.table.Has(traceID) {
+				rest.End = m.IntactFrom
+			}
+			altered = append(altered, rest)
+			intact = slices.DeleteFunc(slices.Clone(intact), func(p catalog.Piece) bool { return rest.End == 0 || p.First < rest.End })
+		}
+		pieces = append(pieces, intact...)
+	}
+	for _, group := range groupByRange(altered) {
+		// Migration adds empty identity columns, which must not change the checksum of the old rows.
+		hashed := columnsOf(in.table.Table, func(c schema.Column) bool { return slices.Contains(identityColumns, c.Name) })
+		nodes, name := d.db.Storage(in.table)
+		found, err := tally(ctx, nodes, name, schema.Table{Columns: in.table.Columns}, hashed, rowsOf(in.table.Table, group, false))
+		if err != nil {
+			return nil, err
+		}
+		for _, p := range group {
+			p.ID, p.Rows = found[p.Measurement].checksum(), found[p.Measurement].rows
+			pieces = append(pieces, p)
+		}
+	}
+	for i := range pieces {
+		pieces[i].Method = d.job.Provenance.Method
+	}
+	return pieces, nil
+}
+
+// groupByRange groups pieces that have the same range of trace ids, or none, in the order of the ranges.
+func groupByRange(pieces []catalog.Piece) [][]catalog.Piece {
+	groups := map[[2]uint64][]catalog.Piece{}
+	for _, p := range pieces {
+		groups[[2]uint64{p.First, p.End}] = append(groups[[2]uint64{p.First, p.End}], p)
+	}
+	return slices.SortedFunc(maps.Values(groups), func(a, b []catalog.Piece) int {
+		return cmp.Or(cmp.Compare(a[0].First, b[0].First), cmp.Compare(a[0].End, b[0].End))
+	})
+}
+
+// rowsOf is the condition for the rows of pieces that have the same range. If they fill it, the range is enough.
+func rowsOf(table schema.Table, group []catalog.Piece, fillRange bool) string {
+	where := "true"
+	if p := group[0]; p.End > 0 {
+		where = fmt.Sprintf("%s >= %d AND %[1]s < %[3]d", schema.Traces().Sequence, p.First, p.End)
+	}
+	if _, identified := table.Column(schema.MeasurementID); fillRange || !identified {
+		return where
+	}
+	ids := make([]string, len(group))
+	for i, p := range group {
+		ids[i] = p.Measurement
+	}
+	return and(where, inMeasurements(table, ids))
+}
+
+// portionsOf divides the lacking pieces of a table. Each measurement that has a partition of its own is a portion.
+// The traces of all others are one, as their data parts mix them.
+func portionsOf(table schema.Table, all, lacking []catalog.Piece) (portions []portion) {
+	agents, others := map[string][]catalog.Piece{}, []catalog.Piece(nil)
+	for _, p := range lacking {
+		if p.WholeAgent {
+			agents[p.Measurement] = append(agents[p.Measurement], p)
+		} else {
+			others = append(others, p)
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(agents)) {
+		p := portion{platform: sqltext.String(agents[id][0].Platform), measurement: sqltext.String(id)}
+		var names []string
+		for _, piece := range agents[id] {
+			names, p.rows = append(names, piece.Agent), p.rows+piece.Rows
+		}
+		p.where = schema.MeasurementID + " = " + p.measurement + " AND " + sqltext.In(schema.AgentName, names)
+		portions = append(portions, p)
+	}
+	inRange := map[[2]uint64]int{}
+	for _, p := range all {
+		inRange[[2]uint64{p.First, p.End}]++
+	}
+	var terms []string
+	for _, group := range groupByRange(others) {
+		p := group[0]
+		// A range from 0 may be that of an altered measurement, which spans other pieces too.
+		terms = append(terms, "("+rowsOf(table, group, p.First > 0 && len(group) == inRange[[2]uint64{p.First, p.End}] && !anyBelow(all, p))+")")
+	}
+	switch {
+	case len(terms) == 1 && terms[0] == "(true)":
+		portions = append(portions, portion{where: "true"})
+	case len(terms) > 0:
+		portions = append(portions, portion{where: "(" + strings.Join(terms, " OR ") + ")"})
+	}
+	return portions
+}
+
+// anyBelow reports whether a piece with another range reaches into p's.
+func anyBelow(all []catalog.Piece, p catalog.Piece) bool {
+	return slices.ContainsFunc(all, func(other catalog.Piece) bool {
+		return other.First < p.First && (other.End > p.First || other.End == 0)
+	})
+}
