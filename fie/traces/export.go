@@ -33,7 +33,7 @@ type ExportOptions struct {
 	// ones. It is for rows without an agent_address, as mp's are.
 	PublicAddrs map[netip.Addr]netip.Addr
 	// MergeMeasurements allows a flow without a measurement_id to have replies at one
-	// TTL that are over an hour apart. By default that is [fie.ErrSeveralMeasurements].
+	// TTL that are over four hours apart. By default that is [fie.ErrSeveralMeasurements].
 	MergeMeasurements bool
 }
 

@@ -24,6 +24,8 @@ const (
 	atlasFirmware = 5020
 	// After five silent hops an Atlas probe jumps to the TTL 255.
 	lastTTL, silentBeforeLastTTL = 255, 5
+	// Iris's daily measurements take up to three and a half hours, and start at least six apart.
+	longestMeasurement = 4 * time.Hour
 )
 
 // A resultMaker turns the flows of one table into Atlas results.
@@ -53,7 +55,7 @@ func (m resultMaker) results(ctx context.Context, flows [][]Reply) ([]atlas.Resu
 			continue
 		}
 		slices.SortFunc(replies, compareReplies)
-		if err := m.checkOneMeasurement(replies); err != nil {
+		if err := m.checkOneMeasurement(replies, counts); err != nil {
 			return nil, err
 		}
 		if r := replies[0]; last.number == 0 || r.Platform != last.platform || r.MeasurementID != last.id {
@@ -74,18 +76,25 @@ func (m resultMaker) results(ctx context.Context, flows [][]Reply) ([]atlas.Resu
 	return results, nil
 }
 
-// checkOneMeasurement takes a flow's replies, in order. A measurement probes each hop
-// of a flow once, so replies to one TTL that are an hour apart are of two.
-func (m resultMaker) checkOneMeasurement(replies []*Reply) error {
-	if m.traced || m.MergeMeasurements || replies[0].MeasurementID != "" {
+// checkOneMeasurement takes a flow's replies, in order. A measurement probes each hop of a
+// flow once, so replies to one TTL that are far apart are of two measurements.
+func (m resultMaker) checkOneMeasurement(replies []*Reply, counts map[string]int64) error {
+	if m.traced || replies[0].MeasurementID != "" {
 		return nil
 	}
+	var gap time.Duration
 	for i, r := range replies[1:] {
-		if gap := r.Captured.Sub(replies[i].Captured); r.TTL == replies[i].TTL && gap > time.Hour {
-			return fmt.Errorf("in %s, %w: the flow %v has replies at TTL %d that are %v apart. Fetch them again with the policy replace, "+
-				"take one measurement's times with --where, or allow the merge with --merge-measurements",
-				schema.Quote(m.table), fie.ErrSeveralMeasurements, flowOf(*r), r.TTL, gap)
+		if r.TTL == replies[i].TTL {
+			gap = max(gap, r.Captured.Sub(replies[i].Captured))
 		}
+	}
+	switch {
+	case gap > longestMeasurement && !m.MergeMeasurements:
+		return fmt.Errorf("in %s, %w: the flow %v has replies at one TTL that are %v apart. Fetch them again with the policy replace, "+
+			"take one measurement's times with --where, or allow the merge with --merge-measurements",
+			schema.Quote(m.table), fie.ErrSeveralMeasurements, flowOf(*replies[0]), gap)
+	case gap > time.Hour:
+		counts["flows that may be of several measurements, having replies at one TTL over an hour apart"]++
 	}
 	return nil
 }

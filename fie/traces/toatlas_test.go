@@ -271,6 +271,13 @@ func TestMeasurementsWithoutIdentityDoNotMergeUnasked(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, 2*(6*2+6*3), results)
 	}
+
+	later := study[0]
+	later.Captured = later.Captured.Add(2 * time.Hour)
+	storeReplies(t, db, "old", schema.ResultsLite(), study[0], later)
+	stats, err := traces.Export(t.Context(), db, "old", t.TempDir(), traces.ExportOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, map[string]int64{"flows that may be of several measurements, having replies at one TTL over an hour apart": 1}, stats.Counts)
 }
 
 func TestAShardedTableGivesTheSameFile(t *testing.T) {
