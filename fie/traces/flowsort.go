@@ -18,7 +18,7 @@ import (
 )
 
 // sortMemory is how many bytes of rows a flowSorter holds. Tests lower it.
-var sortMemory = 32 << 20
+var sortMemory = 16 << 20
 
 const (
 	shareBits         = 6 // of a flow's hash choose its share at each level
