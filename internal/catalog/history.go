@@ -48,6 +48,16 @@ func (r Record) Save(ctx context.Context, db *server.Database) error {
 	})
 }
 
+// IsSaved reports whether the history has a record of this write.
+func (r Record) IsSaved(ctx context.Context, db *server.Database) (saved bool, err error) {
+	err = db.Head.Row(ctx, "SELECT toBool(count() > 0) FROM "+historyTable+" WHERE table_id = "+sqltext.String(r.TableID)+
+		" AND write_id = "+sqltext.String(r.WriteID), &saved)
+	if server.IsMissingTable(err) {
+		return false, nil
+	}
+	return saved, err
+}
+
 // creating runs an insert, and creates its table first if that is missing.
 func creating(ctx context.Context, db *server.Database, ddl string, insert func() error) error {
 	if err := insert(); !server.IsMissingTable(err) {

@@ -134,8 +134,10 @@ func (d *Database) connect(ctx context.Context, options *clickhouse.Options, mus
 	if err != nil {
 		return Node{}, fmt.Errorf("connecting to ClickHouse at %s: %w", strings.Join(options.Addr, ", "), err)
 	}
-	options.Settings = maps.Clone(options.Settings)
-	maps.Copy(options.Settings, exactSettings)
+	settings := clickhouse.Settings{}
+	maps.Copy(settings, options.Settings)
+	maps.Copy(settings, exactSettings)
+	options.Settings = settings
 	n, err := openNode(*options)
 	n.patience, n.settings = d.Patience, maps.Clone(writeSettings)
 	for name, value := range newerLimits {

@@ -81,10 +81,10 @@ func (d *Database) RequireTable(ctx context.Context, name string) (t *Table, err
 	return t, err
 }
 
-// TableNames lists the tables whose names begin with prefix, the newest first.
+// TableNames lists the tables whose names begin with prefix.
 func (n Node) TableNames(ctx context.Context, prefix string) ([]string, error) {
 	return List[string](ctx, n, "SELECT name FROM system.tables WHERE database = currentDatabase() AND startsWith(name, "+
-		sqltext.String(prefix)+") ORDER BY metadata_modification_time DESC")
+		sqltext.String(prefix)+") ORDER BY name")
 }
 
 // Count is the number of a table's rows.
@@ -115,6 +115,17 @@ func (n Node) AlterEach(ctx context.Context, table, command string, names []stri
 		}
 	}
 	return nil
+}
+
+// LinkPartitions adds partitions of one table to another, as hard links.
+func (n Node) LinkPartitions(ctx context.Context, from, to string, partitions []string) error {
+	return n.AlterEach(ctx, to, "ATTACH PARTITION ID %s FROM "+schema.Quote(from), partitions)
+}
+
+// MakeDurable gives a table the [DurableSettings]. ClickHouse syncs the changed definition,
+// and with it the tables that were created, renamed or dropped before, which it does not sync itself.
+func (n Node) MakeDurable(ctx context.Context, table string) error {
+	return n.Exec(ctx, "ALTER TABLE %s MODIFY SETTING %s", schema.Quote(table), DurableSettings)
 }
 
 // CheckTableName refuses a name that the server could not keep. ClickHouse names a

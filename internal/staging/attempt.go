@@ -2,6 +2,7 @@ package staging
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,6 +19,9 @@ const (
 	unmergedChunks = 450
 	unmergedRows   = 225_000_000
 )
+
+// errUndone is temporary, so the chunk is tried again in another attempt.
+var errUndone = server.Failure(errors.New("the server has lost a change to a staging table, as after a power cut"))
 
 // An Attempt is a table for one try at one chunk. A failed attempt is dropped
 // whole, so a retry never repeats a row.
@@ -41,6 +45,9 @@ func (w *Write) Fill(ctx context.Context, constants map[string]string, insert fu
 	if err == nil {
 		err = insert(a)
 	}
+	if err == nil && len(constants) > 0 {
+		err = w.checkConstants(ctx, a)
+	}
 	if err == nil {
 		err = w.db.RetryOnEach(ctx, w.nodes, func(ctx context.Context, i int, n server.Node) (err error) {
 			a.rows[i], err = n.Count(ctx, a.Table)
@@ -61,7 +68,7 @@ func (w *Write) Fill(ctx context.Context, constants map[string]string, insert fu
 func (w *Write) emptyAttempt(ctx context.Context) (*Attempt, error) {
 	for a := range w.idle.Range {
 		if _, taken := w.idle.LoadAndDelete(a); taken {
-			return a.(*Attempt), nil
+			return a.(*Attempt), w.checkEmpty(ctx, a.(*Attempt))
 		}
 	}
 	name := w.NewName("attempt")
@@ -77,6 +84,17 @@ func (w *Write) emptyAttempt(ctx context.Context) (*Attempt, error) {
 		err = w.db.CreateFront(ctx, a.Front, name, w.target.Layout.Destination)
 	}
 	return a, takenOver(err)
+}
+
+// checkEmpty guards an attempt that is used again: a power cut may have brought back the rows that were moved out of it.
+func (w *Write) checkEmpty(ctx context.Context, a *Attempt) error {
+	return server.OnEach(w.nodes, func(_ int, n server.Node) error {
+		rows, err := n.Count(ctx, a.Table)
+		if rows > 0 {
+			return errUndone
+		}
+		return err
+	})
 }
 
 func (w *Write) isMerging() bool {
@@ -96,7 +114,19 @@ func (w *Write) setConstants(ctx context.Context, a *Attempt, constants map[stri
 		commands = append(commands, "MODIFY COLUMN "+schema.Quote(column)+" DEFAULT "+sqltext.String(constants[column]))
 	}
 	a.constants = constants
-	return w.db.Head.Exec(ctx, "ALTER TABLE %s %s", a.Front, strings.Join(commands, ", "))
+	return w.db.Head.Exec(ctx, "ALTER TABLE %s %s", a.Front, strings.Join(append(commands, "MODIFY COMMENT '"+a.constantsDigest()+"'"), ", "))
+}
+
+func (a *Attempt) constantsDigest() string { return Digest(fmt.Sprintf("%q", a.constants)) }
+
+// checkConstants follows the insert. A power cut before it may have brought the last chunk's constants back.
+func (w *Write) checkConstants(ctx context.Context, a *Attempt) error {
+	comments, err := server.List[string](ctx, w.db.Head,
+		"SELECT comment FROM system.tables WHERE database = currentDatabase() AND name = "+sqltext.String(a.Front))
+	if err == nil && !slices.Contains(comments, a.constantsDigest()) {
+		return errUndone
+	}
+	return err
 }
 
 // Drop gives an attempt up. What it cannot drop goes when the write ends.

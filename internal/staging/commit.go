@@ -12,7 +12,10 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-var errChanged = errors.New("another program changed it meanwhile")
+var (
+	errChanged = errors.New("another program changed it meanwhile")
+	errGone    = errors.New("the table with the new rows is gone")
+)
 
 // A Commit describes the end of a write.
 type Commit struct {
@@ -38,18 +41,14 @@ func (w *Write) Commit(ctx context.Context, end Commit) error {
 	}
 	c := &commit{Record: end.Record, Contents: end.Contents, Checksum: end.Checksum, Move: w.target.KeepsRows, Replaced: end.Replaced}
 	c.Table, c.WriteID, c.Time, c.Rows = w.target.Table, w.journal.beginning().WriteID, w.Began(), w.Rows()
-	var err error
+	commit := w.commitBySwap
 	if c.Move {
-		err = w.beginMove(ctx, c)
-	} else {
-		err = w.db.RetryLong(ctx, func(ctx context.Context) error { return w.swap(ctx, c) })
+		commit = w.commitByMove
 	}
-	if err == nil {
-		err = w.db.Retry(ctx, func(ctx context.Context) error { return w.record(ctx, c) })
-	}
+	err := commit(ctx, c)
 	switch {
 	case err == nil:
-		w.state = committed
+		w.state = finished
 	case w.state == committing:
 		return fmt.Errorf("the commit's outcome is unknown; the next run that opens the database "+
 			"leaves the table with all of the new rows or none: %w", err)
@@ -74,41 +73,59 @@ func (w *Write) verify(ctx context.Context) error {
 	}
 	old := w.target.Old
 	now, err := w.db.Head.Table(ctx, w.target.Table)
-	if err == nil && ((now == nil) != (old == nil) || now != nil && (now.ID != old.ID || w.target.KeepsRows && !slices.Equal(now.Columns, old.Columns))) {
+	switch {
+	case err != nil, now == nil && old == nil:
+		return err
+	case now == nil, old == nil, now.ID != old.ID, w.target.KeepsRows && !slices.Equal(now.Columns, old.Columns):
 		return errChanged
 	}
-	return err
+	return nil
 }
 
-// beginMove decides a commit that adds to the destination. Once its entry is in the
-// journal there is no way back: this run or a later one finishes it.
-func (w *Write) beginMove(ctx context.Context, c *commit) (err error) {
-	c.TableID = w.target.Old.ID
+// commitByMove adds the staged rows to the destination. Once the commit is in the journal,
+// this run or a later one finishes it, unless the server refuses it before a row has changed.
+func (w *Write) commitByMove(ctx context.Context, c *commit) error {
+	c.TableID, c.Numbered = w.target.Old.ID, w.target.Layout.Sequence != ""
 	_, table := w.db.Storage(w.target.Old)
-	if c.Ready = c.Replaced == ""; c.Ready && w.target.Layout.Sequence == "" { // with a sequence, no new row equals an old one
-		if c.Snapshot, err = w.takeSnapshot(ctx, w.Table(), table); err != nil {
-			return takenOver(err)
+	if c.Replaced == "" {
+		if err := w.prepareMove(ctx, c, table); err != nil {
+			return err
 		}
 	}
 	w.state = committing
 	if err := w.journal.add(ctx, entry{Commit: c}); err != nil {
 		return err
 	}
-	err = w.finishMove(ctx, c, table, false)
-	if err != nil && c.Replaced == "" && !server.IsTemporary(err) && w.nothingMoved(ctx, table, c) {
-		w.state = committed // the server refuses the move, so there is nothing to finish or to keep
+	err := w.finishMove(ctx, c, table, false)
+	if err == nil {
+		return w.record(ctx, c)
+	}
+	refused := !server.IsTemporary(err) && c.Replaced == "" && w.nothingMoved(ctx, table, c)
+	if refused && w.journal.add(ctx, entry{Closed: true}) == nil {
+		w.state = finished
 	}
 	return err
 }
 
-// finishMove carries a decided commit out, into the table of that name on each node.
-func (w *Write) finishMove(ctx context.Context, c *commit, table string, recovering bool) error {
-	if !c.Ready && c.Before == nil {
-		err := w.db.RetryOnEach(ctx, w.nodes, func(ctx context.Context, _ int, n server.Node) error {
+// prepareMove deletes the replaced rows and takes the snapshot, in the table of that name on each node.
+func (w *Write) prepareMove(ctx context.Context, c *commit, table string) (err error) {
+	if c.Replaced != "" {
+		err = w.db.RetryOnEach(ctx, w.nodes, func(ctx context.Context, _ int, n server.Node) error {
 			return w.deleteRows(ctx, n, table, c.Replaced)
 		})
+	}
+	if err == nil && !c.Numbered && w.Rows() > 0 {
+		c.Snapshot, err = w.takeSnapshot(ctx, w.Table(), table)
+	}
+	c.Ready = err == nil
+	return err
+}
+
+// finishMove carries a journaled commit out, into the table of that name on each node.
+func (w *Write) finishMove(ctx context.Context, c *commit, table string, recovering bool) error {
+	if !c.Ready && c.Before == nil {
+		err := w.prepareMove(ctx, c, table)
 		if err == nil {
-			c.Ready = true // the rows that could equal new ones are gone, so no snapshot is needed
 			err = w.journal.add(ctx, entry{Commit: c})
 		}
 		if err != nil {
@@ -143,6 +160,20 @@ func (w *Write) nothingMoved(ctx context.Context, table string, c *commit) bool 
 		}
 	}
 	return true
+}
+
+// commitBySwap puts a table of the staged rows in the destination's place.
+func (w *Write) commitBySwap(ctx context.Context, c *commit) error {
+	return w.db.RetryLong(ctx, func(ctx context.Context) error {
+		err := w.swap(ctx, c)
+		if err == nil {
+			err = w.record(ctx, c)
+		}
+		if errors.Is(err, errGone) {
+			return server.Failure(err) // a power cut has undone the swap, so it is tried again
+		}
+		return err
+	})
 }
 
 // swap builds the whole new table beside the destination and exchanges the two.
@@ -201,7 +232,10 @@ func (w *Write) build(ctx context.Context, next string) (*server.Table, error) {
 		if err != nil {
 			return err
 		}
-		return n.AlterEach(ctx, table, "ATTACH PARTITION ID %s FROM "+w.Table(), partitions)
+		if err := n.LinkPartitions(ctx, w.Table(), table, partitions); err != nil || !w.target.Sharded {
+			return err
+		}
+		return n.MakeDurable(ctx, table) // on a shard without rows, nothing else would sync the new table
 	})
 	if err == nil && w.target.Sharded {
 		err = w.db.CreateFront(ctx, next, table, w.target.Layout.Destination)
@@ -223,20 +257,27 @@ func (w *Write) destination(ctx context.Context, c *commit) (*server.Table, erro
 	return w.db.Head.Table(ctx, names[0])
 }
 
-// record saves the history and the contents of a commit whose rows are in place. These inserts
-// are synced to disk, which on a journaling file system makes the renames before them last too.
+// record saves the history and the contents of a commit whose rows are in place.
+//
+// ClickHouse does not sync an EXCHANGE, but on a journaling file system the synced insert into
+// the history makes it last. A power cut before that insert may undo it, which gives errGone.
 func (w *Write) record(ctx context.Context, c *commit) error {
-	if err := c.Save(ctx, w.db); err != nil || c.Contents == nil {
-		return err
-	}
-	t, err := w.destination(ctx, c)
-	if t == nil {
-		return err
-	}
-	now, err := w.db.VersionOf(ctx, t)
-	if err != nil {
-		return err
-	}
-	c.Contents.WriteID, c.Contents.Marks = c.WriteID, now.Marks
-	return c.Contents.Save(ctx, w.db, c.TableID)
+	return w.db.Retry(ctx, func(ctx context.Context) error {
+		if err := c.Save(ctx, w.db); err != nil {
+			return err
+		}
+		t, err := w.destination(ctx, c)
+		if err == nil && t == nil {
+			return errGone
+		}
+		if err != nil || c.Contents == nil {
+			return err
+		}
+		now, err := w.db.VersionOf(ctx, t)
+		if err != nil {
+			return err
+		}
+		c.Contents.WriteID, c.Contents.Marks = c.WriteID, now.Marks
+		return c.Contents.Save(ctx, w.db, c.TableID)
+	})
 }

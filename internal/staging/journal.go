@@ -28,6 +28,7 @@ func takenOver(err error) error {
 // at its next step if it is still alive.
 type journal struct {
 	db      *server.Database
+	area    string // see [Write.area]
 	table   string
 	entries []entry
 }
@@ -84,6 +85,7 @@ type commit struct {
 	// A commit that is no swap moves the staged rows into the destination.
 	Move     bool   `json:",omitempty"`
 	Replaced string `json:",omitempty"` // see [Commit.Replaced]
+	Numbered bool   `json:",omitempty"` // the rows have a sequence, so the move needs no snapshot
 	Ready    bool   `json:",omitempty"` // the replaced rows are gone and the snapshot is made, so the move may have begun
 	Snapshot string `json:",omitempty"` // see [move.snapshot]
 
@@ -111,7 +113,7 @@ func (j *journal) add(ctx context.Context, e entry) error {
 	step := len(j.entries)
 	j.entries = append(j.entries, e) // also if the insert fails, for it may have arrived
 	return takenOver(j.db.Retry(ctx, func(ctx context.Context) error {
-		return j.db.Head.Exec(ctx, "INSERT INTO %s SELECT %d, %s", j.table, step, sqltext.String(string(text)))
+		return j.db.Head.WithQueryID(j.stepID(step)).Exec(ctx, "INSERT INTO %s SELECT %d, %s", j.table, step, sqltext.String(string(text)))
 	}))
 }
 
@@ -121,8 +123,20 @@ func (j *journal) checkOwned(ctx context.Context) error {
 	return takenOver(err)
 }
 
-func (j *journal) load(ctx context.Context) error {
-	texts, err := server.List[string](ctx, j.db.Reader, "SELECT entry FROM "+j.table+" ORDER BY step LIMIT 1 BY step")
+// stepID is the query id of the insert of an entry.
+func (j *journal) stepID(step int) string { return fmt.Sprint(j.area, "step", step) }
+
+// loadFinal loads a journal that this run has just renamed. A rename does not stop an insert that
+// is running, so the second load has that insert's id, which the server refuses until it has ended.
+func (j *journal) loadFinal(ctx context.Context) error {
+	if err := j.load(ctx, j.db.Reader); err != nil {
+		return err
+	}
+	return j.load(ctx, j.db.Reader.WithQueryID(j.stepID(len(j.entries))))
+}
+
+func (j *journal) load(ctx context.Context, n server.Node) error {
+	texts, err := server.List[string](ctx, n, "SELECT entry FROM "+j.table+" ORDER BY step LIMIT 1 BY step")
 	j.entries = make([]entry, len(texts))
 	for i, text := range texts {
 		err = errors.Join(err, json.Unmarshal([]byte(text), &j.entries[i]))

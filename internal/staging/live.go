@@ -39,7 +39,7 @@ func (l *Live) Extend(ctx context.Context, a *Attempt) error {
 		snapshot, err = w.takeSnapshot(ctx, a.Table, l.table)
 	}
 	if err != nil {
-		return takenOver(err)
+		return err
 	}
 	l.batches++
 	err = w.empty(ctx, a, func(node int) *move {

@@ -46,17 +46,18 @@ func claim(ctx context.Context, db *server.Database, area string, wait time.Dura
 		return nil, err
 	}
 	w := &Write{db: db, lock: lock, area: area, run: area + server.RandomWord() + "_"}
-	w.journal = journal{db: db, table: w.run + journalRole}
+	w.journal = journal{db: db, area: area, table: w.run + journalRole}
 	err = db.Retry(ctx, w.takeOver)
-	keep := w.journal.beginning().Job != ""
+	resumable := w.journal.beginning().Job != ""
 	if c := w.journal.openCommit(); err == nil && c != nil {
-		var finished bool
-		finished, err = w.recover(ctx, c)
-		if keep = keep && !finished; err != nil && discardsRows && !server.IsTemporary(err) && ctx.Err() == nil {
-			keep, err = false, nil
+		var usedUp bool
+		usedUp, err = w.recover(ctx, c)
+		if hopeless := err != nil && !server.IsTemporary(err) && ctx.Err() == nil; hopeless && discardsRows {
+			usedUp, err = true, nil
 		}
+		resumable = resumable && !usedUp
 	}
-	if err == nil && !keep && len(w.inherited) > 0 {
+	if err == nil && !resumable && len(w.inherited) > 0 {
 		err = db.Retry(ctx, w.discard)
 	}
 	if err != nil {
@@ -80,7 +81,7 @@ func (w *Write) takeOver(ctx context.Context) error {
 	}
 	found, err := w.adopt(ctx, w.db.Head, journalRole)
 	if err == nil && found {
-		err = w.journal.load(ctx)
+		err = w.journal.loadFinal(ctx)
 	}
 	if err != nil || !found {
 		return err
@@ -103,27 +104,44 @@ func (w *Write) takeOver(ctx context.Context) error {
 }
 
 // adopt renames the area's table of that role to this run's, and reports whether there is one.
+// A dead run's CREATE that arrived late may have made a second, so it takes the one with the most rows.
 func (w *Write) adopt(ctx context.Context, n server.Node, role string) (bool, error) {
-	tables, err := n.TableNames(ctx, w.area)
-	if err != nil || slices.Contains(tables, w.run+role) {
-		return true, err
+	tables, err := w.tablesOfRole(ctx, n, role)
+	if err != nil || len(tables) == 0 || slices.Contains(tables, w.run+role) {
+		return len(tables) > 0, err
 	}
-	i := slices.IndexFunc(tables, func(table string) bool { return strings.HasSuffix(table, "_"+role) })
-	if i < 0 {
-		return false, nil
+	fullest, most := tables[0], uint64(0)
+	for _, table := range tables {
+		rows, err := n.Count(ctx, table)
+		if err != nil {
+			return false, err
+		}
+		if rows > most {
+			fullest, most = table, rows
+		}
 	}
-	return true, n.Exec(ctx, "RENAME TABLE %s TO %s", tables[i], w.run+role)
+	return true, n.Exec(ctx, "RENAME TABLE %s TO %s", fullest, w.run+role)
 }
 
-// recover sees an open commit to its end. It reports false if the commit never changed the
-// destination and now never will: a swap that did not happen, or a table that is gone.
-func (w *Write) recover(ctx context.Context, c *commit) (finished bool, err error) {
+// tablesOfRole lists the journals or the staging tables that any run has in the area.
+func (w *Write) tablesOfRole(ctx context.Context, n server.Node, role string) ([]string, error) {
+	tables, err := n.TableNames(ctx, w.area)
+	return slices.DeleteFunc(tables, func(table string) bool { return !strings.HasSuffix(table, "_"+role) }), err
+}
+
+// recover sees an open commit to its end, and reports whether that has used the chunks up.
+// They are still good after a swap that did not happen.
+func (w *Write) recover(ctx context.Context, c *commit) (usedUp bool, err error) {
 	var (
-		t     *server.Table
-		saved *catalog.Contents
+		t      *server.Table
+		placed bool
+		saved  *catalog.Contents
 	)
 	err = w.db.Retry(ctx, func(ctx context.Context) (err error) {
 		if t, err = w.destination(ctx, c); err == nil {
+			placed, err = c.IsSaved(ctx, w.db)
+		}
+		if err == nil {
 			saved, err = catalog.Saved(ctx, w.db, c.TableID)
 		}
 		return err
@@ -135,33 +153,43 @@ func (w *Write) recover(ctx context.Context, c *commit) (finished bool, err erro
 		return c.Move, w.journal.add(ctx, entry{Closed: true})
 	}
 	_, table := w.db.Storage(t)
-	recorded := saved.WriteID == c.WriteID
 	if c.Before != nil && w.nothingMoved(ctx, table, c) {
 		return true, nil // format version 1 has no checksum by which a rerun could recognise its rows
 	}
-	if (c.Move || c.Before != nil) && !recorded {
+	if (c.Move || c.Before != nil) && !placed {
 		err = w.finishMove(ctx, c, table, true)
 	}
 	if err == nil {
-		err = w.db.Retry(ctx, func(ctx context.Context) error { return w.recordUnconfirmed(ctx, c, saved, recorded) })
+		err = w.recordUnconfirmed(ctx, c, saved)
 	}
 	if err != nil {
-		return false, fmt.Errorf("finishing an interrupted commit to %s: %w", schema.Quote(c.Table), err)
+		return false, w.explainUnfinished(ctx, c, err)
 	}
 	mpat.Announce(ctx, "finished an interrupted commit to "+schema.Quote(c.Table))
 	return true, nil
 }
 
+// explainUnfinished adds the ways on to an error that the next run would meet again.
+func (w *Write) explainUnfinished(ctx context.Context, c *commit, err error) error {
+	if errors.Is(err, errTakenOver) && w.journal.checkOwned(ctx) == nil {
+		err = errors.New("one of its staging tables is gone")
+	}
+	err = fmt.Errorf("finishing an interrupted commit to %s: %w", schema.Quote(c.Table), err)
+	if server.IsTemporary(err) || errors.Is(err, server.ErrBusy) || ctx.Err() != nil {
+		return err
+	}
+	return fmt.Errorf("%w; undo what has changed the table since, or rebuild it with the policy replace", err)
+}
+
 // recordUnconfirmed is record for a commit whose program may try the same rows again.
-func (w *Write) recordUnconfirmed(ctx context.Context, c *commit, saved *catalog.Contents, recorded bool) error {
-	if recorded {
-		c.Contents = saved
+// The revision rises, so that the program's own save has no effect if it arrives late.
+func (w *Write) recordUnconfirmed(ctx context.Context, c *commit, saved *catalog.Contents) error {
+	if saved.WriteID == c.WriteID { // its marks are from before any other program's changes since
+		saved.Revision, saved.Unconfirmed = saved.Revision+1, c.Checksum
+		return w.db.Retry(ctx, func(ctx context.Context) error { return saved.Save(ctx, w.db, c.TableID) })
 	}
 	if c.Contents != nil {
 		c.Contents.Revision, c.Contents.Unconfirmed = c.Contents.Revision+1, c.Checksum
-	}
-	if recorded {
-		return saved.Save(ctx, w.db, c.TableID)
 	}
 	return w.record(ctx, c)
 }
@@ -193,14 +221,33 @@ func (w *Write) dropScratch(ctx context.Context) error {
 	err := server.OnEach(w.db.Everywhere(), func(_ int, n server.Node) error {
 		return w.dropTables(ctx, n, func(name string) bool { return !slices.Contains(needed, name) })
 	})
+	if err != nil {
+		return err
+	}
+	return w.dropShardTables(ctx)
+}
+
+// dropShardTables drops the journal's shard tables that no front stands for. Only the journal
+// knows their names, so the drops are synced: a power cut must not bring one back after it has gone.
+func (w *Write) dropShardTables(ctx context.Context) error {
+	var tables []string
 	for _, e := range w.journal.entries {
-		for _, shardTable := range e.Shards {
-			if err == nil {
-				err = w.db.DropShardTable(ctx, shardTable)
-			}
+		tables = append(tables, e.Shards...)
+	}
+	if len(tables) == 0 {
+		return nil
+	}
+	for _, table := range tables {
+		if err := w.db.DropShardTable(ctx, table); err != nil {
+			return err
 		}
 	}
-	return err
+	return server.OnEach(w.nodes, func(_ int, n server.Node) error {
+		if err := n.MakeDurable(ctx, w.Table()); !server.IsMissingTable(err) {
+			return err
+		}
+		return nil
+	})
 }
 
 // dropTables drops those of the area's tables on a node that match. It spares the tables

@@ -24,7 +24,7 @@ func FinishCommits(ctx context.Context, db *server.Database) {
 	for _, table := range tables {
 		// The journal is read before it is claimed, as a claim would stop a live run whose lock has lapsed.
 		j := journal{db: db, table: table}
-		if !strings.HasSuffix(table, "_"+journalRole) || j.load(ctx) != nil || j.openCommit() == nil {
+		if !strings.HasSuffix(table, "_"+journalRole) || j.load(ctx, db.Reader) != nil || j.openCommit() == nil {
 			continue
 		}
 		w, claimErr := claim(ctx, db, table[:len(areaOf(db, ""))], server.LockWait, false)

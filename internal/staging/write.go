@@ -10,7 +10,7 @@
 //  4. [Write.Commit] puts the staged rows into the destination.
 //  5. [Write.End] drops the run's tables, or leaves its chunks for a rerun.
 //
-// A live write calls [Write.GoLive] after its commit, and [Write.Extend] for each later attempt.
+// A live write calls [Write.GoLive] after its commit, and [Live.Extend] for each later attempt.
 package staging
 
 import (
@@ -32,6 +32,12 @@ const cleanupTimeout = 10 * time.Second
 // stopMerges keeps a table's data parts as they are. Merging chunks as they arrive would
 // rewrite each row several times, and a move that was cut short is finished part by part.
 const stopMerges = "max_bytes_to_merge_at_max_space_in_pool = 0"
+
+// forgetOldParts deletes the files of merged and trimmed data parts at once. A server that
+// restarts soon after a move could otherwise take them for rows that are still to be moved.
+const forgetOldParts = "old_parts_lifetime = 0"
+
+const codeTableExists = 57
 
 // A Write is the lock on one destination, and the tables of one run on it.
 // Fill and Keep may be called concurrently; the other methods may not.
@@ -61,7 +67,7 @@ type state uint8
 const (
 	staging    state = iota // the destination is as it was
 	committing              // it may have changed, so the run's tables must stay until someone finds out
-	committed
+	finished                // nothing needs the run's tables any more
 )
 
 // A Target is a destination, and what a write does with it.
@@ -129,12 +135,25 @@ func (w *Write) Begin(ctx context.Context, target Target, job Job) (resumed []Ch
 	if err := w.journal.create(ctx, beginning{WriteID: server.RandomWord(), Job: job.ID, Sharded: target.Sharded, Time: w.began}); err != nil {
 		return nil, err
 	}
+	if err := w.db.Retry(ctx, w.checkAlone); err != nil {
+		return nil, err
+	}
 	return nil, w.db.RetryOnEach(ctx, w.nodes, func(ctx context.Context, _ int, n server.Node) error {
 		if err := w.createLikeTarget(ctx, n, w.Table()); err != nil && !server.HasCode(err, codeTableExists) {
 			return err
 		}
-		return n.Exec(ctx, "ALTER TABLE %s MODIFY SETTING %s, %s", w.Table(), server.DurableSettings, stopMerges)
+		return n.Exec(ctx, "ALTER TABLE %s MODIFY SETTING %s, %s, %s", w.Table(), server.DurableSettings, stopMerges, forgetOldParts)
 	})
+}
+
+// checkAlone finds a run that claimed the area while this one's lock had lapsed.
+// This one had no journal then, so the other could not stop it.
+func (w *Write) checkAlone(ctx context.Context) error {
+	journals, err := w.tablesOfRole(ctx, w.db.Head, journalRole)
+	if len(journals) > 1 {
+		return errTakenOver
+	}
+	return err
 }
 
 func (w *Write) setSharded(sharded bool) {
@@ -203,7 +222,7 @@ func (w *Write) Trim(ctx context.Context, condition string, wholeChunks int) err
 }
 
 // Abandon makes [Write.End] drop the chunks, as no rerun could use them.
-func (w *Write) Abandon() { w.state = committed }
+func (w *Write) Abandon() { w.state = finished }
 
 // End releases the destination. It keeps the run's tables if a rerun can use their
 // chunks, or if a later run must finish the commit.
@@ -213,13 +232,15 @@ func (w *Write) End(ctx context.Context) {
 	defer cancel()
 	var err error
 	chunks, _ := w.journal.staged(0)
+	begun := w.target.Table != ""
 	switch {
-	case w.state == committing, len(w.journal.entries) == 0 && w.target.Table == "":
-	case w.state == committed:
+	case w.state == committing: // a later run needs the tables
+	case len(w.journal.entries) == 0 && !begun: // there are none
+	case w.state == finished:
 		err = w.db.RetryLong(ctx, w.discard)
 	case w.journal.beginning().Job != "" && slices.ContainsFunc(chunks, func(c Chunk) bool { return c.Key != "" }):
 		mpat.Announce(ctx, fmt.Sprintf("%d finished chunks are kept; the same command continues from them", len(chunks)))
-		if w.broken == nil && w.target.Table != "" { // or the last chunk may still be in its attempt
+		if begun && w.broken == nil { // or the last chunk may still be in its attempt
 			err = w.dropScratch(ctx)
 		}
 	default:
