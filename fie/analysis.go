@@ -10,6 +10,7 @@ import (
 	"github.com/mpat-go/mpat/internal/sqltext"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
+	"github.com/mpat-go/mpat/store/lookup"
 )
 
 // AnalysisOptions configures an [Analysis]. The zero value works.
@@ -39,7 +40,7 @@ type Analysis struct {
 	layout   schema.Table
 	method   string
 	inputs   []string
-	origins  Origins // may be nil
+	lookups  lookup.Tables
 	options  AnalysisOptions
 	invalid  error // what is wrong with the arguments, if anything
 	perShard bool
@@ -55,7 +56,7 @@ func (a Analysis) Inputs() []string { return append([]string(nil), a.inputs...) 
 // Run writes the answer, in the server. It is all or nothing, and resumes after an
 // interruption. The statistics count selected FIEs read and rows written.
 func (a Analysis) Run(ctx context.Context, db *store.Store, dest store.Destination) (mpat.Stats, error) {
-	if a.origins != nil && a.origins.Table() == dest.Table {
+	if a.lookups.Has(dest.Table) {
 		return mpat.Stats{}, fmt.Errorf("%s is both an input and the output", schema.Quote(dest.Table))
 	}
 	tables := make([]schema.Table, len(a.inputs))
@@ -132,7 +133,7 @@ func (a Analysis) derivation(inputs []reading) store.Derivation {
 	return d
 }
 
-// Origins finds the origin ASes of addresses, in SQL. A ripe.Dictionary is one.
+// Origins finds the origin ASes of addresses, in SQL. A [lookup.Set] is one, and so is a ripe.Dictionary.
 type Origins interface {
 	// Origins is an expression for a sorted Array(UInt32), given one for an IPv6 value.
 	Origins(addr string) string

@@ -7,6 +7,7 @@ import (
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
+	"github.com/mpat-go/mpat/store/lookup"
 )
 
 // Links finds each distinct pair of a near and a far address, with its numbers of
@@ -17,14 +18,59 @@ import (
 // Unless origins is nil, the layout is [schema.LinksWithOrigins]. The origins
 // differ if both sides have some and they are not the same. That marks a candidate
 // border, and does not say who owns a router.
+//
+// If origins is a [lookup.Set], each of its tables adds columns: prefixes those of the origins,
+// which are then [lookup.Set.ASNs], exchanges [schema.LinkExchanges], and locations
+// [schema.LinkLocations]. Open it for the [Selection.Study] of the same FIEs. A link that
+// several measurements saw gets the snapshots of the latest of them.
 func Links(fies string, origins Origins, options AnalysisOptions) Analysis {
-	a := Analysis{layout: schema.Links(), method: "links", inputs: []string{fies}, origins: origins, options: options, query: linksQuery("")}
-	a.review = warnOfUnknownMeasurements
-	if origins != nil {
-		a.layout, a.method = schema.LinksWithOrigins(), "links, with origins from "+origins.String()
-		a.query = linksQuery(fmt.Sprintf(originsSQL, origins.Origins("near_address"), origins.Origins("far_address")))
+	a := Analysis{layout: schema.Links(), method: "links", inputs: []string{fies}, options: options, review: warnOfUnknownMeasurements}
+	set, isSet := origins.(*lookup.Set)
+	if set == nil {
+		set = &lookup.Set{}
 	}
+	var columns string
+	switch {
+	case isSet && set.Tables() != lookup.Tables{}:
+		a.lookups, a.method = set.Tables(), "links, with "+set.String()
+		a.layout, columns = lookedUpLinks(set.At("link_time"))
+	case !isSet && origins != nil:
+		a.lookups, a.method = lookup.Tables{Prefixes: origins.Table()}, "links, with origins from "+origins.String()
+		a.layout, columns = schema.LinksWithOrigins(), originColumns(origins.Origins)
+	}
+	a.query = linksQuery(set, columns)
 	return a
+}
+
+// Study is the selected FIEs of a table, for [lookup.Options].
+func (s Selection) Study(fies string) lookup.Study {
+	return lookup.Study{Table: fies, Time: timeSQL, Where: s.condition()}
+}
+
+// lookedUpLinks gives the layout of links with a set's answers, and the SQL for those columns.
+func lookedUpLinks(set *lookup.Set) (layout schema.Table, columns string) {
+	layout, tables := schema.Links(), set.Tables()
+	if tables.Prefixes != "" {
+		layout, columns = schema.LinksWithOrigins(), originColumns(set.ASNs)
+	}
+	if tables.Exchanges != "" {
+		layout.Columns = append(layout.Columns, schema.LinkExchanges()...)
+		columns += onBothSides("exchange", set.Exchange) + onBothSides("member_asn", set.Member)
+	}
+	if tables.Locations != "" {
+		layout.Columns = append(layout.Columns, schema.LinkLocations()...)
+		columns += onBothSides("country", set.Country) + onBothSides("city", set.City) +
+			onBothSides("latitude", set.Latitude) + onBothSides("longitude", set.Longitude)
+	}
+	return layout, columns
+}
+
+func originColumns(asns func(addr string) string) string {
+	return onBothSides("asns", asns) + ",\n    toBool(notEmpty(near_asns) AND notEmpty(far_asns) AND near_asns != far_asns) AS origins_differ"
+}
+
+func onBothSides(column string, value func(addr string) string) string {
+	return fmt.Sprintf(",\n    %s AS near_%s,\n    %s AS far_%[2]s", value("near_address"), column, value("far_address"))
 }
 
 func warnOfUnknownMeasurements(ctx context.Context, selected []measurement) error {
@@ -34,11 +80,16 @@ func warnOfUnknownMeasurements(ctx context.Context, selected []measurement) erro
 	return nil
 }
 
-func linksQuery(moreColumns string) func([]reading, store.Slice) string {
+func linksQuery(set *lookup.Set, moreColumns string) func([]reading, store.Slice) string {
 	return func(in []reading, slice store.Slice) string {
 		rows := in[0].forwarding(slice.Inputs[0], slice.Where,
 			"near", "far", "prefix_in_block", "block", "name", "id", "near_seen", "far_seen", "near_rtt", "far_rtt", "platform_name", "measurement")
-		return fmt.Sprintf(linksSQL, in[0].platforms, moreColumns, indent(rows, 2))
+		with, latest := in[0].platforms, ""
+		if set.Varies() {
+			with = "max(latest_measurement) AS link_time, " + with
+			latest = ",\n        max(" + set.MeasurementTime("platform_name", "measurement") + ") AS latest_measurement"
+		}
+		return fmt.Sprintf(linksSQL, with, moreColumns, latest, indent(rows, 2))
 	}
 }
 
@@ -67,14 +118,9 @@ FROM (
         min(least(near_seen, far_seen)) AS earliest, max(greatest(near_seen, far_seen)) AS latest,
         minOrNullIf(near_rtt, timed) AS near_least, minOrNullIf(far_rtt, timed) AS far_least,
         uniqExactIfState(cityHash64(cityHash64(platform_name), cityHash64(measurement)), measurement != '') AS measurements,
-        groupBitOr(bitShiftLeft(toUInt64(platform_name != ''), indexOf(all_platforms, platform_name))) AS platform_bits
+        groupBitOr(bitShiftLeft(toUInt64(platform_name != ''), indexOf(all_platforms, platform_name))) AS platform_bits%s
     FROM (%s
     )
     GROUP BY near, far, block
 )
 GROUP BY near, far`
-
-const originsSQL = `,
-    %s AS near_asns,
-    %s AS far_asns,
-    toBool(notEmpty(near_asns) AND notEmpty(far_asns) AND near_asns != far_asns) AS origins_differ`

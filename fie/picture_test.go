@@ -60,7 +60,7 @@ func TestThePictureInTheDocs(t *testing.T) {
 	require.NoError(t, err)
 	_, err = fie.Compute(ctx, db, "traces", store.Destination{Table: "fies"}, fie.Options{})
 	require.NoError(t, err)
-	origins, err := ripe.NewDictionary(ctx, db, "prefixes", ripe.DictionaryOptions{})
+	origins, err := ripe.NewDictionary(ctx, db, "prefixes", ripe.DictionaryOptions{AllRoutes: true})
 	require.NoError(t, err)
 	graph, _, err := fie.Paths(ctx, db, "fies", netip.MustParsePrefix("203.0.113.192/26"), fie.PathsOptions{Origins: origins})
 	require.NoError(t, err)

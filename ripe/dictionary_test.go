@@ -1,12 +1,9 @@
 package ripe_test
 
 import (
-	"fmt"
-	"math/rand/v2"
 	"net/netip"
 	"net/url"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,7 +12,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat"
-	"github.com/mpat-go/mpat/internal/engine"
 	"github.com/mpat-go/mpat/ripe"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
@@ -35,6 +31,7 @@ func write(t *testing.T, db *store.Store, table string, policy store.Policy, pre
 
 func dictionary(t *testing.T, db *store.Store, table string, options ripe.DictionaryOptions) *ripe.Dictionary {
 	t.Helper()
+	options.AllRoutes = true // the tests use the addresses that are reserved for documentation
 	d, err := ripe.NewDictionary(t.Context(), db, table, options)
 	require.NoError(t, err)
 	return d
@@ -44,80 +41,6 @@ func dictionary(t *testing.T, db *store.Store, table string, options ripe.Dictio
 func lookUp(t *testing.T, db *store.Store, d *ripe.Dictionary, addrs ...string) []string {
 	t.Helper()
 	return storetest.Rows(t, db, "SELECT "+d.Origins("addr")+" FROM (SELECT toIPv6(arrayJoin(['"+strings.Join(addrs, "','")+"'])) AS addr)")
-}
-
-// eachIndex runs a test with a trie, and with the Join table that stands in for one.
-func eachIndex(t *testing.T, test func(*testing.T)) {
-	t.Run("trie", test)
-	t.Run("join", func(t *testing.T) {
-		ripe.FillTriesAs(t, engine.User)
-		test(t)
-	})
-}
-
-func TestDictionaryMatchesBothFamilies(t *testing.T)   { eachIndex(t, matchesBothFamilies) }
-func TestDictionaryAgreesWithALinearScan(t *testing.T) { eachIndex(t, agreesWithALinearScan) }
-func TestDictionaryKeepsItsRows(t *testing.T)          { eachIndex(t, keepsItsRows) }
-
-func matchesBothFamilies(t *testing.T) {
-	server := storetest.Start(t)
-	for name, dsn := range map[string]string{"native": server.DSN(), "http": server.URL(), "old": server.URL() + "?enable_analyzer=0&session_timezone=Asia/Kathmandu"} {
-		t.Run(name, func(t *testing.T) {
-			db := storetest.Connect(t, dsn, store.Options{Database: "odd-" + name})
-			const table = "it's a.`table`?"
-			write(t, db, table, store.Fail,
-				prefix(9, "192.0.2.0/24", dawn), prefix(4200000000, "192.0.2.0/24", dawn), prefix(9, "192.0.2.0/24", dawn), prefix(2, "192.0.2.0/24", dawn),
-				prefix(3, "192.0.2.128/25", dawn), prefix(4, "2001:db8::/32", dawn), prefix(5, "::/0", dawn))
-			d := dictionary(t, db, table, ripe.DictionaryOptions{})
-			assert.Equal(t, []string{"[2,9,4200000000]", "[3]", "[]", "[4]", "[5]", "[]"},
-				lookUp(t, db, d, "192.0.2.1", "192.0.2.128", "198.51.100.1", "2001:db8::1", "2a00::1", "::"))
-			assert.Equal(t, []string{"[3] Array(UInt32)"},
-				storetest.Rows(t, db, "SELECT "+d.Origins("toIPv4('192.0.2.200')")+" AS origins, toTypeName(origins)"))
-
-			require.NoError(t, d.Drop(t.Context()))
-			_, err := db.Describe(t.Context(), d.Name())
-			assert.ErrorIs(t, err, store.ErrNoTable)
-		})
-	}
-}
-
-func agreesWithALinearScan(t *testing.T) {
-	db := storetest.Open(t)
-	random := rand.New(rand.NewPCG(1, 2))
-	addr := func(ipv4 bool) netip.Addr {
-		var raw [16]byte
-		for i := range raw {
-			raw[i] = []byte{0, 1, 128, 255}[random.IntN(4)] // few values, so that prefixes nest
-		}
-		if ipv4 {
-			return netip.AddrFrom4([4]byte(raw[:4]))
-		}
-		raw[0] |= 0x20
-		return netip.AddrFrom16(raw)
-	}
-	for _, ipv4Share := range []float64{0, 0.5, 1} {
-		var prefixes []ripe.Prefix
-		for range 300 {
-			a := addr(random.Float64() < ipv4Share)
-			prefixes = append(prefixes, ripe.Prefix{ASN: random.Uint32N(50), Network: netip.PrefixFrom(a, random.IntN(a.BitLen()+1)).Masked(), Snapshot: dawn})
-		}
-		var addrs, want []string
-		for i := range 1000 {
-			a, longest, origins := addr(i%2 == 0), -1, []uint32{}
-			for _, p := range prefixes {
-				if p.Network.Contains(a) && p.Network.Bits() > longest {
-					longest, origins = p.Network.Bits(), nil
-				}
-				if p.Network.Contains(a) && p.Network.Bits() == longest {
-					origins = append(origins, p.ASN)
-				}
-			}
-			slices.Sort(origins)
-			addrs, want = append(addrs, a.String()), append(want, strings.ReplaceAll(fmt.Sprint(slices.Compact(origins)), " ", ","))
-		}
-		write(t, db, "prefixes", store.Replace, prefixes...)
-		assert.Equal(t, want, lookUp(t, db, dictionary(t, db, "prefixes", ripe.DictionaryOptions{}), addrs...))
-	}
 }
 
 func TestDictionaryNeverMixesSnapshots(t *testing.T) {
@@ -154,28 +77,6 @@ func TestDictionaryPairsFilesOfEachFamily(t *testing.T) {
 	write(t, db, "apart", store.Fail, prefix(4, "192.0.2.0/24", dawn), prefix(6, "2001:db8::/32", dawn.AddDate(0, 1, 0)))
 	_, err := ripe.NewDictionary(t.Context(), db, "apart", ripe.DictionaryOptions{})
 	assert.ErrorContains(t, err, "several snapshots")
-}
-
-func keepsItsRows(t *testing.T) {
-	server := storetest.Start(t)
-	db := storetest.Connect(t, server.URL(), store.Options{})
-	write(t, db, "prefixes", store.Fail, prefix(1, "192.0.2.0/24", dawn))
-	d := dictionary(t, db, "prefixes", ripe.DictionaryOptions{})
-	for i, policy := range []store.Policy{store.Replace, store.Truncate, store.Append} {
-		asn, old, was := uint32(10+i), d, lookUp(t, db, d, "192.0.2.1")
-		write(t, db, "prefixes", policy, prefix(asn, fmt.Sprint("192.0.2.0/", 24+i), dawn))
-		assert.Equal(t, was, lookUp(t, db, old, "192.0.2.1"))
-		d = dictionary(t, db, "prefixes", ripe.DictionaryOptions{})
-		assert.Equal(t, []string{fmt.Sprintf("[%d]", asn)}, lookUp(t, db, d, "192.0.2.1"))
-		assert.NotEqual(t, old.String(), d.String())
-		require.ErrorContains(t, db.Conn().Exec(t.Context(), "SELECT "+old.Origins("toIPv4(number)")+" FROM numbers(3)"), "make it again")
-	}
-	server.Kill()
-	server.Restart()
-	db = storetest.Connect(t, server.URL(), store.Options{})
-	assert.Equal(t, []string{"[12]"}, lookUp(t, db, d, "192.0.2.1"))
-	assert.NoError(t, db.Drop(t.Context(), "prefixes"), "the dictionary does not hold the table back")
-	assert.NoError(t, d.Drop(t.Context()))
 }
 
 func TestDictionaryOfATableByMP(t *testing.T) {
@@ -226,14 +127,4 @@ func TestDictionaryKeepsThePasswordOutOfTheMetadata(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, string(metadata), "IP_TRIE")
 	assert.NotContains(t, string(metadata), password)
-}
-
-func TestDictionaryNeedsNoAdministrator(t *testing.T) {
-	ripe.FillTriesAs(t, storetest.StockUser)
-	db := storetest.Connect(t, storetest.StartStock(t, 1)[0].URL(), store.Options{})
-	write(t, db, "prefixes", store.Fail, prefix(1, "192.0.2.0/24", dawn))
-	d := dictionary(t, db, "prefixes", ripe.DictionaryOptions{})
-	assert.Equal(t, []string{"[1]", "[]"}, lookUp(t, db, d, "192.0.2.1", "2001:db8::1"))
-	require.NoError(t, d.Drop(t.Context()))
-	assert.NotContains(t, storetest.Rows(t, db, "SELECT name FROM system.tables WHERE database = currentDatabase()"), d.Name())
 }

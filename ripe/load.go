@@ -14,8 +14,10 @@ import (
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/files"
+	"github.com/mpat-go/mpat/internal/sqltext"
 	"github.com/mpat-go/mpat/ripe/rib"
 	"github.com/mpat-go/mpat/store"
+	"github.com/mpat-go/mpat/store/lookup"
 )
 
 // LoadOptions configures [Load]. The zero value works.
@@ -34,8 +36,8 @@ type LoadOptions struct {
 
 // Load writes the routes in routing tables to a table, all or nothing. Each is given
 // by a path or an http(s) URL, in a format that [rib.Files] reads. There is a row for
-// each origin of a prefix, the members of AS sets included. Those, and any default
-// routes, are counted. A file that is named twice is read once.
+// each origin of a prefix, the members of AS sets included. Those are counted, and so
+// are the rows that give no origin; see [lookup.WhyNoOrigin]. A file that is named twice is read once.
 //
 // Under [store.Append], rows that the table holds are skipped and counted. A file
 // that has changed since it was loaded replaces its earlier rows, if it has the same
@@ -81,12 +83,12 @@ type routeFile struct {
 	info     os.FileInfo // nil for a URL
 
 	// These are known once the file is read.
-	time     time.Time
-	families snapshot // in which it has prefixes
+	time       time.Time
+	ipv4, ipv6 bool // the families in which it has prefixes
 }
 
 func (f *routeFile) input() (input store.Input[Prefix], err error) {
-	input = store.Input[Prefix]{Rows: mpat.SourceFunc[Prefix](f.read), Where: func() string { return f.families.condition() }}
+	input = store.Input[Prefix]{Rows: mpat.SourceFunc[Prefix](f.read), Where: f.condition}
 	name := files.Name(f.location)
 	if files.IsURL(f.location) && strings.Contains(f.location, "?") {
 		return input, nil // the query may select the file, but must not be stored
@@ -104,6 +106,11 @@ func (f *routeFile) input() (input store.Input[Prefix], err error) {
 	expected, _, _ := f.timeOf(time.Time{})
 	input.ID = name + " at " + expected.UTC().Format(time.RFC3339)
 	return input, nil
+}
+
+// condition selects the file's rows. It does not use ip_version, which mp's tables have wrong.
+func (f *routeFile) condition() string {
+	return fmt.Sprintf("toUInt32(query_time) = %d AND if(%s, %t, %t)", f.time.Unix(), sqltext.IsIPv4("network"), f.ipv4, f.ipv6)
 }
 
 // timeOf chooses the snapshot's time, given the one that the content states.
@@ -154,12 +161,11 @@ func (f *routeFile) date(ctx context.Context, stated time.Time) {
 
 func (f *routeFile) originsOf(ctx context.Context, routes []rib.Route) ([]Prefix, error) {
 	prefixes := make([]Prefix, 0, len(routes)+len(routes)/16)
-	var defaults, members, rare int64
+	var members, rare int64
 	for _, route := range routes {
 		if f.MinPeers > 1 && route.Peers == nil {
 			return nil, errors.New("the file does not say how many peers see a route, so it cannot be filtered by that")
 		}
-		before := len(prefixes)
 		for i, asn := range slices.Concat(route.Origins, route.Set) {
 			var peers uint32
 			if route.Peers != nil {
@@ -174,17 +180,23 @@ func (f *routeFile) originsOf(ctx context.Context, routes []rib.Route) ([]Prefix
 			}
 			prefixes = append(prefixes, Prefix{ASN: asn, Network: route.Prefix, Snapshot: f.time, Fetched: f.loaded, Peers: peers})
 		}
-		if route.Prefix.Bits() == 0 && len(prefixes) > before {
-			defaults++
-		}
 		if route.Prefix.Addr().Is4() {
-			f.families.ipv4 = f.time
+			f.ipv4 = true
 		} else {
-			f.families.ipv6 = f.time
+			f.ipv6 = true
 		}
 	}
-	mpat.Count(ctx, "default routes, which cover every address", defaults)
+	countWithoutOrigin(ctx, prefixes)
 	mpat.Count(ctx, "origins that are members of an AS set", members)
 	mpat.Count(ctx, "origins left out as too few peers see them", rare)
 	return prefixes, nil
+}
+
+// countWithoutOrigin counts the rows that look-ups will pass over.
+func countWithoutOrigin(ctx context.Context, prefixes []Prefix) {
+	for _, p := range prefixes {
+		if reason := lookup.WhyNoOrigin(p.Network, p.ASN); reason != "" {
+			mpat.Count(ctx, reason, 1)
+		}
+	}
 }

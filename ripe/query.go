@@ -170,6 +170,7 @@ func (a answer) prefixes(ctx context.Context, asn uint32) []Prefix {
 		}
 		prefixes = append(prefixes, Prefix{ASN: asn, Network: network, Snapshot: a.snapshot, Fetched: a.fetched})
 	}
+	countWithoutOrigin(ctx, prefixes)
 	return prefixes
 }
 

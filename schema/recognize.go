@@ -7,7 +7,7 @@ import "slices"
 func Recognize(table Table) (Table, bool) {
 	// A layout comes before any whose columns it includes.
 	layouts := []Table{
-		Traces(), Results(), ResultsLite(), FIEs(), RIPEPrefixes(),
+		Traces(), Results(), ResultsLite(), FIEs(), RIPEPrefixes(), Exchanges(), Locations(),
 		LinksWithOrigins(), Links(), RouteScores(), RouteChanges(), Diff(), ForwardingTable(),
 	}
 	i := slices.IndexFunc(layouts, func(layout Table) bool { return CheckReadable(layout, table) == nil })

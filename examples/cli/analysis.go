@@ -2,16 +2,13 @@ package cli
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/mpat-go/mpat/fie"
-	"github.com/mpat-go/mpat/ripe"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
 )
@@ -89,50 +86,6 @@ func printSQL(ctx context.Context, db *store.Store, analysis fie.Analysis) error
 	query, err := analysis.SQL(inputs...)
 	if err == nil {
 		fmt.Println(query)
-	}
-	return err
-}
-
-// Prefixes is the prefix table that the flags choose, if any.
-type Prefixes struct {
-	table   string
-	options ripe.DictionaryOptions
-}
-
-// PrefixFlags adds --prefixes and --timestamp.
-func (p *Program) PrefixFlags() *Prefixes {
-	x := &Prefixes{}
-	p.StringVar(&x.table, "prefixes", "", "`table` of prefixes in which to find each address's origin ASes")
-	p.TimeFlag(&x.options.Snapshot, "timestamp", "the prefixes' query_time, if the table has several; a `time` such as 2026-06-01T08:00")
-	return x
-}
-
-// Use makes a dictionary of the table for the length of a call, under a name that
-// no other run has. Without --prefixes the origins are nil. For a query that is only
-// printed, the dictionary has its usual name and stays, so that the query can be run.
-func (x *Prefixes) Use(ctx context.Context, db *store.Store, printOnly bool, use func(fie.Origins) error) error {
-	options := x.options
-	switch {
-	case x.table == "" && !options.Snapshot.IsZero():
-		return Usagef("--timestamp needs --prefixes")
-	case x.table == "":
-		return use(nil)
-	case !printOnly:
-		options.Name = "origins_of_run_" + rand.Text()
-	}
-	dictionary, err := ripe.NewDictionary(ctx, db, x.table, options)
-	if err != nil {
-		return err
-	}
-	if printOnly {
-		fmt.Fprintf(os.Stderr, "the query needs the dictionary %s, which stays until you drop it\n", dictionary.Name())
-		return use(dictionary)
-	}
-	err = use(dictionary)
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second) // also after Ctrl-C
-	defer cancel()
-	if dropErr := dictionary.Drop(ctx); dropErr != nil { // the result stands all the same
-		fmt.Fprintf(os.Stderr, "the dictionary %s is left behind: %v\n", dictionary.Name(), dropErr)
 	}
 	return err
 }

@@ -63,7 +63,7 @@ func TestRepliesGiveTheSameFIEs(t *testing.T) {
 
 func TestFIEsGiveTheSameAnalyses(t *testing.T) {
 	db, options := openEmbedded(t), fie.AnalysisOptions{}
-	origins, err := ripe.NewDictionary(t.Context(), db, "ripeprefixes", ripe.DictionaryOptions{Name: "new_origins"})
+	origins, err := ripe.NewDictionary(t.Context(), db, "ripeprefixes", ripe.DictionaryOptions{Name: "new_origins", AllRoutes: true})
 	require.NoError(t, err)
 	for stored, analysis := range map[string]fie.Analysis{
 		"links":              fie.Links("fies", nil, options),

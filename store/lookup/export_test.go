@@ -1,4 +1,4 @@
-package ripe
+package lookup
 
 import "testing"
 
@@ -9,3 +9,6 @@ func FillTriesAs(tb testing.TB, user string) {
 	trieUser = user
 	tb.Cleanup(func() { trieUser = was })
 }
+
+// Abandon leaves the set's look-ups as a killed program does.
+func (s *Set) Abandon() { s.lease.release() }

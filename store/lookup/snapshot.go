@@ -1,4 +1,4 @@
-package ripe
+package lookup
 
 import (
 	"context"
@@ -35,20 +35,16 @@ func (s snapshot) String() string {
 	return text
 }
 
-// condition selects the snapshot's rows. It does not use ip_version, which mp's tables have wrong.
-func (s snapshot) condition() string {
-	return fmt.Sprintf("toUInt32(query_time) = if(%s, %d, %d)", sqltext.IsIPv4("network"), s.ipv4.Unix(), s.ipv6.Unix())
+// describe also gives both times if the families have different ones.
+func (s snapshot) describe() string {
+	if !s.ipv4.IsZero() && !s.ipv6.IsZero() && !s.ipv4.Equal(s.ipv6) {
+		return snapshot{ipv4: s.ipv4}.String() + " and " + snapshot{ipv6: s.ipv6}.String()
+	}
+	return s.String()
 }
 
 // findSnapshot picks the wanted snapshot of a table, or if none is, its only one.
-func findSnapshot(ctx context.Context, db *store.Store, table string, wanted time.Time) (snapshot, error) {
-	stored, err := listSnapshots(ctx, db, table)
-	if err != nil {
-		return snapshot{}, err
-	}
-	if len(stored) == 0 {
-		return snapshot{}, errors.New("the table has no rows")
-	}
+func findSnapshot(ctx context.Context, stored []snapshot, wanted time.Time) (snapshot, error) {
 	i := 0
 	if !wanted.IsZero() {
 		if i = slices.IndexFunc(stored, func(s snapshot) bool { return s.time().Equal(wanted) }); i < 0 {
@@ -62,8 +58,6 @@ func findSnapshot(ctx context.Context, db *store.Store, table string, wanted tim
 	case paired:
 		mpat.Announce(ctx, fmt.Sprintf("using the IPv4 prefixes of %s with the IPv6 prefixes of %s",
 			found.ipv4.Format(time.RFC3339), found.ipv6.Format(time.RFC3339)))
-	case found.ipv4.IsZero() || found.ipv6.IsZero():
-		mpat.Announce(ctx, fmt.Sprintf("the snapshot %s has one family only; addresses of the other get no origin", found))
 	}
 	return found, nil
 }
@@ -85,16 +79,20 @@ func (s snapshot) completed(stored []snapshot) (whole snapshot, paired bool) {
 	return whole, whole != s
 }
 
-// listSnapshots returns one snapshot for each query_time, oldest first.
-func listSnapshots(ctx context.Context, db *store.Store, table string) ([]snapshot, error) {
+// listSnapshots returns one snapshot for each query_time, oldest first. It does not
+// use ip_version, which mp's tables have wrong.
+func listSnapshots(ctx context.Context, db *store.Store, table, where string) ([]snapshot, error) {
 	var rows []struct {
 		Time uint32 `ch:"seconds"`
 		IPv4 bool   `ch:"has_ipv4"`
 		IPv6 bool   `ch:"has_ipv6"`
 	}
 	err := db.Conn().Select(ctx, &rows, fmt.Sprintf(
-		"SELECT toUInt32(query_time) AS seconds, toBool(max(%s)) AS has_ipv4, toBool(max(NOT (%[1]s))) AS has_ipv6 FROM %s GROUP BY seconds ORDER BY seconds",
-		sqltext.IsIPv4("network"), schema.Quote(table)))
+		"SELECT toUInt32(query_time) AS seconds, toBool(max(%s)) AS has_ipv4, toBool(max(NOT (%[1]s))) AS has_ipv6 FROM %s WHERE %s GROUP BY seconds ORDER BY seconds",
+		sqltext.IsIPv4("network"), schema.Quote(table), where))
+	if err == nil && len(rows) == 0 {
+		return nil, errors.New("the table has no rows that a look-up could use")
+	}
 	stored := make([]snapshot, len(rows))
 	for i, row := range rows {
 		t := time.Unix(int64(row.Time), 0).UTC()

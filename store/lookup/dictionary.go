@@ -1,0 +1,119 @@
+package lookup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+
+	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/sqltext"
+	"github.com/mpat-go/mpat/schema"
+	"github.com/mpat-go/mpat/store"
+)
+
+// A dictionary is the look-up of one table, as the server holds it.
+type dictionary struct {
+	contents
+
+	name     string
+	choice   string // which snapshots it holds, and for which measurements
+	checksum uint64
+	index    index
+}
+
+// keptName has no dots, as dictGet would take them for the end of a database's name.
+func keptName(name string) string { return strings.ReplaceAll(name, ".", "_") }
+
+func (d *dictionary) usualName() string { return keptName(d.table + "_" + d.kind.name) }
+
+// create replaces any look-up of the same name.
+func (d *dictionary) create(ctx context.Context, db *store.Store) error {
+	if err := db.Conn().QueryRow(ctx, d.checksumQuery()).Scan(&d.checksum); err != nil {
+		return err
+	}
+	if err := drop(ctx, db, d.name); err != nil {
+		return err
+	}
+	if err := d.load(ctx, db, trie{}); !isAccessError(err) {
+		return err
+	}
+	mpat.Announce(ctx, "the server's account default cannot fill a dictionary; using a Join table, which is slower")
+	return d.load(ctx, db, &join{})
+}
+
+// load leaves no look-up that cannot be used.
+func (d *dictionary) load(ctx context.Context, db *store.Store, index index) error {
+	d.index = index
+	err := index.create(ctx, db, qualified(db, d.name), d.contents)
+	if err == nil { // the server fills a trie when it is first used
+		err = db.Conn().QueryRow(ctx, "SELECT "+d.check()).Scan(new(uint8))
+	}
+	if err != nil {
+		return errors.Join(err, drop(context.WithoutCancel(ctx), db, d.name))
+	}
+	return nil
+}
+
+func (d *dictionary) String() string {
+	return fmt.Sprintf("%s at %s, checksum %016x", schema.Quote(d.table), d.choice, d.checksum)
+}
+
+// check is 0, or fails the query if the look-up has come to hold other rows.
+func (d *dictionary) check() string {
+	message := fmt.Sprintf("the dictionary %s no longer holds the rows that it was made of; make it again", d.name)
+	return fmt.Sprintf("throwIf(%s != %d, %s)", d.index.checksum(sqltext.String(d.name)), d.checksum, sqltext.String(message))
+}
+
+// get is an attribute for an address at a time. If d is nil, it is the given value for no answer.
+func (d *dictionary) get(attribute, none, addr, at string) string {
+	if d == nil {
+		return none
+	}
+	name := sqltext.String(d.name)
+	addr = "toIPv6(" + addr + ")"
+	value := d.index.get(name, attribute, addr)
+	switch {
+	case !d.held.several():
+	case at == "":
+		message := fmt.Sprintf("the look-up of %s has several snapshots; say with At which time is meant", d.table)
+		return fmt.Sprintf("if(throwIf(true, %s), %s, %[2]s)", sqltext.String(message), none)
+	default:
+		pick := "arrayFirst"
+		if d.kind.listsAll {
+			pick = "arrayFilter"
+		}
+		value = fmt.Sprintf("%s((_answer, _mask) -> bitTest(_mask, %s), %s, %s)", pick, d.held.bitAt(addr, at), value, d.index.get(name, masksAttribute, addr))
+	}
+	return fmt.Sprintf("if(%s, %s, %s)", d.check(), none, value)
+}
+
+// drop removes a look-up, if it is there, and refuses to remove anything else.
+func drop(ctx context.Context, db *store.Store, name string) error {
+	old, err := db.Describe(ctx, name)
+	_, ours := old.Column(checksumAttribute)
+	switch {
+	case errors.Is(err, store.ErrNoTable):
+		return nil
+	case err != nil:
+		return err
+	case old.Engine == "Dictionary":
+		return db.Conn().Exec(ctx, "DROP DICTIONARY IF EXISTS "+qualified(db, name)+" SYNC")
+	case old.Engine == "Join" && ours:
+		return db.Conn().Exec(ctx, "DROP TABLE IF EXISTS "+qualified(db, name)+" SYNC")
+	}
+	return fmt.Errorf("the name %s belongs to a table", schema.Quote(name))
+}
+
+func qualified(db *store.Store, name string) string {
+	return schema.Quote(db.Database()) + "." + schema.Quote(name)
+}
+
+func isAccessError(err error) bool {
+	const requiredPassword, accessDenied, authenticationFailed = 194, 497, 516
+	exception, ok := errors.AsType[*clickhouse.Exception](err)
+	return ok && slices.Contains([]int32{requiredPassword, accessDenied, authenticationFailed}, exception.Code)
+}

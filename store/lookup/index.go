@@ -1,0 +1,69 @@
+package lookup
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/mpat-go/mpat/internal/sqltext"
+	"github.com/mpat-go/mpat/store"
+)
+
+// An index is a way for the server to hold a look-up. Names and addresses are SQL.
+type index interface {
+	create(ctx context.Context, db *store.Store, name string, c contents) error
+	// get is an attribute of the longest prefix around an address.
+	get(name, attribute, addr string) string
+	checksum(name string) string
+}
+
+// trieUser is the account as which the server fills a trie.
+var trieUser = "default"
+
+// A trie is an IP_TRIE dictionary.
+type trie struct{}
+
+func (trie) create(ctx context.Context, db *store.Store, name string, c contents) error {
+	key := fmt.Sprintf(`if(%s, concat(IPv4NumToString(toUInt32(toUInt128(start))), '/', toString(bits - 96)),
+		concat(toString(start), '/', toString(bits))) AS prefix`, sqltext.IsIPv4("start"))
+	columns := []string{"prefix String"}
+	for _, column := range c.columns() {
+		columns = append(columns, column.name+" "+column.sqlType)
+	}
+	return db.Conn().Exec(ctx, fmt.Sprintf("CREATE DICTIONARY %s (%s) PRIMARY KEY prefix SOURCE(CLICKHOUSE(USER %s QUERY %s)) LAYOUT(IP_TRIE) LIFETIME(0)",
+		name, strings.Join(columns, ", "), sqltext.String(trieUser), sqltext.String(c.query(key))))
+}
+
+func (trie) get(name, attribute, addr string) string {
+	return fmt.Sprintf("dictGet(%s, '%s', %s)", name, attribute, addr)
+}
+
+func (t trie) checksum(name string) string { return t.get(name, checksumAttribute, "toIPv6('::')") }
+
+// A join is a Join table, which is asked once for each length that the address's family has.
+type join struct{ ipv4, ipv6 []uint8 }
+
+func (j *join) create(ctx context.Context, db *store.Store, name string, c contents) error {
+	err := db.Conn().Exec(ctx, fmt.Sprintf("CREATE TABLE %s ENGINE = Join(ANY, LEFT, start, bits) AS %s", name, c.query("start, bits, true AS present")))
+	if err != nil {
+		return err
+	}
+	return db.Conn().QueryRow(ctx, fmt.Sprintf("SELECT arraySort(groupUniqArrayIf(bits, %s)), arraySort(groupUniqArrayIf(bits, NOT (%[1]s))) FROM (%s)",
+		sqltext.IsIPv4("start"), c.rows())).Scan(&j.ipv4, &j.ipv6)
+}
+
+func (j *join) get(name, attribute, addr string) string {
+	at := func(attribute, bits string) string {
+		return fmt.Sprintf("joinGet(%s, '%s', IPv6CIDRToRange(%s, %s).1, %[4]s)", name, attribute, addr, bits)
+	}
+	return at(attribute, fmt.Sprintf("arrayLast(_bits -> %s, if(%s, %s, %s))",
+		at("present", "_bits"), sqltext.IsIPv4(addr), array(j.ipv4, "UInt8"), array(j.ipv6, "UInt8")))
+}
+
+func (*join) checksum(name string) string {
+	return fmt.Sprintf("joinGet(%s, '%s', toIPv6('::'), toUInt8(128))", name, checksumAttribute)
+}
+
+func array[T uint8 | int64](numbers []T, sqlType string) string {
+	return fmt.Sprintf("CAST(%s, 'Array(%s)')", strings.ReplaceAll(fmt.Sprintf("%d", numbers), " ", ", "), sqlType)
+}

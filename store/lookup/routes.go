@@ -1,0 +1,58 @@
+package lookup
+
+import (
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/mpat-go/mpat/internal/addrs"
+	"github.com/mpat-go/mpat/internal/sqltext"
+)
+
+// The ranges of private AS numbers (RFC 6996), each with the reserved number that follows it (RFC 7300).
+const (
+	firstPrivateASN16, lastASN16 = 64512, 65535
+	firstPrivateASN32            = 4_200_000_000
+)
+
+// The reasons of [WhyNoOrigin], worded as a load counts them.
+const (
+	DefaultRoute  = "rows that give no origin: default routes"
+	ReservedSpace = "rows that give no origin: reserved space"
+	PrivateASN    = "rows that give no origin: AS 0 or a private AS number"
+)
+
+// WhyNoOrigin says why look-ups pass over a route, and is empty if they use it. The
+// addresses of such a route belong to the next shorter prefix, unless they are reserved.
+func WhyNoOrigin(prefix netip.Prefix, asn uint32) string {
+	switch {
+	case prefix.Bits() == 0:
+		return DefaultRoute
+	case addrs.IsPrivate(prefix.Addr()) && slices.ContainsFunc(addrs.Private, func(block netip.Prefix) bool {
+		return block.Bits() <= prefix.Bits() && block.Contains(prefix.Addr())
+	}):
+		return ReservedSpace
+	case asn == 0, asn >= firstPrivateASN16 && asn <= lastASN16, asn >= firstPrivateASN32:
+		return PrivateASN
+	}
+	return ""
+}
+
+var publicASNSQL = fmt.Sprintf("(asn > 0 AND asn < %d OR asn > %d AND asn < %d)", firstPrivateASN16, lastASN16, uint32(firstPrivateASN32))
+
+// givesOriginSQL holds for the rows for which [WhyNoOrigin] is empty.
+func givesOriginSQL() string {
+	inBlock := make([]string, len(addrs.Private))
+	for i, block := range addrs.Private {
+		inBlock[i] = fmt.Sprintf("%s >= %d AND %s", bitsSQL, mappedBits(block), sqltext.Within("network", block))
+	}
+	return fmt.Sprintf("%s != if(%s, 96, 0) AND %s AND NOT (%s AND (%s))",
+		bitsSQL, sqltext.IsIPv4("network"), publicASNSQL, addrs.PrivateSQL("network"), strings.Join(inBlock, " OR "))
+}
+
+// mappedBits is the length of a prefix in its IPv6 form.
+func mappedBits(prefix netip.Prefix) int { return prefix.Bits() + 128 - prefix.Addr().BitLen() }
+
+// bitsSQL is [mappedBits] for a table's row.
+var bitsSQL = fmt.Sprintf("toUInt8(prefix_len + if(%s AND prefix_len <= 32, 96, 0))", sqltext.IsIPv4("network"))

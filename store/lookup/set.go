@@ -1,0 +1,219 @@
+package lookup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/schema"
+	"github.com/mpat-go/mpat/store"
+)
+
+// Tables names the tables to look addresses up in. Any may be left out.
+type Tables struct {
+	Prefixes  string // of the layout [schema.RIPEPrefixes], or one of mp's
+	Exchanges string // of the layout [schema.Exchanges]
+	Locations string // of the layout [schema.Locations]
+}
+
+// Has reports whether a table is one of these.
+func (t Tables) Has(table string) bool {
+	return table != "" && slices.Contains([]string{t.Prefixes, t.Exchanges, t.Locations}, table)
+}
+
+// Options configures [Open]. The zero value works for tables of one snapshot.
+type Options struct {
+	// Study makes each of its measurements use the snapshot nearest in time, for each
+	// table and address family. It is read only if a table has several snapshots.
+	Study Study
+	// Snapshot fixes one snapshot for all measurements. It must be a query_time of the prefixes;
+	// the other tables use their snapshot nearest to it. Prefixes of one family only are
+	// completed by the nearest snapshot, less than a day away, that has only the other.
+	Snapshot time.Time
+
+	// AllRoutes lets the routes that [WhyNoOrigin] names give origins too, as a testbed needs.
+	AllRoutes bool
+
+	// Keep leaves the look-ups in the server, for your own SQL. Each is named after its table,
+	// with "_origins", "_exchanges" or "_locations" added, and replaces a look-up of that name.
+	Keep bool
+	// OriginsName is another name for the kept look-up of origins. Dots become underscores.
+	OriginsName string
+}
+
+// A Set is the look-ups of some [Tables], which hold the rows as they were when it was opened.
+// A table that was left out answers nothing, and so does the zero Set. It is safe for concurrent use.
+type Set struct {
+	db                            *store.Store
+	tables                        Tables
+	origins, exchanges, locations *dictionary   // nil without a table
+	measurements                  []measurement // of the study, if it was read
+	lease                         *lease        // nil if the look-ups are kept
+	at                            string        // see [Set.At]
+}
+
+// Open makes the look-ups and loads them. Close the set before the store. If the program is
+// killed first, the next set that is opened or closed in the database drops its look-ups.
+func Open(ctx context.Context, db *store.Store, tables Tables, options Options) (*Set, error) {
+	s := &Set{db: db, tables: tables}
+	if tables == (Tables{}) {
+		return s, nil
+	}
+	sweep(ctx, db)
+	if !options.Keep {
+		s.lease = takeLease(db)
+	}
+	for _, each := range []struct {
+		into        **dictionary
+		kind        kind
+		table, name string
+	}{
+		{&s.origins, originsKind(options.AllRoutes), tables.Prefixes, options.OriginsName},
+		{&s.exchanges, exchangesKind(), tables.Exchanges, ""},
+		{&s.locations, locationsKind(), tables.Locations, ""},
+	} {
+		if each.table == "" {
+			continue
+		}
+		d := &dictionary{contents: contents{kind: each.kind, database: db.Database(), table: each.table}}
+		if d.name = cmp.Or(keptName(each.name), d.usualName()); s.lease != nil {
+			d.name = s.lease.id + "_" + d.kind.name
+		}
+		err := s.chooseSnapshots(ctx, d, options)
+		if err == nil {
+			err = d.create(ctx, db)
+		}
+		if err != nil {
+			return nil, errors.Join(fmt.Errorf("making a look-up of %s: %w", schema.Quote(d.table), err), s.Close(ctx))
+		}
+		*each.into = d
+	}
+	return s, nil
+}
+
+func (s *Set) chooseSnapshots(ctx context.Context, d *dictionary, options Options) error {
+	table, err := s.db.Describe(ctx, d.table)
+	if err != nil {
+		return err
+	}
+	if err := schema.CheckReadable(d.kind.layout, table); err != nil {
+		return err
+	}
+	stored, err := listSnapshots(ctx, s.db, d.table, d.kind.relevant)
+	if err != nil {
+		return err
+	}
+	all, isOrigins := timelineOf(stored...), d.kind.listsAll
+	byStudy := options.Snapshot.IsZero() && options.Study.Table != ""
+	if byStudy && all.several() && s.measurements == nil {
+		if s.measurements, err = options.Study.measurements(ctx, s.db); err != nil {
+			return err
+		}
+	}
+	switch {
+	case byStudy && all.several() && len(s.measurements) > 0:
+		d.held, d.choice, err = assign(all, s.measurements)
+	case byStudy, !options.Snapshot.IsZero() && !isOrigins:
+		one := all.nearest(options.Snapshot)
+		d.held, d.choice = timelineOf(one), one.describe()
+	default:
+		var one snapshot
+		one, err = findSnapshot(ctx, stored, options.Snapshot)
+		d.held, d.choice = timelineOf(one), one.describe()
+	}
+	if err != nil {
+		return err
+	}
+	if isOrigins && (len(d.held.ipv4) == 0 || len(d.held.ipv6) == 0) {
+		mpat.Announce(ctx, fmt.Sprintf("the snapshot %s has one family only; addresses of the other get no origin", d.held.nearest(time.Time{})))
+	}
+	if d.held.several() {
+		mpat.Announce(ctx, fmt.Sprintf("using %d snapshots of %s, for each measurement the nearest", d.held.length(), schema.Quote(d.table)))
+	} else if all.several() && (byStudy || !isOrigins) {
+		mpat.Announce(ctx, fmt.Sprintf("using the nearest snapshot of %s, %s", schema.Quote(d.table), d.choice))
+	}
+	if isOrigins && options.AllRoutes {
+		d.choice += ", with all routes"
+	}
+	return nil
+}
+
+func (s *Set) dictionaries() []*dictionary {
+	return slices.DeleteFunc([]*dictionary{s.origins, s.exchanges, s.locations}, func(d *dictionary) bool { return d == nil })
+}
+
+// Tables names the tables that the set was made of.
+func (s *Set) Tables() Tables { return s.tables }
+
+// Table names the table of prefixes. With it, a Set is a fie.Origins.
+func (s *Set) Table() string { return s.tables.Prefixes }
+
+// Names lists the look-ups in the store's database, in the order of [Tables].
+func (s *Set) Names() (names []string) {
+	for _, d := range s.dictionaries() {
+		names = append(names, d.name)
+	}
+	return names
+}
+
+// String is for a table's history. It names the tables and the snapshot that each
+// measurement uses, and differs whenever the rows do.
+func (s *Set) String() string {
+	var descriptions []string
+	for _, d := range s.dictionaries() {
+		descriptions = append(descriptions, d.kind.name+" from "+d.String())
+	}
+	return strings.Join(descriptions, ", and ")
+}
+
+// PrefixSnapshots gives the query_time of each family's prefixes that answer for a time.
+// It is zero for a family that the set lacks.
+func (s *Set) PrefixSnapshots(at time.Time) (ipv4, ipv6 time.Time) {
+	if s.origins == nil {
+		return time.Time{}, time.Time{}
+	}
+	nearest := s.origins.held.nearest(at)
+	return nearest.ipv4, nearest.ipv6
+}
+
+// AsKept gives a set whose SQL names the look-ups as [Options.Keep] would. It is for
+// printing a query that is the same each time, and need not be closed.
+func (s *Set) AsKept() *Set {
+	kept := *s
+	kept.lease = nil
+	for _, d := range []**dictionary{&kept.origins, &kept.exchanges, &kept.locations} {
+		if *d != nil && s.lease != nil {
+			*d = new(**d)
+			(*d).name = (*d).usualName()
+		}
+	}
+	return &kept
+}
+
+// Close drops the look-ups, unless they are kept. It works even if ctx is done.
+func (s *Set) Close(ctx context.Context) error {
+	if s.lease == nil {
+		return nil
+	}
+	defer s.lease.release()
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 20*time.Second)
+	defer cancel()
+	err := s.Drop(ctx)
+	if err == nil {
+		sweep(ctx, s.db) // a run that was killed just before Open still had its lease then
+	}
+	return err
+}
+
+// Drop removes the look-ups, kept or not, and frees their memory.
+func (s *Set) Drop(ctx context.Context) (err error) {
+	for _, d := range s.dictionaries() {
+		err = errors.Join(err, drop(ctx, s.db, d.name))
+	}
+	return err
+}
