@@ -33,7 +33,7 @@ var (
 		{ASN: 1, Network: netip.MustParsePrefix("4.0.0.0/8")}, {ASN: 2, Network: netip.MustParsePrefix("4.1.0.0/16")},
 		{ASN: 3, Network: netip.MustParsePrefix("4.1.1.0/24")}, {ASN: 2, Network: netip.MustParsePrefix("4.1.1.0/24")},
 		{ASN: 1, Network: netip.MustParsePrefix("5.0.0.0/8")}, {ASN: 6, Network: netip.MustParsePrefix("2a00::/16")},
-		{ASN: 4200000000, Network: netip.MustParsePrefix("2a00:1::/32")},
+		{ASN: 4100000000, Network: netip.MustParsePrefix("2a00:1::/32")},
 	}
 )
 

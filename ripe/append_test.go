@@ -12,6 +12,7 @@ import (
 	"github.com/mpat-go/mpat/ripe"
 	"github.com/mpat-go/mpat/ripe/ripetest"
 	"github.com/mpat-go/mpat/store"
+	"github.com/mpat-go/mpat/store/lookup"
 	"github.com/mpat-go/mpat/store/storetest"
 )
 
@@ -42,7 +43,7 @@ func TestAppendedFilesAreStoredOnce(t *testing.T) {
 
 	stats := appendFiles(t, db, ipv4, ipv6)
 	assert.Zero(t, stats.Written)
-	assert.Equal(t, map[string]int64{store.SkippedRows: 3}, stats.Counts)
+	assert.Equal(t, map[string]int64{lookup.ReservedSpace: 3, store.SkippedRows: 3}, stats.Counts)
 	appendFiles(t, db, file(t, "later-copy-20260601-1200", content), file(t, "rv2-20260602-1200", content))
 	assert.Equal(t, "1 2 6 1 2", origins(t, db), "a copy, and the next day")
 

@@ -17,6 +17,7 @@ import (
 	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/ripe"
 	"github.com/mpat-go/mpat/store"
+	"github.com/mpat-go/mpat/store/lookup"
 	"github.com/mpat-go/mpat/store/storetest"
 )
 
@@ -41,7 +42,7 @@ func TestLoadKeepsEveryOrigin(t *testing.T) {
 	stats, err := ripe.Load(t.Context(), db, append(paths, paths[1]), dest, ripe.LoadOptions{})
 	require.NoError(t, err)
 	assert.Equal(t, want, rowsOf(t, db, "prefixes"))
-	assert.Equal(t, map[string]int64{"origins that are members of an AS set": 2, "files skipped as named twice": 1}, stats.Counts)
+	assert.Equal(t, map[string]int64{lookup.ReservedSpace: 7, "origins that are members of an AS set": 2, "files skipped as named twice": 1}, stats.Counts)
 	assert.Equal(t, []string{"[1,2]", "[6]"}, lookUp(t, db, dictionary(t, db, "prefixes", ripe.DictionaryOptions{}), "192.0.2.1", "2001:db8::1"))
 
 	_, err = ripe.Load(t.Context(), db, []string{paths[0], file(t, "bad.pfx2as", "192.0.2.0\t24\t1\noops\n")}, dest, ripe.LoadOptions{})
