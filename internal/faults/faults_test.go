@@ -22,9 +22,11 @@ import (
 
 // A fault strikes once, at a message that is on its way, and says whether that arrives.
 type fault struct {
-	strike func(r *trial) (arrives bool)
-	remote bool // it needs a workflow that reads from Iris
-	disks  bool // it needs servers whose power can be cut
+	strike  func(r *trial) (arrives bool)
+	remote  bool // it needs a workflow that reads from Iris
+	disks   bool // it needs servers whose power can be cut
+	pid     bool // it needs the victim's process id
+	crashes bool // it may end the victim
 }
 
 var faults = map[string]fault{
@@ -46,18 +48,15 @@ var faults = map[string]fault{
 		r.signal(syscall.SIGINT)
 		return true
 	}},
-	"engine killed": {strike: func(r *trial) bool {
-		r.healing.Go(func() {
-			time.Sleep(r.delay) // so that it may die in the middle of the statement
-			r.victim().Kill()
-			r.later(r.victim().Restart)
+	"engine killed": {crashes: true, strike: func(r *trial) bool {
+		r.during(r.victim().Kill, func() {
+			r.wait()
+			r.victim().Restart()
 		})
 		return true
 	}},
-	"power cut": {disks: true, strike: func(r *trial) bool {
-		r.healing.Go(func() {
-			time.Sleep(r.delay)
-			r.cutPower(r.point % len(r.servers))
+	"power cut": {crashes: true, disks: true, strike: func(r *trial) bool {
+		r.during(func() { r.cutPower(r.server) }, func() {
 			r.wait()
 			r.victim().Restart()
 			<-r.ended
@@ -67,7 +66,7 @@ var faults = map[string]fault{
 		})
 		return true
 	}},
-	"disk refuses writes": {strike: func(r *trial) bool {
+	"disk refuses writes": {crashes: true, pid: true, strike: func(r *trial) bool {
 		limitFiles(r.pid, uint64(r.point%3*200))
 		r.later(func() {
 			limitFiles(r.pid, math.MaxUint64)
@@ -95,6 +94,21 @@ func (r *trial) wait() {
 	}
 }
 
+// during ends the victim a moment after a statement has reached it, so that it may die in the middle.
+// If the fault is aimed at an answer, the victim dies before the client can send anything more.
+func (r *trial) during(crash, heal func()) {
+	if r.atAnswer {
+		crash()
+	}
+	r.healing.Go(func() {
+		if !r.atAnswer {
+			time.Sleep(r.delay)
+			crash()
+		}
+		heal()
+	})
+}
+
 func (r *trial) later(heal func()) {
 	r.healing.Go(func() {
 		r.wait()
@@ -107,7 +121,7 @@ func (r *trial) signal(signal os.Signal) {
 	_ = r.child.Process.Signal(signal) // it may have ended
 }
 
-func (r *trial) victim() *storetest.Server { return r.servers[r.point%len(r.servers)] }
+func (r *trial) victim() *storetest.Server { return r.servers[r.server] }
 
 func (r *trial) cutPower(server int) {
 	loss := storetest.LoseAll
@@ -137,7 +151,7 @@ func limitFiles(pid int, size uint64) {
 }
 
 func (r *trial) victimPID() (pid int) {
-	db, err := store.Open(r.t.Context(), r.victim().URL(), store.Options{})
+	db, err := store.Open(r.t.Context(), r.victim().AdminURL(), store.Options{})
 	require.NoError(r.t, err)
 	defer db.Close()
 	data := storetest.Rows(r.t, db, "SELECT path FROM system.disks WHERE name = 'default'")[0]

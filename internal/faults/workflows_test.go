@@ -4,8 +4,11 @@ package faults
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
@@ -18,6 +21,7 @@ import (
 	"github.com/mpat-go/mpat/retina/retinatest"
 	"github.com/mpat-go/mpat/ripe"
 	"github.com/mpat-go/mpat/ripe/ripetest"
+	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
 )
 
@@ -32,41 +36,123 @@ type task struct {
 	DSN, Cluster string
 	Patience     time.Duration
 
-	Iris         struct{ Endpoint, Username, Password string }
-	Measurements [2]uuid.UUID
-	Warts        []string
-	Dir          string // if set, the task is to convert and bin the warts files there
+	Iris  [2]struct{ Endpoint, Username, Password string } // as it was at each input
+	Warts []string
+	Dir   string // if set, the task is to convert and bin the warts files there
 }
 
+// Iris has the first measurement at input 0. At input 1 it has both, and one agent of the first has more rows.
+var (
+	measurements = [2]uuid.UUID{uuid.MustParse("00000000-0000-4000-8000-00000000000a"), uuid.MustParse("00000000-0000-4000-8000-00000000000b")}
+	firstDay     = time.Date(2026, 6, 1, 0, 0, 0, 0, time.UTC)
+)
+
+type runFunc = func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error)
+
 type workflow struct {
-	run      func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error)
-	varying  string // columns that differ from run to run
-	sequence string // a column that must be unique
-	remote   bool   // it reads from Iris
-	live     bool   // it is a stream, which keeps what it has stored
+	run runFunc
+	// change, if set, takes the place of run under the policy append. It turns the rows of input 0 into those of input 1.
+	change   runFunc
+	reads    map[string]string // its input tables, and the workflows that make them
+	varying  string            // columns that differ from run to run
+	sequence string            // a column that must be unique
+
+	remote     bool // it reads from Iris
+	cumulative bool // after appending input 1, the table has that input's rows alone
+	deletes    bool // and the append deletes old rows
+	given      bool // it appends what it is given, so a rerun after a success would add the rows again
+	live       bool // it is a stream, which keeps what it has stored
 }
+
+func fetch(ctx context.Context, db *store.Store, dest store.Destination, t task, selection iris.Selection) (mpat.Stats, error) {
+	account := t.Iris[t.Input]
+	client, err := iris.NewClient(iris.Options{
+		Endpoint: account.Endpoint, Username: account.Username, Password: account.Password,
+		Attempts: 3, RetryDelay: 10 * time.Millisecond, IdleTimeout: t.Patience,
+	})
+	if err != nil {
+		return mpat.Stats{}, err
+	}
+	return client.Fetch(ctx, db, selection, dest, iris.FetchOptions{Full: true, ChunkRows: 1500})
+}
+
+func firstDays(days int) iris.Selection {
+	return iris.ByQuery(iris.Query{}.Between(firstDay, firstDay.AddDate(0, 0, days).Add(-time.Second)))
+}
+
+func compute(results string) runFunc {
+	return func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {
+		return fie.Compute(ctx, db, inputTable(results, t.Input), dest, fie.Options{Cardinality: fie.All, Nullity: fie.Any, ChunkPrefixes: 8})
+	}
+}
+
+// A sample is a row of a user's own, without a sequence or an identity.
+type sample struct {
+	addr  netip.Addr
+	value uint32
+}
+
+var sampleCodec = store.NewCodec(schema.Table{
+	Name: "samples", Engine: "MergeTree", OrderBy: []string{"addr"}, PartitionBy: "value % 3", Destination: "addr",
+	Columns: []schema.Column{{Name: "addr", Type: "IPv6"}, {Name: "value", Type: "UInt32"}},
+},
+	store.Column("addr", func(s *sample) *netip.Addr { return &s.addr }),
+	store.Column("value", func(s *sample) *uint32 { return &s.value }),
+)
 
 var workflows = map[string]workflow{
 	"fetch": {remote: true, run: func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {
-		client, err := iris.NewClient(iris.Options{
-			Endpoint: t.Iris.Endpoint, Username: t.Iris.Username, Password: t.Iris.Password,
-			Attempts: 3, RetryDelay: 10 * time.Millisecond, IdleTimeout: t.Patience,
-		})
-		if err != nil {
-			return mpat.Stats{}, err
-		}
-		return client.Fetch(ctx, db, iris.ByMeasurement(t.Measurements[t.Input]), dest, iris.FetchOptions{Full: true, ChunkRows: 1500})
+		return fetch(ctx, db, dest, t, iris.ByMeasurement(measurements[t.Input]))
 	}},
-	"compute": {
-		varying: "sequence_number, production_timestamp", sequence: "sequence_number",
+	"fetch a study": {
+		remote: true, cumulative: true, deletes: true,
 		run: func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {
-			return fie.Compute(ctx, db, inputTable("results", t.Input), dest, fie.Options{Cardinality: fie.All, Nullity: fie.Any, ChunkPrefixes: 8})
+			return fetch(ctx, db, dest, t, firstDays(1+t.Input))
 		},
 	},
-	"links": {run: func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {
+	"compute": {
+		run: compute("results"), reads: map[string]string{"results": "fetch"},
+		varying: "sequence_number, production_timestamp", sequence: "sequence_number",
+	},
+	"compute a study": {
+		run: compute("study"), reads: map[string]string{"study": "fetch a study"},
+		varying: "sequence_number, production_timestamp", sequence: "sequence_number", cumulative: true, deletes: true,
+	},
+	"drop a measurement": {
+		cumulative: true, deletes: true,
+		run: func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {
+			days := 2 - t.Input
+			t.Input = 1
+			return fetch(ctx, db, dest, t, firstDays(days))
+		},
+		change: func(ctx context.Context, db *store.Store, dest store.Destination, _ task) (stats mpat.Stats, err error) {
+			if _, err := db.DropMeasurement(ctx, dest.Table, measurements[1].String()); !errors.Is(err, store.ErrNoMeasurement) {
+				return stats, err
+			}
+			return stats, nil // an earlier run has dropped it
+		},
+	},
+	"load with repeats": {
+		varying: "trace_id", cumulative: true,
+		run: func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {
+			var inputs []store.Input[traces.Reply]
+			for i, file := range []int{0, 1, 0, 1}[:1+3*t.Input] {
+				inputs = append(inputs, store.Input[traces.Reply]{ID: fmt.Sprint(i), Version: "1", Rows: traces.Files(t.Warts[file:file+1], traces.Options{})})
+			}
+			return traces.Codec.Load(ctx, db, dest, inputs...)
+		},
+	},
+	"sink": {given: true, run: func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {
+		var rows []sample
+		for i := range 200 + 400*t.Input { // the new rows repeat the old ones, and each other
+			rows = append(rows, sample{netip.AddrFrom4([4]byte{11, 0, byte(i), 1}), uint32(i % 256)})
+		}
+		return mpat.From(mpat.Items(rows...)).Run(ctx, sampleCodec.Sink(db, dest))
+	}},
+	"links": {reads: map[string]string{"fies": "compute"}, run: func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {
 		return fie.Links(inputTable("fies", t.Input), nil, fie.AnalysisOptions{ChunkRows: 900}).Run(ctx, db, dest)
 	}},
-	"diff": {run: func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {
+	"diff": {reads: map[string]string{"fies": "compute"}, run: func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {
 		return fie.Diff(inputTable("fies", 1-t.Input), inputTable("fies", t.Input), fie.AnalysisOptions{ChunkRows: 1200}).Run(ctx, db, dest)
 	}},
 	"load": {varying: "trace_id", run: func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {
@@ -85,10 +171,10 @@ var workflows = map[string]workflow{
 		if err != nil {
 			return mpat.Stats{}, err
 		}
-		return client.ASNs(1, 2, 3, 4).On(time.Date(2025, 6, 1, 0, 0, 0, 0, time.UTC), ripe.Dawn).Fetch(ctx, db, dest)
+		return client.ASNs(1, 2, 3, 4).On(time.Date(2025, 6, 1+t.Input, 0, 0, 0, 0, time.UTC), ripe.Dawn).Fetch(ctx, db, dest)
 	}},
 	"stream": {
-		varying: "sequence_number", sequence: "sequence_number", live: true,
+		varying: "sequence_number", sequence: "sequence_number", given: true, live: true,
 		run: func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {
 			var scripts []retinatest.Script
 			for some := range slices.Chunk(retinatest.Generate(uint64(t.Input), 500+1500*t.Input), 500) {
@@ -106,7 +192,9 @@ var workflows = map[string]workflow{
 	},
 }
 
-func inputTable(name string, input int) string { return name + string(rune('0'+input)) }
+func inputTable(name string, input int) string {
+	return fmt.Sprint(strings.ReplaceAll(name, " ", "_"), input)
+}
 
 func (t task) run(ctx context.Context, table string) (mpat.Stats, error) {
 	if t.Dir != "" {
@@ -117,5 +205,9 @@ func (t task) run(ctx context.Context, table string) (mpat.Stats, error) {
 		return mpat.Stats{}, err
 	}
 	defer db.Close()
-	return workflows[t.Workflow].run(ctx, db, store.Destination{Table: table, Policy: t.Policy}, t)
+	w := workflows[t.Workflow]
+	if w.change != nil && t.Policy == store.Append {
+		w.run = w.change
+	}
+	return w.run(ctx, db, store.Destination{Table: table, Policy: t.Policy}, t)
 }
