@@ -64,9 +64,9 @@ func reasonIn(text []byte) string {
 }
 
 func (f failure) reason() string {
-	reason := cmp.Or(f.Detail, f.Title)
+	reasons := []string{cmp.Or(f.Detail, f.Title)}
 	for _, e := range f.Errors {
-		reason += " (" + strings.TrimPrefix(e.Source.Parameter+": "+e.Detail, ": ") + ")"
+		reasons = append(reasons, "("+strings.TrimPrefix(e.Source.Parameter+": "+e.Detail, ": ")+")")
 	}
-	return reason
+	return strings.Join(reasons, " ")
 }

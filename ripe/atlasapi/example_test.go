@@ -3,7 +3,6 @@ package atlasapi_test
 import (
 	"context"
 	"fmt"
-	"log"
 	"time"
 
 	"github.com/mpat-go/mpat"
@@ -20,12 +19,12 @@ func ExampleClient_Results() {
 
 	client, err := atlasapi.NewClient(atlasapi.Options{Endpoint: server.URL}) // or OptionsFromEnv()
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	selection := atlasapi.Selection{Measurements: []int{5001}, Probes: []int{2}, From: start.Add(30 * time.Minute)}
 	results, err := mpat.Collect(context.Background(), client.Results(selection))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	for _, r := range results {
 		fmt.Println(r.Start.Format(time.TimeOnly), r.From, "to", r.Destination, "in", len(r.Hops), "hops")
