@@ -83,7 +83,7 @@ func TestAnotherProcessResumesAKilledRun(t *testing.T) {
 		stats, err := task.run(t.Context(), "dest")
 		require.NoError(t, err)
 		require.Positive(t, stats.Counts["chunks resumed from an interrupted run"], name)
-		require.Equal(t, r.signature(t, workflows[name], inputTable("want_"+name, 1)), r.signature(t, workflows[name], "dest"))
+		require.Equal(t, r.right[name][1], r.signature(t, workflows[name], "dest"))
 		require.NoError(t, r.db.Drop(t.Context(), "dest"))
 	}
 }

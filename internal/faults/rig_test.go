@@ -5,6 +5,8 @@ package faults
 import (
 	"bytes"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -13,6 +15,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/mpat-go/mpat/internal/server"
 	"github.com/mpat-go/mpat/iris/iristest"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
@@ -30,12 +33,12 @@ type rig struct {
 	iris      *iristest.Server // of input 1
 	task      task
 
-	filled   map[string]bool // the inputs and right results that have been made so far
-	messages map[string]int  // that an unbroken run of a workflow exchanges
+	right    map[string][2]signature // of each workflow's result, for each input
+	messages map[string]int          // that an unbroken run of a workflow exchanges
 }
 
 func newRig(t *testing.T, kind string, irisEngine *storetest.Server) *rig {
-	r := &rig{kind: kind, task: task{Patience: time.Minute, Warts: wartsFiles(t, 2, 300)}, filled: map[string]bool{}, messages: map[string]int{}}
+	r := &rig{kind: kind, task: task{Patience: time.Minute, Warts: wartsFiles(t, 2, 300)}, right: map[string][2]signature{}, messages: map[string]int{}}
 	switch kind {
 	case "cluster":
 		r.servers, r.task.Cluster = storetest.StartIn(t, r.dataDirs(t, 2)...), storetest.Cluster
@@ -72,23 +75,31 @@ func newIris(t *testing.T, engine *storetest.Server, input int) *iristest.Server
 	return source
 }
 
-// prepare makes a workflow's inputs and right results, the first time that they are needed.
-func (r *rig) prepare(t *testing.T, workflow string) { r.fillBoth(t, workflow, "want_"+workflow) }
-
-// fillBoth writes a table for each input, and counts the messages that the second takes.
-func (r *rig) fillBoth(t *testing.T, workflow, tables string) {
-	if r.filled[tables] {
+// prepare runs a workflow unbroken, the first time that it is needed.
+func (r *rig) prepare(t *testing.T, name string) {
+	w := workflows[name]
+	if r.messages[name] > 0 {
 		return
 	}
-	for input, maker := range workflows[workflow].reads {
-		r.fillBoth(t, maker, input)
+	if w.reads != "" {
+		r.prepare(t, w.reads)
 	}
-	r.fill(t, workflow, 0, inputTable(tables, 0))
-	var messages atomic.Int64
-	r.intercept(func(message) bool { return messages.Add(1) > 0 }, func() *iristest.Fault { return nil })
-	r.fill(t, workflow, 1, inputTable(tables, 1))
-	r.intercept(nil, nil)
-	r.filled[tables], r.messages[workflow] = true, int(messages.Load())
+	isRead := w.live || slices.ContainsFunc(slices.Collect(maps.Values(workflows)), func(other workflow) bool { return other.reads == name })
+	var (
+		right    [2]signature
+		messages atomic.Int64
+	)
+	for input := range right {
+		table := resultTable(name, input)
+		messages.Store(0)
+		r.intercept(func(message) bool { return messages.Add(1) > 0 }, func() *iristest.Fault { return nil })
+		r.fill(t, name, input, table)
+		r.intercept(nil, nil)
+		if right[input] = r.signature(t, w, table); !isRead { // each table slows a server's restart
+			require.NoError(t, r.db.Drop(t.Context(), table))
+		}
+	}
+	r.right[name], r.messages[name] = right, int(messages.Load())
 }
 
 func (r *rig) fill(t *testing.T, workflow string, input int, table string) {
@@ -108,10 +119,10 @@ type message struct {
 
 // intercept calls pass for each message to or from a server, but for the lock's heartbeat.
 func (r *rig) intercept(pass func(message) bool, sourceFault func() *iristest.Fault) {
-	for i, server := range r.servers {
-		server.Intercept(nil)
+	for i, s := range r.servers {
+		s.Intercept(nil)
 		if pass != nil {
-			server.Intercept(func(toServer bool, data []byte) bool {
+			s.Intercept(func(toServer bool, data []byte) bool {
 				return !toServer && bytes.Contains(data, []byte("sleep(")) || pass(message{i, toServer, data})
 			})
 		}
@@ -130,30 +141,37 @@ func (r *rig) intercept(pass func(message) bool, sourceFault func() *iristest.Fa
 	}
 }
 
-// signature is the same for two sets of tables only if they hold the same rows.
-func (r *rig) signature(t *testing.T, w workflow, tables ...string) string {
-	columns, selects := "*", []string{"SELECT toUInt64(0) AS hash WHERE false"}
+// A signature is the same for two tables only if they hold the same rows. A missing table has the zero value.
+type signature struct {
+	exists       bool
+	rows, hashes uint64
+}
+
+func (s signature) plus(other signature) signature {
+	return signature{true, s.rows + other.rows, s.hashes + other.hashes}
+}
+
+func (r *rig) signature(t *testing.T, w workflow, table string) (s signature) {
+	columns := "*"
 	if w.varying != "" {
 		columns += " EXCEPT (" + w.varying + ")"
 	}
-	for _, table := range tables {
-		if _, err := r.db.Describe(t.Context(), table); err == nil {
-			selects = append(selects, fmt.Sprintf("SELECT cityHash64(toString(tuple(%s))) AS hash FROM %s", columns, table))
-		} else {
-			require.ErrorIs(t, err, store.ErrNoTable)
-			return "no table"
-		}
+	err := r.db.Conn().QueryRow(t.Context(), fmt.Sprintf("SELECT count(), sum(cityHash64(toString(tuple(%s)))) FROM %s", columns, table)).Scan(&s.rows, &s.hashes)
+	if server.IsMissingTable(err) && strings.Contains(err.Error(), "'"+table+"'") {
+		return signature{}
 	}
-	return storetest.Rows(t, r.db, "SELECT count(), sum(hash) FROM ("+strings.Join(selects, " UNION ALL ")+")")[0]
+	require.NoError(t, err)
+	s.exists = true
+	return s
 }
 
 // requirePartOfStream checks what a broken stream left, and that the next one can add to it.
-func (r *rig) requirePartOfStream(t *testing.T, task task, before string) {
+func (r *rig) requirePartOfStream(t *testing.T, task task, before signature) {
 	if r.signature(t, workflows["stream"], "dest") != before {
 		const row = "* EXCEPT sequence_number"
 		old := map[bool]int{true: 500}[task.Policy == store.Append]
 		require.Equal(t, []string{fmt.Sprint(old, " 0 0")}, storetest.Rows(t, r.db, fmt.Sprintf(`SELECT countIf(old), countIf(NOT old AND NOT new), count() - uniqExact(row)
-			FROM (SELECT row, row IN (SELECT tuple(%[1]s) FROM want_stream0) AS old, row IN (SELECT tuple(%[1]s) FROM want_stream1) AS new
+			FROM (SELECT row, row IN (SELECT tuple(%[1]s) FROM stream0) AS old, row IN (SELECT tuple(%[1]s) FROM stream1) AS new
 				FROM (SELECT tuple(%[1]s) AS row FROM dest LIMIT 1000000))`, row)), "old, strange and repeated rows")
 	}
 	task.Policy = store.Append
@@ -176,8 +194,11 @@ func (r *rig) requireTidy(t *testing.T, writes int) {
 	require.LessOrEqual(t, len(storetest.Rows(t, r.db, "SELECT DISTINCT name FROM "+tables+" WHERE match(name, '^dest_shard')")), 1, "old shard tables")
 }
 
-// delayedDrops counts the dropped tables whose files the head still keeps.
+// delayedDrops counts the dropped tables whose files a stock server still keeps.
 func (r *rig) delayedDrops(t *testing.T) int {
+	if r.kind != "stock" {
+		return 0
+	}
 	n, err := strconv.Atoi(storetest.Rows(t, r.admin, "SELECT count() FROM system.dropped_tables")[0])
 	require.NoError(t, err)
 	return n

@@ -177,16 +177,17 @@ func (r *trial) try() string {
 	if err := r.db.Drop(t.Context(), "dest"); err != nil {
 		require.ErrorIs(t, err, store.ErrNoTable)
 	}
+	var before signature
 	if task.Policy != store.Fail {
 		r.fill(t, task.Workflow, 0, "dest")
+		before = r.right[task.Workflow][0]
 	}
-	want, writes := []string{inputTable("want_"+task.Workflow, 1)}, 1
+	exact, writes, drops := r.right[task.Workflow][1], 1, r.delayedDrops(t)
 	if task.Policy == store.Append {
 		if writes++; !w.cumulative {
-			want = append(want, inputTable("want_"+task.Workflow, 0))
+			exact = exact.plus(before)
 		}
 	}
-	before, exact, drops := r.signature(t, w, "dest"), r.signature(t, w, want...), r.delayedDrops(t)
 
 	output, err := r.breakRun()
 	storetest.Connect(t, task.DSN, store.Options{Cluster: task.Cluster}) // which finishes an open commit
@@ -219,9 +220,7 @@ func (r *trial) try() string {
 		require.Equal(t, []string{"0"}, storetest.Rows(t, r.db, "SELECT count() - uniqExact("+w.sequence+") FROM dest"))
 	}
 	r.requireTidy(t, writes)
-	if r.kind == "stock" {
-		// A server that crashes during a DROP delays that one when it is back.
-		require.LessOrEqual(t, r.delayedDrops(t)-drops, map[bool]int{true: 2}[faults[r.fault].crashes], "delayed drops")
-	}
+	// A server that crashes during a DROP delays that one when it is back.
+	require.LessOrEqual(t, r.delayedDrops(t)-drops, map[bool]int{true: 2}[faults[r.fault].crashes], "delayed drops")
 	return outcome
 }

@@ -53,9 +53,9 @@ type workflow struct {
 	run runFunc
 	// change, if set, takes the place of run under the policy append. It turns the rows of input 0 into those of input 1.
 	change   runFunc
-	reads    map[string]string // its input tables, and the workflows that make them
-	varying  string            // columns that differ from run to run
-	sequence string            // a column that must be unique
+	reads    string // the workflow whose results are its input
+	varying  string // columns that differ from run to run
+	sequence string // a column that must be unique
 
 	remote     bool // it reads from Iris
 	cumulative bool // after appending input 1, the table has that input's rows alone
@@ -82,7 +82,7 @@ func firstDays(days int) iris.Selection {
 
 func compute(results string) runFunc {
 	return func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {
-		return fie.Compute(ctx, db, inputTable(results, t.Input), dest, fie.Options{Cardinality: fie.All, Nullity: fie.Any, ChunkPrefixes: 8})
+		return fie.Compute(ctx, db, resultTable(results, t.Input), dest, fie.Options{Cardinality: fie.All, Nullity: fie.Any, ChunkPrefixes: 8})
 	}
 }
 
@@ -111,11 +111,11 @@ var workflows = map[string]workflow{
 		},
 	},
 	"compute": {
-		run: compute("results"), reads: map[string]string{"results": "fetch"},
+		run: compute("fetch"), reads: "fetch",
 		varying: "sequence_number, production_timestamp", sequence: "sequence_number",
 	},
 	"compute a study": {
-		run: compute("study"), reads: map[string]string{"study": "fetch a study"},
+		run: compute("fetch a study"), reads: "fetch a study",
 		varying: "sequence_number, production_timestamp", sequence: "sequence_number", cumulative: true, deletes: true,
 	},
 	"drop a measurement": {
@@ -149,11 +149,11 @@ var workflows = map[string]workflow{
 		}
 		return mpat.From(mpat.Items(rows...)).Run(ctx, sampleCodec.Sink(db, dest))
 	}},
-	"links": {reads: map[string]string{"fies": "compute"}, run: func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {
-		return fie.Links(inputTable("fies", t.Input), nil, fie.AnalysisOptions{ChunkRows: 900}).Run(ctx, db, dest)
+	"links": {reads: "compute", run: func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {
+		return fie.Links(resultTable("compute", t.Input), nil, fie.AnalysisOptions{ChunkRows: 900}).Run(ctx, db, dest)
 	}},
-	"diff": {reads: map[string]string{"fies": "compute"}, run: func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {
-		return fie.Diff(inputTable("fies", 1-t.Input), inputTable("fies", t.Input), fie.AnalysisOptions{ChunkRows: 1200}).Run(ctx, db, dest)
+	"diff": {reads: "compute", run: func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {
+		return fie.Diff(resultTable("compute", 1-t.Input), resultTable("compute", t.Input), fie.AnalysisOptions{ChunkRows: 1200}).Run(ctx, db, dest)
 	}},
 	"load": {varying: "trace_id", run: func(ctx context.Context, db *store.Store, dest store.Destination, t task) (mpat.Stats, error) {
 		return traces.Load(ctx, db, t.Warts[t.Input:t.Input+1], dest, traces.Options{})
@@ -192,7 +192,8 @@ var workflows = map[string]workflow{
 	},
 }
 
-func inputTable(name string, input int) string {
+// resultTable names the right result of a workflow for an input.
+func resultTable(name string, input int) string {
 	return fmt.Sprint(strings.ReplaceAll(name, " ", "_"), input)
 }
 
