@@ -197,6 +197,7 @@ func TestExchangesAndPlaces(t *testing.T) {
 }
 
 func TestTheLimitOfSnapshots(t *testing.T) {
+	t.Parallel()
 	db := storetest.Open(t)
 	var (
 		routes []ripe.Prefix
@@ -237,6 +238,7 @@ func TestAKeptLookupKeepsItsRows(t *testing.T) {
 }
 
 func TestOnlyAKilledRunsLookupsAreSweptWithoutAnAdministrator(t *testing.T) {
+	t.Parallel()
 	db := storetest.Connect(t, storetest.StartStock(t, 1)[0].URL(), store.Options{})
 	write(t, db, "prefixes", route(1, "4.0.0.0/8", dawn), route(2, "4.0.0.0/8", day(1)))
 	options := lookup.Options{Study: study(t, db, dawn, day(1))}

@@ -1,0 +1,127 @@
+package ixp
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/addrs"
+)
+
+// tables holds the rows of one snapshot, and what may date it.
+type tables struct {
+	rows                   map[string][]row
+	stated, named, updated time.Time
+}
+
+func (t *tables) merge(other *tables) error {
+	if t.rows == nil {
+		t.rows = map[string][]row{}
+	}
+	for name, rows := range other.rows {
+		if t.rows[name] != nil {
+			return fmt.Errorf("another file has PeeringDB's table %s too; load the four tables of one day at a time", name)
+		}
+		t.rows[name] = rows
+	}
+	t.stated, t.named, t.updated = latest(t.stated, other.stated), latest(t.named, other.named), latest(t.updated, other.updated)
+	return nil
+}
+
+// networks joins the tables.
+func (t *tables) networks(ctx context.Context) ([]Network, error) {
+	j := joiner{snapshot: cmp.Or(t.stated, t.named, t.updated), counts: map[string]int64{}, seen: map[netip.Prefix][]uint32{}}
+	missing := slices.DeleteFunc(slices.Clone(peeringDBTables), func(name string) bool { return t.rows[name] != nil })
+	switch list := t.rows[listTable]; {
+	case list != nil && len(t.rows) == 1:
+		j.source = CAIDA
+		for _, line := range list {
+			line.id = line.exchangeID
+			j.add(&line, line.prefixes, 0)
+		}
+	case len(missing) > 0:
+		return nil, fmt.Errorf("no rows of PeeringDB's %s; give the tables ix, ixlan, ixpfx and netixlan together", strings.Join(missing, ", "))
+	default:
+		j.source = PeeringDB
+		j.joinPeeringDB(t.rows)
+	}
+	for what, n := range j.counts {
+		mpat.Count(ctx, what, n)
+	}
+	if len(j.networks) == 0 {
+		return nil, errors.New("no exchange has a public prefix or address")
+	}
+	return j.networks, nil
+}
+
+// A joiner turns rows into networks.
+type joiner struct {
+	source   string
+	snapshot time.Time
+	networks []Network
+	seen     map[netip.Prefix][]uint32 // the exchanges that have listed each, in ascending order
+	counts   map[string]int64
+}
+
+func (j *joiner) joinPeeringDB(rows map[string][]row) {
+	current := func(table string) []row {
+		kept := slices.DeleteFunc(rows[table], func(r row) bool { return r.status != "ok" && r.status != "" })
+		j.counts["rows left out as their status is not ok"] += int64(len(rows[table]) - len(kept))
+		return kept
+	}
+	exchanges, ofLAN := map[uint32]*row{}, map[uint32]*row{}
+	for _, exchange := range current("ix") {
+		exchanges[exchange.id] = &exchange
+	}
+	for _, lan := range current("ixlan") {
+		ofLAN[lan.id] = exchanges[lan.exchangeID]
+	}
+	for _, prefix := range current("ixpfx") {
+		j.add(ofLAN[prefix.lanID], prefix.prefixes, 0)
+	}
+	// If two members claim an address, the one that is operational comes first, and keeps it.
+	members := current("netixlan")
+	for _, idle := range []bool{false, true} {
+		for _, member := range members {
+			if member.idle != idle {
+				continue
+			}
+			if len(member.prefixes) == 0 {
+				j.counts["members left out as they have no address"]++
+			}
+			j.add(exchanges[member.exchangeID], member.prefixes, member.asn)
+		}
+	}
+}
+
+func (j *joiner) add(exchange *row, prefixes []netip.Prefix, asn uint32) {
+	if exchange == nil {
+		j.counts["networks left out as their exchange is missing"] += int64(len(prefixes))
+		return
+	}
+	for _, prefix := range prefixes {
+		others := j.seen[prefix]
+		place, repeated := slices.BinarySearch(others, exchange.id)
+		switch {
+		case addrs.IsPrivate(prefix.Addr()):
+			j.counts["networks left out as private"]++
+			continue
+		case repeated, asn != 0 && others != nil:
+			j.counts["networks left out as listed twice"]++
+			continue
+		case len(others) == 1:
+			j.counts["prefixes that several exchanges list"]++
+		}
+		j.seen[prefix] = slices.Insert(others, place, exchange.id)
+		j.networks = append(j.networks, Network{
+			Prefix: prefix, ASN: asn, ExchangeID: exchange.id, Name: cmp.Or(exchange.name, fmt.Sprint("exchange ", exchange.id)),
+			City: exchange.city, Country: exchange.country, Source: j.source, Snapshot: j.snapshot,
+		})
+	}
+}
