@@ -13,6 +13,13 @@
 //
 //	stats, err := fie.Links("fies", nil, fie.AnalysisOptions{}).Run(ctx, db, store.Destination{Table: "links"})
 //
+// # AS paths
+//
+// [ASPaths] infers the AS path of each trace or flow from its replies, [ASLinks] sums the
+// paths up into links between ASes, and [ASLevel] draws those towards one prefix.
+//
+//	stats, err := fie.ASPaths(ctx, db, "results", store.Destination{Table: "paths"}, fie.ASPathOptions{Prefixes: "routes", Exchanges: "exchanges"})
+//
 // # Terms
 //
 // A flow is the probes of one agent in one measurement with one protocol, source,

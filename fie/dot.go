@@ -23,37 +23,96 @@ const dotDefaults = `	rankdir=LR; newrank=true; nodesep=0.22; ranksep=0.32; pad=
 	edge [color="#57606a", fontcolor="#57606a", fontname=Helvetica, fontsize=9, arrowsize=0.6]
 `
 
+// The looks of what stands out.
+const (
+	darkNode      = `fillcolor="#24292f", fontcolor=white`
+	exchangeColor = `"#b35900"`
+)
+
 // WriteDOT writes the graph for Graphviz. A link is labelled with its number of
 // FIEs, and is the wider the more it has. Addresses with the same origins share a
 // box, those inside the prefix are dark, and a dotted line leads from each agent
-// to its entry. The same graph always gives the same text.
+// to its entry. An address's exchange and place stand below it. The same graph
+// always gives the same text.
 func (g Graph) WriteDOT(out io.Writer) error {
 	var b strings.Builder
-	title := "Paths towards " + g.Prefix.String()
-	if g.Omitted > 0 {
-		title += fmt.Sprintf(" (the busiest %d of %d links)", len(g.Links), int64(len(g.Links))+g.Omitted)
-	}
-	fmt.Fprintf(&b, "digraph paths {\n\tlabel=%s\n%s", quoteDOT(title), dotDefaults)
+	beginDOT(&b, "Paths towards "+g.Prefix.String(), len(g.Links), g.Omitted)
 	g.writeRouters(&b)
 	for i, entry := range g.Entries {
-		id := quoteDOT("agent " + entry.Agent)
-		if i == 0 || entry.Agent != g.Entries[i-1].Agent {
-			fmt.Fprintf(&b, "\t%s [label=%s, shape=ellipse, style=filled, fillcolor=\"#eaeef2\"]\n", id, quoteDOT(entry.Agent))
-		}
-		fmt.Fprintf(&b, "\t%s -> \"%v\" [style=dotted]\n", id, entry.Addr)
+		writeEntry(&b, entry.Agent, entry.Addr.String(), i == 0 || entry.Agent != g.Entries[i-1].Agent)
 	}
-	var most uint64 = 1
+	var most uint64
 	for _, link := range g.Links {
 		most = max(most, link.FIEs)
 	}
 	for _, link := range g.Links {
-		// Graphviz lays out badly, or overflows, with large weights.
-		share := float64(link.FIEs) / float64(most)
-		fmt.Fprintf(&b, "\t\"%v\" -> \"%v\" [label=%d, weight=%.0f, penwidth=%.2f]\n", link.Near, link.Far, link.FIEs, math.Ceil(10*share), 0.6+3*share)
+		fmt.Fprintf(&b, "\t\"%v\" -> \"%v\" [label=%d, %s]\n", link.Near, link.Far, link.FIEs, heft(link.FIEs, most))
 	}
-	b.WriteString("}\n")
-	_, err := io.WriteString(out, b.String())
+	_, err := io.WriteString(out, b.String()+"}\n")
 	return err
+}
+
+// WriteDOT writes the graph for Graphviz. An edge is labelled with its exchanges and its count,
+// and is the wider the higher that is. One across a gap is dashed. The destinations' ASes are dark,
+// and a dotted line leads from each agent to its first AS. The same graph always gives the same text.
+func (g ASGraph) WriteDOT(out io.Writer) error {
+	var b strings.Builder
+	beginDOT(&b, "AS paths towards "+g.Prefix.String(), len(g.Edges), g.Omitted)
+	var (
+		asns []uint32
+		most uint64
+	)
+	for _, edge := range g.Edges {
+		asns, most = append(asns, edge.Near, edge.Far), max(most, edge.Count)
+	}
+	for _, entry := range g.Entries {
+		asns = append(asns, entry.ASN)
+	}
+	slices.Sort(asns)
+	for _, asn := range slices.Compact(asns) {
+		look := fmt.Sprintf("fillcolor=%q, color=%q", asColors[0][0], asColors[0][1])
+		if slices.Contains(g.Destinations, asn) {
+			look = darkNode
+		}
+		fmt.Fprintf(&b, "\t\"AS%d\" [fontsize=12, height=0.4, margin=\"0.14,0.05\", %s]\n", asn, look)
+	}
+	for i, entry := range g.Entries {
+		writeEntry(&b, entry.Agent, fmt.Sprint("AS", entry.ASN), i == 0 || entry.Agent != g.Entries[i-1].Agent)
+	}
+	for _, edge := range g.Edges {
+		look := heft(edge.Count, most)
+		if len(edge.Exchanges) > 0 {
+			look += ", color=" + exchangeColor + ", fontcolor=" + exchangeColor
+		}
+		if edge.Gap {
+			look += ", style=dashed"
+		}
+		fmt.Fprintf(&b, "\t\"AS%d\" -> \"AS%d\" [label=%s, %s]\n", edge.Near, edge.Far, quoteDOT(append(slices.Clone(edge.Exchanges), fmt.Sprint(edge.Count))...), look)
+	}
+	_, err := io.WriteString(out, b.String()+"}\n")
+	return err
+}
+
+func beginDOT(b *strings.Builder, title string, links int, omitted int64) {
+	if omitted > 0 {
+		title += fmt.Sprintf(" (the busiest %d of %d links)", links, int64(links)+omitted)
+	}
+	fmt.Fprintf(b, "digraph paths {\n\tlabel=%s\n%s", quoteDOT(title), dotDefaults)
+}
+
+// writeEntry draws the line from an agent to a node, and the agent too if it is new.
+func writeEntry(b *strings.Builder, agent, node string, isNew bool) {
+	id := quoteDOT("agent " + agent)
+	if isNew {
+		fmt.Fprintf(b, "\t%s [label=%s, shape=ellipse, style=filled, fillcolor=\"#eaeef2\"]\n", id, quoteDOT(agent))
+	}
+	fmt.Fprintf(b, "\t%s -> %s [style=dotted]\n", id, quoteDOT(node))
+}
+
+// heft is the weight and width of an edge. Graphviz lays out badly, or overflows, with large weights.
+func heft(count, most uint64) string {
+	share := float64(count) / float64(max(most, 1))
+	return fmt.Sprintf("weight=%.0f, penwidth=%.2f", math.Ceil(10*share), 0.6+3*share)
 }
 
 func (g Graph) writeRouters(b *strings.Builder) {
@@ -74,11 +133,7 @@ func (g Graph) writeRouters(b *strings.Builder) {
 				i, label, colors[0], colors[1])
 		}
 		for _, addr := range groups[label] {
-			style := ""
-			if g.Prefix.Contains(addr) {
-				style = ` [fillcolor="#24292f", fontcolor=white]`
-			}
-			fmt.Fprintf(b, "%s\"%v\"%s\n", margin, addr, style)
+			fmt.Fprintf(b, "%s\"%v\"%s\n", margin, addr, g.lookOf(addr))
 		}
 		if label != "" {
 			b.WriteString("\t}\n")
@@ -86,14 +141,37 @@ func (g Graph) writeRouters(b *strings.Builder) {
 	}
 }
 
+// lookOf is the list of a router's attributes, if it has any.
+func (g Graph) lookOf(addr netip.Addr) string {
+	var attributes []string
+	lines := slices.DeleteFunc([]string{addr.String(), g.Exchanges[addr], g.Places[addr]}, func(line string) bool { return line == "" })
+	if len(lines) > 1 {
+		attributes = append(attributes, "label="+quoteDOT(lines...))
+	}
+	if g.Exchanges[addr] != "" {
+		attributes = append(attributes, "penwidth=2, color="+exchangeColor)
+	}
+	if g.Prefix.Contains(addr) {
+		attributes = append(attributes, darkNode)
+	}
+	if attributes == nil {
+		return ""
+	}
+	return " [" + strings.Join(attributes, ", ") + "]"
+}
+
 var dotEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;")
 
-// quoteDOT keeps any text a plain label.
-func quoteDOT(text string) string {
-	return `"` + dotEscaper.Replace(strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, text)) + `"`
+// quoteDOT makes a label of lines, and keeps any text in them plain.
+func quoteDOT(lines ...string) string {
+	escaped := make([]string, len(lines))
+	for i, line := range lines {
+		escaped[i] = dotEscaper.Replace(strings.Map(func(r rune) rune {
+			if unicode.IsControl(r) {
+				return unicode.ReplacementChar
+			}
+			return r
+		}, line))
+	}
+	return `"` + strings.Join(escaped, `\n`) + `"`
 }

@@ -61,3 +61,31 @@ func ExampleRouteChanges() {
 	// tuesday,"[""192.0.2.2""]","[""192.0.2.3""]",false
 	// wednesday,"[""192.0.2.3""]","[""192.0.2.2""]",true
 }
+
+func ExampleASPaths() {
+	ctx := context.Background()
+	must(local.Install(ctx, os.Stderr))
+	db, err := local.Open(ctx, local.Temporary, store.Options{})
+	must(err)
+	defer db.Close()
+
+	for _, statement := range []string{
+		schema.Traces().DDL("traces"), schema.RIPEPrefixes().DDL("routes"), schema.Exchanges().DDL("exchanges"),
+		`INSERT INTO traces (probe_protocol, probe_dst_addr, probe_ttl, reply_src_addr) VALUES
+			(1, '4.0.0.9', 1, '193.51.0.1'), (1, '4.0.0.9', 2, '80.81.192.1'), (1, '4.0.0.9', 3, '4.0.0.1')`,
+		"INSERT INTO routes (asn, network, prefix_len, query_time) VALUES (2200, '193.51.0.0', 16, 1780300800), (3356, '4.0.0.0', 9, 1780300800)",
+		"INSERT INTO exchanges (name, network, prefix_len, query_time) VALUES ('DE-CIX Frankfurt', '80.81.192.0', 21, 1780300800)",
+	} {
+		must(db.Conn().Exec(ctx, statement))
+	}
+
+	_, err = fie.ASPaths(ctx, db, "traces", store.Destination{Table: "paths"}, fie.ASPathOptions{Prefixes: "routes", Exchanges: "exchanges"})
+	must(err)
+	_, err = fie.ASLinks(ctx, db, "paths", store.Destination{Table: "as_links"}, fie.Selection{})
+	must(err)
+	_, err = export.Write(ctx, db, "SELECT near_asn, far_asn, exchanges[1] AS exchange FROM as_links", os.Stdout, export.CSV)
+	must(err)
+	// Output:
+	// near_asn,far_asn,exchange
+	// 2200,3356,DE-CIX Frankfurt
+}

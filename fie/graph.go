@@ -12,17 +12,22 @@ import (
 	"github.com/mpat-go/mpat/internal/sqltext"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
+	"github.com/mpat-go/mpat/store/lookup"
 )
 
 // DefaultMaxLinks is about as many links as a picture can show.
 const DefaultMaxLinks = 500
 
+const lessBusyLinks = "links left out as less busy"
+
 // PathsOptions configures [Paths]. The zero value works.
 type PathsOptions struct {
 	Filter    Filter
 	Selection Selection // default all FIEs
-	Origins   Origins   // default none, and routers are not grouped
-	MaxLinks  int       // only so many of the busiest are kept; default DefaultMaxLinks
+	// Origins groups the routers; default none. A [lookup.Set] also gives their exchanges and
+	// places. If it has several snapshots, those of the graph's latest measurement answer.
+	Origins  Origins
+	MaxLinks int // only so many of the busiest are kept; default DefaultMaxLinks
 }
 
 // A Graph is the links seen on the way to a prefix.
@@ -31,7 +36,10 @@ type Graph struct {
 	Links   []Link                  // the busiest first
 	Omitted int64                   // links past [PathsOptions.MaxLinks]
 	Entries []Entry                 // in order of agent
-	Origins map[netip.Addr][]uint32 // of the addresses that have any
+	Origins map[netip.Addr][]uint32 // of the addresses that have any; at an exchange, the member
+
+	Exchanges map[netip.Addr]string // of the addresses that are at one; nil if none is
+	Places    map[netip.Addr]string // such as "Paris, FR"; nil if none is known
 }
 
 // A Link is an edge of a [Graph].
@@ -72,19 +80,24 @@ func Paths(ctx context.Context, db *store.Store, fies string, prefix netip.Prefi
 		if err != nil {
 			return err
 		}
-		if len(g.Links) == 0 && !options.Selection.isAll() {
-			return fmt.Errorf("%s has no links towards %v in the selection (%v)", schema.Quote(fies), g.Prefix, options.Selection)
-		} else if len(g.Links) == 0 {
-			return fmt.Errorf("%s has no links towards %v", schema.Quote(fies), g.Prefix)
+		if len(g.Links) == 0 {
+			return nothingToDraw(fies, "links", g.Prefix, options.Selection)
 		}
 		mpat.Advance(ctx, 0, int64(len(g.Links)))
-		mpat.Count(ctx, "links left out as less busy", g.Omitted)
+		mpat.Count(ctx, lessBusyLinks, g.Omitted)
 		return g.readEntries(ctx, db, q.entries)
 	})
 	if err != nil {
 		return Graph{}, stats, err
 	}
 	return g, stats, nil
+}
+
+func nothingToDraw(table, what string, prefix netip.Prefix, selection Selection) error {
+	if selection.isAll() {
+		return fmt.Errorf("%s has no %s towards %v", schema.Quote(table), what, prefix)
+	}
+	return fmt.Errorf("%s has no %s towards %v in the selection (%v)", schema.Quote(table), what, prefix, selection)
 }
 
 // PathsSQL is the query from which [Paths] takes its links. It is a pure function
@@ -97,9 +110,16 @@ func PathsSQL(fies schema.Table, prefix netip.Prefix, options PathsOptions) (str
 	return newGraphQueries(inputs[0], prefix, options).links, nil
 }
 
+func (o PathsOptions) check(prefix netip.Prefix) error {
+	if !prefix.IsValid() || o.MaxLinks < 0 {
+		return fmt.Errorf("a graph needs a prefix and room for links, not %v and %d", prefix, o.MaxLinks)
+	}
+	return o.Selection.Validate()
+}
+
 func graphInputs(table schema.Table, prefix netip.Prefix, options PathsOptions) ([]reading, error) {
-	if !prefix.IsValid() || options.MaxLinks < 0 {
-		return nil, fmt.Errorf("a graph needs a prefix and room for links, not %v and %d", prefix, options.MaxLinks)
+	if err := options.check(prefix); err != nil {
+		return nil, err
 	}
 	return newReadings([]string{table.Name}, []schema.Table{table}, options.Filter, options.Selection)
 }
@@ -107,24 +127,42 @@ func graphInputs(table schema.Table, prefix netip.Prefix, options PathsOptions) 
 type graphQueries struct{ towards, links, entries string }
 
 func newGraphQueries(in reading, prefix netip.Prefix, options PathsOptions) (q graphQueries) {
-	near, far := "emptyArrayUInt32()", "emptyArrayUInt32()"
-	if options.Origins != nil {
-		near, far = options.Origins.Origins("near"), options.Origins.Origins("far")
+	set, isSet := options.Origins.(*lookup.Set)
+	if set == nil {
+		set = &lookup.Set{}
 	}
-	q.towards = sqltext.Within("toIPv6(destination_address)", prefix)
-	if prefix.Addr().Is6() && !prefix.Addr().Is4In6() {
-		q.towards += " AND NOT (" + sqltext.IsIPv4("toIPv6(destination_address)") + ")" // ::/0 holds the mapped addresses
+	set = set.At("latest")
+	asns := set.ASNs
+	if !isSet && options.Origins != nil {
+		asns = options.Origins.Origins
 	}
-	q.towards = both(q.towards, in.selection.condition())
-	q.links = fmt.Sprintf(graphLinksSQL, near, far,
-		indent(in.forwarding(in.table, q.towards, "near", "far"), 2), cmp.Or(options.MaxLinks, DefaultMaxLinks))
+	place := func(addr string) string {
+		return fmt.Sprintf("arrayStringConcat(arrayFilter(word -> word != '', [%s, %s]), ', ')", set.City(addr), set.Country(addr))
+	}
+	var answers string
+	for _, side := range []string{"near", "far"} {
+		answers += fmt.Sprintf(",\n    %s AS %s_asns,\n    %s AS %[2]s_exchange,\n    %[4]s AS %[2]s_place", asns(side), side, set.Exchange(side), place(side))
+	}
+	q.towards = both(towards(prefix), in.selection.condition())
+	q.links = fmt.Sprintf(graphLinksSQL, answers, set.MeasurementTime("platform_name", "measurement"),
+		indent(in.forwarding(in.table, q.towards, "near", "far", "platform_name", "measurement"), 2), cmp.Or(options.MaxLinks, DefaultMaxLinks))
 	q.entries = fmt.Sprintf(graphEntriesSQL, agentColumn(false), indent(in.forwarding(in.table, q.towards, "name", "id", "near", "near_ttl"), 2))
 	return q
 }
 
-const graphLinksSQL = `SELECT near, far, fies, links, %s AS near_asns, %s AS far_asns
+// towards is the condition that a row's destination lies in a prefix.
+func towards(prefix netip.Prefix) string {
+	const destination = "toIPv6(destination_address)"
+	condition := sqltext.Within(destination, prefix)
+	if prefix.Addr().Is6() && !prefix.Addr().Is4In6() {
+		condition += " AND NOT (" + sqltext.IsIPv4(destination) + ")" // ::/0 holds the mapped addresses
+	}
+	return condition
+}
+
+const graphLinksSQL = `SELECT near, far, fies, links%s
 FROM (
-    SELECT near, far, count() AS fies, count() OVER () AS links
+    SELECT near, far, count() AS fies, count() OVER () AS links, max(max(%s)) OVER () AS latest
     FROM (%s
     )
     GROUP BY near, far
@@ -168,15 +206,34 @@ func (g *Graph) readLinks(ctx context.Context, db *store.Store, query string) er
 		Links    uint64     `ch:"links"`
 		NearASNs []uint32   `ch:"near_asns"`
 		FarASNs  []uint32   `ch:"far_asns"`
+
+		NearExchange string `ch:"near_exchange"`
+		FarExchange  string `ch:"far_exchange"`
+		NearPlace    string `ch:"near_place"`
+		FarPlace     string `ch:"far_place"`
 	}
 	err := db.Conn().Select(ctx, &rows, query)
 	for _, row := range rows {
 		link := Link{row.Near.Unmap(), row.Far.Unmap(), row.FIEs}
 		g.Links, g.Omitted = append(g.Links, link), int64(row.Links)-int64(len(rows))
 		g.Origins[link.Near], g.Origins[link.Far] = row.NearASNs, row.FarASNs
+		g.Exchanges = withText(withText(g.Exchanges, link.Near, row.NearExchange), link.Far, row.FarExchange)
+		g.Places = withText(withText(g.Places, link.Near, row.NearPlace), link.Far, row.FarPlace)
 	}
 	maps.DeleteFunc(g.Origins, func(_ netip.Addr, asns []uint32) bool { return len(asns) == 0 })
 	return err
+}
+
+// withText adds an address's text, unless it is empty, to a map that may be nil.
+func withText(texts map[netip.Addr]string, addr netip.Addr, text string) map[netip.Addr]string {
+	if text == "" {
+		return texts
+	}
+	if texts == nil {
+		texts = map[netip.Addr]string{}
+	}
+	texts[addr] = text
+	return texts
 }
 
 func (g *Graph) readEntries(ctx context.Context, db *store.Store, query string) error {

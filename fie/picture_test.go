@@ -1,6 +1,7 @@
 package fie_test
 
 import (
+	"io"
 	"math/rand/v2"
 	"net/netip"
 	"os"
@@ -46,7 +47,6 @@ func pictureReplies() (replies []traces.Reply) {
 	return replies
 }
 
-// TestThePictureInTheDocs rewrites docs/graph.dot and docs/graph.svg with -update.
 func TestThePictureInTheDocs(t *testing.T) {
 	t.Parallel()
 	ctx, db := t.Context(), storetest.Open(t)
@@ -64,10 +64,16 @@ func TestThePictureInTheDocs(t *testing.T) {
 	require.NoError(t, err)
 	graph, _, err := fie.Paths(ctx, db, "fies", netip.MustParsePrefix("203.0.113.192/26"), fie.PathsOptions{Origins: origins})
 	require.NoError(t, err)
+	requirePicture(t, "graph", graph)
+}
+
+// requirePicture compares a graph with docs/NAME.dot. With -update it first writes that, and docs/NAME.svg.
+func requirePicture(t *testing.T, name string, graph interface{ WriteDOT(io.Writer) error }) {
+	t.Helper()
 	var dot strings.Builder
 	require.NoError(t, graph.WriteDOT(&dot))
 
-	path := filepath.Join(testenv.Root(), "docs", "graph")
+	path := filepath.Join(testenv.Root(), "docs", name)
 	if *updateGolden {
 		require.NoError(t, os.WriteFile(path+".dot", []byte(dot.String()), 0o644))
 		require.NoError(t, exec.Command(testenv.Tool(t, "dot"), "-Tsvg", "-o", path+".svg", path+".dot").Run())

@@ -57,18 +57,21 @@ func (s Selection) isAll() bool { return len(s.Measurements) == 0 && s.From.IsZe
 const timeSQL = "multiIf(toUInt32(far_received_timestamp) > 0, toUInt32(far_received_timestamp), " +
 	"toUInt32(near_received_timestamp) > 0, toUInt32(near_received_timestamp), toUInt32(production_timestamp))"
 
-// condition holds for the selected rows of a table.
-func (s Selection) condition() string {
+// condition holds for the selected FIEs of a table.
+func (s Selection) condition() string { return s.conditionAt(timeSQL) }
+
+// conditionAt holds for the selected rows of any table, given SQL for a row's time in Unix seconds.
+func (s Selection) conditionAt(seconds string) string {
 	condition := "true"
 	if len(s.Measurements) > 0 {
 		condition = measurementCondition(s.Measurements...)
 	}
 	if !s.From.IsZero() {
 		// Stored times are whole seconds, so a fraction rounds up.
-		condition = both(condition, fmt.Sprintf("%s >= %d", timeSQL, s.From.Add(time.Second-1).Unix()))
+		condition = both(condition, fmt.Sprintf("%s >= %d", seconds, s.From.Add(time.Second-1).Unix()))
 	}
 	if !s.To.IsZero() {
-		condition = both(condition, fmt.Sprintf("%s <= %d", timeSQL, s.To.Unix()))
+		condition = both(condition, fmt.Sprintf("%s <= %d", seconds, s.To.Unix()))
 	}
 	return condition
 }

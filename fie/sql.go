@@ -108,19 +108,24 @@ func (q pairing) identity(slice store.Slice) (varying, columns string) {
 	return varying, strings.Join(list, ",\n    ")
 }
 
-// flows selects each flow's hops. Flows of two measurements, agents or traces are never one.
-func (q pairing) flows(slice store.Slice) string {
+// flowKey lists the columns that tell an agent's flows in one measurement apart.
+func (q pairing) flowKey() string {
 	flow := "probe_protocol, probe_src_addr, probe_dst_addr, probe_src_port, probe_dst_port"
 	if q.has("trace_id") {
 		flow += ", trace_id"
 	}
+	return flow
+}
+
+// flows selects each flow's hops. Flows of two measurements, agents or traces are never one.
+func (q pairing) flows(slice store.Slice) string {
 	distinct := "arrayDistinct"
 	if q.Cardinality == OneToOne { // to tell one address from several, it is enough to drop repeats in a row
 		distinct = "arrayCompact"
 	}
 	identity, _ := q.identity(slice)
 	return strings.NewReplacer(
-		"{input}", slice.Inputs[0], "{range}", slice.Where, "{protocols}", q.protocols(), "{flow}", flow, "{identity}", identity, "{distinct}", distinct,
+		"{input}", slice.Inputs[0], "{range}", slice.Where, "{protocols}", q.protocols(), "{flow}", q.flowKey(), "{identity}", identity, "{distinct}", distinct,
 	).Replace(flowsSQL)
 }
 

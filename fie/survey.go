@@ -52,17 +52,27 @@ func survey(ctx context.Context, db *store.Store, inputs []reading) (selected []
 		selected = append(selected, found...)
 		inputs[i].platforms = "CAST([" + quoteAll(platformsOf(found)) + "], 'Array(String)')"
 	}
+	err = checkNames(selection, selected, func(s Selection) error { return noMatch(ctx, db, s, inputs...) })
+	if err != nil {
+		return nil, err
+	}
+	return selected, findSharedAgents(ctx, db, inputs, platformsOf(selected))
+}
+
+// checkNames requires that each measurement of a selection is among the selected ones, on one platform only.
+// For one that is not there, missed gives the error.
+func checkNames(selection Selection, selected []measurement, missed func(Selection) error) error {
 	for _, name := range selection.Measurements {
 		matches := slices.DeleteFunc(slices.Clone(selected), func(m measurement) bool { return !m.isNamed(name) })
 		if len(matches) == 0 {
 			selection.Measurements = []string{name}
-			return nil, noMatch(ctx, db, selection, inputs...)
+			return missed(selection)
 		}
 		if platforms := platformsOf(matches); len(platforms) > 1 {
-			return nil, fmt.Errorf("the platforms %s each have a measurement %s; choose one, as in %s/%[2]s", strings.Join(platforms, " and "), name, platforms[0])
+			return fmt.Errorf("the platforms %s each have a measurement %s; choose one, as in %s/%[2]s", strings.Join(platforms, " and "), name, platforms[0])
 		}
 	}
-	return selected, findSharedAgents(ctx, db, inputs, platformsOf(selected))
+	return nil
 }
 
 const measurementsSQL = `SELECT CAST(platform_name, 'String') AS platform_text, CAST(measurement, 'String') AS id_text, fies

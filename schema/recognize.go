@@ -9,6 +9,7 @@ func Recognize(table Table) (Table, bool) {
 	layouts := []Table{
 		Traces(), Results(), ResultsLite(), FIEs(), RIPEPrefixes(), Exchanges(), Locations(),
 		LinksWithOrigins(), Links(), RouteScores(), RouteChanges(), Diff(), ForwardingTable(),
+		ASPaths(), ASLinks(),
 	}
 	i := slices.IndexFunc(layouts, func(layout Table) bool { return CheckReadable(layout, table) == nil })
 	if i < 0 {

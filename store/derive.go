@@ -53,6 +53,11 @@ type Derivation struct {
 	// Unidentified, if given, is called before an incremental derivation reads rows that have
 	// no measurement_id, with the condition for them. Its error ends the run.
 	Unidentified func(ctx context.Context, where string) error
+	// Prepare, if given, is called once before any query is written, with the condition for the rows
+	// that the run will read, and not at all if the destination lacks nothing. It sets up what the queries
+	// need for those rows, and describes that. The description becomes Provenance.Selection, so a run
+	// resumes only if it is the same. Prepare needs Identity.
+	Prepare func(ctx context.Context, where string) (selection string, err error)
 
 	ChunkKeys int // most values of the key in a chunk; default no limit
 	ChunkRows int // input rows at which a chunk ends, default 500,000
@@ -91,6 +96,8 @@ func (s *Store) Derive(ctx context.Context, dest Destination, d Derivation) (mpa
 		return mpat.Stats{}, errors.New("a derivation needs inputs, a key and a query")
 	case d.ChunkKeys < 0 || d.ChunkRows < 0 || d.Workers < 0:
 		return mpat.Stats{}, errors.New("neither the chunk size nor the number of workers can be negative")
+	case d.Prepare != nil && d.Identity == "":
+		return mpat.Stats{}, errors.New("a derivation with Prepare needs an Identity")
 	case d.Incremental && (len(d.Inputs) > 1 || d.Set != "" || d.Where != ""):
 		return mpat.Stats{}, errors.New("an incremental derivation has one input, and neither Set nor Where")
 	}

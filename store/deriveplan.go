@@ -86,6 +86,11 @@ func (d *deriving) plan(ctx context.Context) error {
 			return err
 		}
 	}
+	if d.job.Prepare != nil {
+		if d.job.Provenance.Selection, err = d.job.Prepare(ctx, d.anyPortion()); err != nil {
+			return err
+		}
+	}
 	d.perShard = d.job.PerShard && w.target.Sharded && d.job.Set == "" &&
 		!slices.ContainsFunc(d.inputs, func(in input) bool { return d.db.ShardTable(in.table) == "" })
 	return d.db.RetryLong(ctx, d.cut)

@@ -4,22 +4,27 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/netip"
 	"os"
 	"strings"
 
+	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/examples/cli"
 	"github.com/mpat-go/mpat/fie"
 	"github.com/mpat-go/mpat/store"
+	"github.com/mpat-go/mpat/store/lookup"
 )
 
 func main() {
 	var options fie.PathsOptions
-	program := cli.New("graph", "FIES PREFIX", "Print the paths towards PREFIX in the table FIES as DOT. An address stands for its /24 or /64.")
-	prefixes := program.PrefixFlags()
+	program := cli.New("graph", "TABLE PREFIX",
+		"Print the paths towards PREFIX as DOT. TABLE holds FIEs or, with --as-level, AS paths. An address stands for its /24 or /64.")
+	lookups := program.LookupFlags()
 	program.FIESelectionFlags(&options.Selection)
 	program.FilterFlag(&options.Filter)
 	program.IntVar(&options.MaxLinks, "max-links", fie.DefaultMaxLinks, "draw only so many of the busiest links")
+	asLevel := program.Bool("as-level", false, "draw ASes in place of addresses, with exchanges on the edges")
 	printSQL := program.Bool("print-sql", false, "print the query for the links in place of the graph")
 	database := program.ReadFlags()
 
@@ -31,18 +36,24 @@ func main() {
 			return cli.Usagef("--max-links must be positive")
 		}
 		return database.Use(ctx, func(db *store.Store) error {
-			return prefixes.Use(ctx, db, *printSQL, func(origins fie.Origins) error {
-				if options.Origins = origins; *printSQL {
-					return printQuery(ctx, db, args[0], prefix, options)
+			return lookups.Use(ctx, db, options.Selection.Study(args[0]), *printSQL, func(set *lookup.Set) error {
+				switch options.Origins = set; {
+				case *printSQL:
+					return printQuery(ctx, db, args[0], prefix, options, *asLevel)
+				case *asLevel:
+					return draw(fie.ASLevel(ctx, db, args[0], prefix, options))
 				}
-				graph, _, err := fie.Paths(ctx, db, args[0], prefix, options)
-				if err != nil {
-					return err
-				}
-				return graph.WriteDOT(os.Stdout)
+				return draw(fie.Paths(ctx, db, args[0], prefix, options))
 			})
 		})
 	})
+}
+
+func draw(graph interface{ WriteDOT(io.Writer) error }, _ mpat.Stats, err error) error {
+	if err != nil {
+		return err
+	}
+	return graph.WriteDOT(os.Stdout)
 }
 
 func parsePrefix(text string) (netip.Prefix, error) {
@@ -55,12 +66,16 @@ func parsePrefix(text string) (netip.Prefix, error) {
 	return addr.Prefix(64)
 }
 
-func printQuery(ctx context.Context, db *store.Store, name string, prefix netip.Prefix, options fie.PathsOptions) error {
+func printQuery(ctx context.Context, db *store.Store, name string, prefix netip.Prefix, options fie.PathsOptions, asLevel bool) error {
 	table, err := db.Describe(ctx, name)
 	if err != nil {
 		return err
 	}
-	query, err := fie.PathsSQL(table, prefix, options)
+	write := fie.PathsSQL
+	if asLevel {
+		write = fie.ASLevelSQL
+	}
+	query, err := write(table, prefix, options)
 	if err == nil {
 		fmt.Println(query)
 	}
