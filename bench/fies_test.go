@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"slices"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -31,9 +32,11 @@ func BenchmarkFIEs(b *testing.B) {
 	e.makeSource(b, "source")
 	ofMp := schema.ResultsLite()
 	ofMp.Columns[len(ofMp.Columns)-1].Materialized = "toIPv6(cutIPv6(probe_dst_addr, 8, 0))"
-	for table, layout := range map[string]schema.Table{"lite": schema.ResultsLite(), "of_mp": ofMp} {
-		storetest.Exec(b, e.db, layout.DDL(table), fmt.Sprintf("INSERT INTO %s SELECT %s FROM source", table, strings.Join(layout.Inserted(), ", ")))
-	}
+	ofMp.Columns = slices.DeleteFunc(ofMp.Columns, func(c schema.Column) bool { return c.Addable })
+	storetest.Exec(b, e.db, ofMp.DDL("of_mp"), fmt.Sprintf("INSERT INTO of_mp SELECT %s FROM source", strings.Join(ofMp.Inserted(), ", ")))
+	r := newIrisRig(b, e, iristest.Link{}, []iristest.Agent{{Data: iristest.Existing(e.db.Database(), "source")}})
+	_, err := r.client.Fetch(b.Context(), e.db, iris.ByMeasurement(r.id), store.Destination{Table: "lite"}, iris.FetchOptions{})
+	require.NoError(b, err)
 	e.awaitMerges(b)
 	compute := func(input string, options fie.Options) float64 {
 		defer storetest.Exec(b, e.db, "DROP TABLE fies SYNC")
@@ -59,6 +62,7 @@ func BenchmarkFIEs(b *testing.B) {
 			}
 			start := time.Now()
 			run(b, program, "lite", "fies")
+			storetest.Exec(b, e.db, "OPTIMIZE TABLE fies FINAL") // the embedded engine would leave that to later runs
 			e.awaitMerges(b)
 			seconds["until-merged"] = time.Since(start).Seconds()
 		}), "engine-peak-MB")
