@@ -42,7 +42,8 @@ func (q pairing) has(column string) bool {
 
 // The queries need no join. The first gathers each flow's replies into arrays and cuts them
 // into hops. A time or an RTT carries its TTL in the high 32 bits, so that one sort of plain
-// numbers orders the hops and puts each one's least value first.
+// numbers orders the hops and puts each one's least value first. Addresses are numbers too,
+// which the server's array functions handle much faster.
 const flowsSQL = `WITH
     arraySort(times) AS sorted,
     arrayMap((t, before) -> bitShiftRight(bitXor(t, before), 32) != 0, sorted, arrayShiftRight(sorted, 1, bitNot(toUInt64(0)))) AS opens
@@ -58,7 +59,7 @@ FROM (
         toUInt8(probe_protocol) AS protocol, toIPv6(probe_src_addr) AS source_address, toIPv6(probe_dst_addr) AS destination_address,{identity}
         groupArray(ttl_bits + toUInt32(capture_timestamp)) AS times,
         groupArray(ttl_bits + accurateCast(rtt, 'UInt32')) AS rtts,
-        groupArray(toIPv6(reply_src_addr)) AS addresses
+        groupArray(toUInt128(toIPv6(reply_src_addr))) AS addresses
     FROM {input}
     WHERE {range} AND {protocols}
     GROUP BY{identity} {flow}
@@ -131,12 +132,12 @@ func (q pairing) flows(slice store.Slice) string {
 
 // fies selects the FIEs of the flows in slice.Interim.
 func (q pairing) fies(slice store.Slice) string {
-	near, far := "near_addresses[1]", "if(has_far, next_addresses[1], toIPv6('::'))"
+	near, far := "near_addresses[1]", "if(has_far, next_addresses[1], toUInt128(0))"
 	if q.Cardinality.manyNear() {
 		near = "arrayJoin(near_addresses)"
 	}
 	if q.Cardinality.manyFar() {
-		far = "arrayJoin(if(has_far, next_addresses, [toIPv6('::')]))"
+		far = "arrayJoin(if(has_far, next_addresses, [toUInt128(0)]))"
 	}
 	identity, identityColumns := q.identity(slice)
 	return strings.NewReplacer(
@@ -184,9 +185,10 @@ func (q pairing) cardinality(hasFar, near, far string) string {
 	return cmp.Or(strings.Join(terms, " AND "), "true")
 }
 
+// side turns an address back by way of its 16 bytes, as toIPv6 takes no number before ClickHouse 25.4.
 func (q pairing) side(side string) string {
 	return fmt.Sprintf(`    toUInt8(bitShiftRight(%[1]s_time, 32)) AS %[1]s_probe_ttl,
-    %[1]s_address AS %[1]s_reply_address,
+    CAST(reverse(reinterpretAsFixedString(%[1]s_address)), 'IPv6') AS %[1]s_reply_address,
     toDateTime(toUInt32(greatest(toUInt32(%[1]s_time) - %[2]s, 0))) AS %[1]s_sent_timestamp,
     toDateTime(toUInt32(%[1]s_time)) AS %[1]s_received_timestamp,`, side, q.rounded(side, time.Second))
 }

@@ -7,11 +7,11 @@ SELECT
     source_address,
     destination_address,
     toUInt8(bitShiftRight(near_time, 32)) AS near_probe_ttl,
-    near_address AS near_reply_address,
+    CAST(reverse(reinterpretAsFixedString(near_address)), 'IPv6') AS near_reply_address,
     toDateTime(toUInt32(greatest(toUInt32(near_time) - intDiv(toUInt64(toUInt32(near_rtt)) * 100000 + 500000000, 1000000000), 0))) AS near_sent_timestamp,
     toDateTime(toUInt32(near_time)) AS near_received_timestamp,
     toUInt8(bitShiftRight(far_time, 32)) AS far_probe_ttl,
-    far_address AS far_reply_address,
+    CAST(reverse(reinterpretAsFixedString(far_address)), 'IPv6') AS far_reply_address,
     toDateTime(toUInt32(greatest(toUInt32(far_time) - intDiv(toUInt64(toUInt32(far_rtt)) * 100000 + 500000000, 1000000000), 0))) AS far_sent_timestamp,
     toDateTime(toUInt32(far_time)) AS far_received_timestamp,
     now() AS production_timestamp,
@@ -26,7 +26,7 @@ FROM (
     SELECT
         protocol, source_address, destination_address, agent_name, platform, measurement_id,
         near_time, near_rtt, arrayJoin(near_addresses) AS near_address,
-        next_time * has_far AS far_time, next_rtt * has_far AS far_rtt, arrayJoin(if(has_far, next_addresses, [toIPv6('::')])) AS far_address
+        next_time * has_far AS far_time, next_rtt * has_far AS far_rtt, arrayJoin(if(has_far, next_addresses, [toUInt128(0)])) AS far_address
     FROM (
         WITH
             arraySort(times) AS sorted,
@@ -43,7 +43,7 @@ FROM (
                 toUInt8(probe_protocol) AS protocol, toIPv6(probe_src_addr) AS source_address, toIPv6(probe_dst_addr) AS destination_address, agent_name, platform, measurement_id,
                 groupArray(ttl_bits + toUInt32(capture_timestamp)) AS times,
                 groupArray(ttl_bits + accurateCast(rtt, 'UInt32')) AS rtts,
-                groupArray(toIPv6(reply_src_addr)) AS addresses
+                groupArray(toUInt128(toIPv6(reply_src_addr))) AS addresses
             FROM `resultslite`
             WHERE true AND probe_protocol IN (1, 17, 58)
             GROUP BY agent_name, platform, measurement_id, probe_protocol, probe_src_addr, probe_dst_addr, probe_src_port, probe_dst_port
