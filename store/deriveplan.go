@@ -210,8 +210,8 @@ func (d *deriving) sortInputs(ctx context.Context) error {
 		for _, c := range in.table.Columns {
 			columns = append(columns, c.Name)
 		}
-		err = d.db.Head.Exec(ctx, "CREATE TABLE %s ENGINE = MergeTree ORDER BY %s SETTINGS %s AS SELECT %s FROM %s WHERE %s",
-			in.sortedCopy, schema.Quote(d.job.Key), server.DurableSettings, sqltext.Names(columns), schema.Quote(in.table.Name), d.anyPortion())
+		err = createScratch(ctx, d.db.Head, in.sortedCopy, schema.Quote(d.job.Key),
+			fmt.Sprintf("SELECT %s FROM %s WHERE %s", sqltext.Names(columns), schema.Quote(in.table.Name), d.anyPortion()))
 		if err != nil {
 			return err
 		}

@@ -47,7 +47,7 @@ func Column[T any, V Value](name string, at func(*T) *V) Field[T] {
 	case func(*T) *bool:
 		b = plain(at, func() proto.ColumnOf[bool] { return new(proto.ColBool) })
 	case func(*T) *string:
-		b = plain(at, func() proto.ColumnOf[string] { return new(proto.ColStr) })
+		b = textBinding(at)
 	case func(*T) *[]uint32:
 		b = plain(at, func() proto.ColumnOf[[]uint32] { return new(proto.ColUInt32).Array() })
 		b.reader = readerOf("accurateCast(%s, 'Array(UInt32)')", func(row *T, values []uint32) { *at(row) = append([]uint32(nil), values...) })

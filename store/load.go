@@ -152,20 +152,18 @@ func (l *load[T]) commit(ctx context.Context) (err error) {
 		return err
 	}
 	f.pieces = []catalog.Piece{}
-	var hashed []string
+	var staged tallies
 	if w.layout.SequenceRepeats {
 		// A trace without an identity does not equal the same trace with one.
 		if m := f.contents.Measurements[""]; m != nil && m.Rows > m.PieceRows {
 			f.suspects = inMeasurements(w.layout, []string{""})
 		}
-		hashed, err = traceColumns(w.layout), f.dropRepeatedTraces(ctx)
+		staged, err = f.dropRepeatedTraces(ctx)
 	} else if err = l.findReplaced(ctx); err == nil {
-		err = f.dropRepeatedRows(ctx, strings.Join(f.replaced, " OR "))
+		if err = f.dropRepeatedRows(ctx, strings.Join(f.replaced, " OR ")); err == nil {
+			staged, err = w.tallyStaged(ctx, nil)
+		}
 	}
-	if err != nil {
-		return err
-	}
-	staged, err := w.tallyStaged(ctx, hashed)
 	if err != nil {
 		return err
 	}

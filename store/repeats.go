@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/catalog"
 	"github.com/mpat-go/mpat/internal/server"
 	"github.com/mpat-go/mpat/internal/sqltext"
@@ -118,61 +117,6 @@ func (f *finite) keptRows(ctx context.Context, where string) (string, error) {
 	_, table := w.db.Storage(w.target.Old)
 	where, err := f.keptMeanwhile(ctx, where)
 	return schema.Quote(table) + " WHERE " + where, err
-}
-
-// traceColumns are those by which two traces are the same.
-func traceColumns(layout schema.Table) []string {
-	return columnsOf(layout, func(c schema.Column) bool {
-		return !slices.Contains(observation(layout), c.Name) && !slices.Contains([]string{schema.Platform, schema.MeasurementID, schema.AgentName}, c.Name)
-	})
-}
-
-// Traces are the same if their rows' hashes have the same sum. Of each set of such
-// traces, this lists the staged ones, without the first if the table has none.
-const repeatedTracesSQL = `CREATE TABLE %s ENGINE = MergeTree ORDER BY id SETTINGS ` + server.DurableSettings + ` AS
-SELECT arrayJoin(arraySlice(arraySort(groupArrayIf(_id, NOT _old)), if(max(_old), 1, 2))) AS id FROM (
-    SELECT %s AS _id, sum(%s) AS _hash, min(%s) AS _began, false AS _old FROM %s GROUP BY _id
-    UNION ALL
-    SELECT %[2]s AS _id, sum(%[3]s) AS _hash, min(%[4]s) AS _began, true AS _old FROM %[6]s GROUP BY _id
-) GROUP BY _hash, _began HAVING count() > 1 SETTINGS ` + boundedMemory
-
-// dropRepeatedTraces removes the staged traces that the destination has, or that were staged before.
-// A trace is the rows that share a sequence number.
-func (f *finite) dropRepeatedTraces(ctx context.Context) error {
-	w, began := f.write, "0"
-	if w.layout.Time != "" {
-		began = schema.Quote(w.layout.Time)
-	}
-	var (
-		list   string
-		traces = make([]uint64, len(w.staging.Nodes()))
-	)
-	err := w.db.RetryLong(ctx, func(ctx context.Context) error {
-		list = w.staging.NewName("repeats")
-		return server.OnEach(w.staging.Nodes(), func(i int, n server.Node) error {
-			measurement := catalog.MeasurementOf(w.layout)
-			old, err := f.keptRows(ctx, fmt.Sprintf("%s IN (SELECT DISTINCT %[1]s FROM %s)", measurement, w.staging.Table()))
-			if err == nil {
-				err = n.Exec(ctx, repeatedTracesSQL, list, schema.Quote(w.layout.Sequence), sqltext.Hash(traceColumns(w.layout)), began, w.staging.Table(), old)
-			}
-			if err == nil {
-				traces[i], err = n.Count(ctx, list)
-			}
-			return err
-		})
-	})
-	if err != nil || slices.Max(traces) == 0 {
-		return err
-	}
-	before := w.staging.Rows()
-	if err := w.staging.Trim(ctx, fmt.Sprintf("%s IN (SELECT id FROM %s.%s)", schema.Quote(w.layout.Sequence), schema.Quote(w.db.Name), list), 0); err != nil {
-		return err
-	}
-	for _, n := range traces {
-		mpat.Count(ctx, SkippedTraces, int64(n))
-	}
-	skip(ctx, before-w.staging.Rows())
-	return nil
 }
 
 // dropRepeatedRows removes the staged rows that the destination keeps, or that were staged before.

@@ -1,13 +1,12 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-
-	"golang.org/x/sync/errgroup"
+	"slices"
 
 	"github.com/mpat-go/mpat"
-	"github.com/mpat-go/mpat/internal/native"
 	"github.com/mpat-go/mpat/internal/server"
 	"github.com/mpat-go/mpat/internal/staging"
 	"github.com/mpat-go/mpat/schema"
@@ -39,11 +38,19 @@ type opener[T any] func(context.Context) (mpat.Writer[T], error)
 
 func (o opener[T]) Open(ctx context.Context) (mpat.Writer[T], error) { return o(ctx) }
 
-// A sink stages Go values. It fills one block while the other is on its way.
+// A sink's blocks have sinkRows rows, and up to sinkSenders of them are on their way while the next one fills.
+// The server sorts and writes each block on one thread, which takes longer than making it.
+const (
+	sinkRows    = 160_000
+	sinkSenders = 2
+)
+
+// A sink stages Go values.
 type sink[T any] struct {
-	finite           *finite
-	filling, sending *block[T]
-	sender           errgroup.Group
+	finite   *finite
+	codec    Codec[T]
+	filling  *block[T]
+	underway []*sending[T] // oldest first
 
 	sequenceOf func(*T) *uint64 // nil if the layout has no sequence
 	shift      uint64           // added to each sequence number
@@ -51,10 +58,21 @@ type sink[T any] struct {
 	ascending  bool
 }
 
+// sending is a block on its way into the staging table.
+type sending[T any] struct {
+	block *block[T]
+	done  chan struct{}
+	err   error
+}
+
+func (s *sending[T]) wait() error {
+	<-s.done
+	return s.err
+}
+
 func (c Codec[T]) newSink(f *finite) *sink[T] {
-	s := &sink[T]{finite: f, sequenceOf: c.sequence(), shift: f.contents.Next, next: f.contents.Next, ascending: true}
+	s := &sink[T]{finite: f, codec: c, sequenceOf: c.sequence(), shift: f.contents.Next, next: f.contents.Next, ascending: true}
 	s.filling, _ = c.newBlock(f.write.keptLayout()) // NewCodec has tried it
-	s.sending, _ = c.newBlock(f.write.keptLayout())
 	return s
 }
 
@@ -68,9 +86,9 @@ func (s *sink[T]) Write(ctx context.Context, batch []T) error {
 		s.ascending, s.next = s.ascending && *number >= s.next, max(s.next, *number+1)
 	}
 	for len(batch) > 0 {
-		n := min(len(batch), native.InsertRows-s.filling.rows)
+		n := min(len(batch), sinkRows-s.filling.rows)
 		err := s.filling.add(batch[:n])
-		if batch = batch[n:]; err == nil && s.filling.rows == native.InsertRows {
+		if batch = batch[n:]; err == nil && s.filling.rows == sinkRows {
 			err = s.send(ctx, "")
 		}
 		if err != nil {
@@ -82,20 +100,38 @@ func (s *sink[T]) Write(ctx context.Context, batch []T) error {
 
 // send starts to stage the rows that wait, as a chunk with that key.
 func (s *sink[T]) send(ctx context.Context, key string) error {
-	if err := s.sender.Wait(); err != nil || s.filling.rows == 0 && key == "" {
-		return err
+	if s.filling.rows == 0 && key == "" {
+		return nil
 	}
-	s.filling, s.sending = s.sending, s.filling
-	s.filling.reset()
-	w, chunk := s.finite.write, staging.Chunk{Key: key, Next: s.next}
-	s.sender.Go(func() error {
-		a, err := sendBlocks(ctx, w, s.sending)
-		if err != nil {
+	w, chunk, earlier := s.finite.write, staging.Chunk{Key: key, Next: s.next}, slices.Clone(s.underway)
+	next := &sending[T]{block: s.filling, done: make(chan struct{})}
+	if len(s.underway) < sinkSenders {
+		s.filling, _ = s.codec.newBlock(w.keptLayout())
+	} else {
+		if err := s.underway[0].wait(); err != nil {
 			return err
 		}
-		return w.staging.Keep(ctx, a, chunk)
-	})
+		s.filling, s.underway = s.underway[0].block, s.underway[1:]
+		s.filling.reset()
+	}
+	s.underway = append(s.underway, next)
+	go func() {
+		defer close(next.done)
+		a, err := sendBlocks(ctx, w, next.block)
+		// Chunks are kept in order, so that a chunk's key vouches for all rows before it.
+		if next.err = cmp.Or(waitFor(earlier), err); next.err == nil {
+			next.err = w.staging.Keep(ctx, a, chunk)
+		}
+	}()
 	return nil
+}
+
+// waitFor returns when all have ended, with the first error.
+func waitFor[T any](all []*sending[T]) (err error) {
+	for _, s := range all {
+		err = cmp.Or(err, s.wait())
+	}
+	return err
 }
 
 // flush returns when all rows are staged.
@@ -104,7 +140,7 @@ func (s *sink[T]) flush(ctx context.Context) error {
 		return err
 	}
 	w := s.finite.write
-	if err := s.sender.Wait(); err != nil || s.ascending || w.layout.SequenceRepeats {
+	if err := waitFor(s.underway); err != nil || s.ascending || w.layout.SequenceRepeats {
 		return err
 	}
 	return w.db.RetryLong(ctx, s.checkUnique)
@@ -144,7 +180,7 @@ func (s *sink[T]) Commit(ctx context.Context) error {
 }
 
 func (s *sink[T]) Abort(ctx context.Context) error {
-	_ = s.sender.Wait() // the run has its own error
+	_ = waitFor(s.underway) // the run has its own error
 	s.finite.end(ctx)
 	return nil
 }

@@ -46,8 +46,12 @@ func tally(ctx context.Context, nodes []server.Node, name string, layout schema.
 	if layout.Sequence != "" {
 		first, end = "min("+schema.Quote(layout.Sequence)+")", "max("+schema.Quote(layout.Sequence)+") + 1"
 	}
-	sql := fmt.Sprintf("SELECT toString(%s) AS _id, count() AS _rows, toUInt64(%s), toUInt64(%s), toUInt64(%s) FROM %s WHERE %s GROUP BY _id HAVING _rows > 0",
-		catalog.MeasurementOf(layout), hashes, first, end, schema.Quote(name), where)
+	return readTallies(ctx, nodes, fmt.Sprintf("SELECT toString(%s) AS _id, count() AS _rows, toUInt64(%s), toUInt64(%s), toUInt64(%s) FROM %s WHERE %s GROUP BY _id HAVING _rows > 0",
+		catalog.MeasurementOf(layout), hashes, first, end, schema.Quote(name), where))
+}
+
+// readTallies adds up the nodes' answers to a query for measurement ids and their tallies.
+func readTallies(ctx context.Context, nodes []server.Node, sql string) (tallies, error) {
 	ts := tallies{}
 	for _, n := range nodes {
 		var (

@@ -21,10 +21,10 @@ import (
 var ErrIncomplete = errors.New("incomplete data")
 
 const (
-	// InsertRows makes data parts that are few enough, from blocks that are small enough.
-	InsertRows = 250_000
-	// heldRows leaves room for the block that crosses InsertRows, as a rule.
-	heldRows = InsertRows + InsertRows/16
+	// insertRows makes data parts that are few enough, from blocks that are small enough.
+	insertRows = 250_000
+	// heldRows leaves room for the block that crosses insertRows, as a rule.
+	heldRows = insertRows + insertRows/16
 
 	// Limits on a block of the Native format. ClickHouse's have 65,409 rows.
 	maxBlockRows   = 1 << 22
@@ -156,7 +156,7 @@ func (b *Block) Relay(native io.Reader, want int64, send func() error) error {
 		if errors.Is(err, io.EOF) && got == want {
 			return send()
 		}
-		if held := b.Columns[0].Rows(); err == nil && held >= InsertRows && want-got > InsertRows/8 {
+		if held := b.Columns[0].Rows(); err == nil && held >= insertRows && want-got > insertRows/8 {
 			if err := send(); err != nil {
 				return err
 			}
