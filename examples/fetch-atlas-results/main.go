@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime/debug"
 	"time"
 
 	"github.com/mpat-go/mpat/examples/cli"
@@ -13,6 +14,7 @@ import (
 )
 
 func main() {
+	debug.SetMemoryLimit(200 << 20) // the heap is a few large buffers, so collecting early costs little
 	var selection atlasapi.Selection
 	options := atlasapi.OptionsFromEnv()
 	program := cli.New("fetch-atlas-results", "DEST",

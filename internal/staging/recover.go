@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/catalog"
 	"github.com/mpat-go/mpat/internal/server"
@@ -254,10 +256,15 @@ func (w *Write) dropShardTables(ctx context.Context) error {
 // of a later run, which this one meets if it was cut off for long enough to be taken over.
 func (w *Write) dropTables(ctx context.Context, n server.Node, matches func(name string) bool) error {
 	tables, err := n.TableNames(ctx, w.area)
+	if err != nil {
+		return err
+	}
+	var drops errgroup.Group // each waits for its files to be removed
+	drops.SetLimit(8)
 	for _, name := range tables {
-		if err == nil && matches(name) && (strings.HasPrefix(name, w.run) || slices.Contains(w.inherited, name)) {
-			err = n.Drop(ctx, name)
+		if matches(name) && (strings.HasPrefix(name, w.run) || slices.Contains(w.inherited, name)) {
+			drops.Go(func() error { return n.Drop(ctx, name) })
 		}
 	}
-	return err
+	return drops.Wait()
 }

@@ -210,7 +210,10 @@ func (w *Write) Trim(ctx context.Context, condition string, wholeChunks int) err
 	}
 	rows := make([]uint64, len(w.nodes))
 	err := w.db.RetryOnEach(ctx, w.nodes, func(ctx context.Context, i int, n server.Node) (err error) {
-		if err = w.deleteRows(ctx, n, w.Table(), condition); err == nil {
+		if err = w.dropWholeParts(ctx, n, condition); err == nil {
+			err = w.deleteRows(ctx, n, w.Table(), condition)
+		}
+		if err == nil {
 			rows[i], err = n.Count(ctx, w.Table())
 		}
 		return err
@@ -219,6 +222,19 @@ func (w *Write) Trim(ctx context.Context, condition string, wholeChunks int) err
 		return takenOver(err)
 	}
 	return w.journal.add(ctx, entry{Trim: &trim{Chunks: wholeChunks, Rows: rows}})
+}
+
+// dropWholeParts drops the staged data parts whose rows all meet a condition, which is far cheaper
+// than deleting those rows. A daily load that repeats most of its range has many such parts.
+func (w *Write) dropWholeParts(ctx context.Context, n server.Node, condition string) error {
+	parts, err := server.List[string](ctx, n, "SELECT toString(_part) FROM "+w.Table()+" GROUP BY _part HAVING min("+condition+")")
+	if err == nil {
+		err = n.AlterEach(ctx, w.Table(), "DROP PART %s", parts)
+	}
+	if server.HasCode(err, codeNoSuchPart) { // it has been merged, so its rows must be deleted after all
+		return nil
+	}
+	return err
 }
 
 // Abandon makes [Write.End] drop the chunks, as no rerun could use them.
