@@ -1,11 +1,11 @@
 package bench
 
 import (
-	"slices"
 	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"

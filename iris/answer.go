@@ -12,7 +12,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/mpat-go/mpat/internal/native"
-	"github.com/mpat-go/mpat/internal/web"
+	"github.com/mpat-go/mpat/internal/retry"
 	"github.com/mpat-go/mpat/store"
 )
 
@@ -84,7 +84,7 @@ func (a *answer) explain(err error) error {
 func (a *answer) feed(load func(io.Reader) error) error {
 	err := load(a)
 	if !errors.Is(err, store.ErrIncomplete) {
-		return web.Permanent(err)
+		return retry.Permanent(err)
 	}
 	_, _ = io.CopyN(io.Discard, a, maxLeftover) // a.end keeps the error
 	switch {

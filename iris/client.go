@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/retry"
 	"github.com/mpat-go/mpat/internal/web"
 )
 
@@ -100,7 +101,7 @@ func NewClient(options Options) (*Client, error) {
 }
 
 func (c *Client) retry(ctx context.Context, attempt func() error) error {
-	return web.Retry{Attempts: c.options.Attempts, Delay: c.options.RetryDelay, Notify: func(err error, wait time.Duration) {
+	return retry.Policy{Attempts: c.options.Attempts, Delay: c.options.RetryDelay, Notify: func(err error, wait time.Duration) {
 		mpat.Count(ctx, "Iris retries", 1)
 		mpat.Announce(ctx, fmt.Sprintf("%v; trying again in %v", err, wait.Round(time.Millisecond)))
 	}}.Do(ctx, attempt)
@@ -150,7 +151,7 @@ func (c *Client) login(ctx context.Context) (*string, error) {
 	}
 	switch {
 	case hasStatus(err, http.StatusBadRequest):
-		err = web.Permanent(ErrLogin)
+		err = retry.Permanent(ErrLogin)
 	case hasStatus(err, http.StatusServiceUnavailable):
 		err = fmt.Errorf("%w (Iris may be under maintenance)", err)
 	case err == nil && answer.Token == "":
@@ -180,7 +181,7 @@ func decodeDocument(body io.Reader, into any) error {
 		return err
 	}
 	if len(document) > maxDocument {
-		return web.Permanent(fmt.Errorf("it is over the limit of %d MiB", maxDocument>>20))
+		return retry.Permanent(fmt.Errorf("it is over the limit of %d MiB", maxDocument>>20))
 	}
 	return json.Unmarshal(document, into)
 }

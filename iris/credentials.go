@@ -11,6 +11,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/mpat-go/mpat/internal/retry"
 	"github.com/mpat-go/mpat/internal/web"
 )
 
@@ -47,7 +48,7 @@ func (d *database) asUser(ctx context.Context, request func(*credentials) error)
 	for renewed := false; ; {
 		user, err := d.user(ctx)
 		if err != nil {
-			return web.Permanent(err) // it has had its own retries
+			return retry.Permanent(err) // it has had its own retries
 		}
 		known := user.accepted.Load()
 		err = request(user)

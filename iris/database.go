@@ -15,6 +15,7 @@ import (
 	"github.com/ClickHouse/ch-go/compress"
 
 	"github.com/mpat-go/mpat/internal/native"
+	"github.com/mpat-go/mpat/internal/retry"
 	"github.com/mpat-go/mpat/internal/web"
 	"github.com/mpat-go/mpat/store"
 )
@@ -51,7 +52,7 @@ func (d *database) open(ctx context.Context, sql string, framed bool) (a *answer
 		return err
 	})
 	if hasCode(err, codeAccessDenied, codeReadOnly) {
-		err = web.Permanent(err) // these can come with status 500
+		err = retry.Permanent(err) // these can come with status 500
 	}
 	return a, err
 }

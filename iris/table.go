@@ -14,8 +14,8 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/retry"
 	"github.com/mpat-go/mpat/internal/sqltext"
-	"github.com/mpat-go/mpat/internal/web"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
 )
@@ -282,7 +282,7 @@ func (t *table) addChunk(from string, rows int64) {
 				return err
 			}
 			if now, countErr := t.count(ctx, from); countErr == nil && now[0] != rows {
-				return web.Permanent(fmt.Errorf("a range of %d rows now has %d: %w", rows, now[0], ErrSourceChanged))
+				return retry.Permanent(fmt.Errorf("a range of %d rows now has %d: %w", rows, now[0], ErrSourceChanged))
 			}
 			return err
 		}))

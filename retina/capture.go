@@ -15,6 +15,7 @@ import (
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/internal/retry"
 	"github.com/mpat-go/mpat/internal/web"
 )
 
@@ -45,7 +46,7 @@ func newCaptureID() string {
 }
 
 func (c *capture) run(ctx context.Context) error {
-	retry := web.Retry{Attempts: cmp.Or(c.options.Attempts, -1), Delay: c.options.RetryDelay, Notify: func(err error, wait time.Duration) {
+	policy := retry.Policy{Attempts: cmp.Or(c.options.Attempts, -1), Delay: c.options.RetryDelay, Notify: func(err error, wait time.Duration) {
 		mpat.Count(ctx, "reconnects", 1)
 		mpat.Announce(ctx, fmt.Sprintf("Retina: %v; reconnecting in %v", err, wait.Round(time.Millisecond)))
 	}}
@@ -68,7 +69,7 @@ func (c *capture) run(ctx context.Context) error {
 			fatal = err
 		case c.next > before || errors.Is(err, web.ErrIdle):
 			lost = err
-		case web.IsPermanent(err):
+		case retry.IsPermanent(err):
 			return errors.New(err.Error()) // so that it is tried again
 		default:
 			return err
@@ -76,7 +77,7 @@ func (c *capture) run(ctx context.Context) error {
 		return nil
 	}
 	for {
-		if err := cmp.Or(retry.Do(ctx, attempt), fatal); err != nil || lost == nil {
+		if err := cmp.Or(policy.Do(ctx, attempt), fatal); err != nil || lost == nil {
 			return err
 		}
 	}
@@ -97,7 +98,7 @@ func (c *capture) isFatal(err error) bool {
 		return true
 	case errors.As(err, new(unreachableError)):
 		return c.next == 0
-	case errors.Is(err, ErrNotStream) || web.IsPermanent(err):
+	case errors.Is(err, ErrNotStream) || retry.IsPermanent(err):
 		c.refusals++
 		return c.next == 0 || c.refusals == maxRefusals
 	}

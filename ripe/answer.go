@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mpat-go/mpat/internal/retry"
 	"github.com/mpat-go/mpat/internal/web"
 )
 
@@ -65,7 +66,7 @@ func parseAnswer(body []byte, asn uint32, wanted time.Time) (answer, error) {
 		return answer{}, fmt.Errorf("the answer's query time: %w", err)
 	}
 	if !wanted.IsZero() && !served.Equal(wanted) {
-		return answer{}, web.Permanent(fmt.Errorf("%w: asked for %s, it served %s; it offers %s", ErrNoSnapshot,
+		return answer{}, retry.Permanent(fmt.Errorf("%w: asked for %s, it served %s; it offers %s", ErrNoSnapshot,
 			wanted.Format(timeLayout), served.Format(timeLayout), web.Excerpt([]byte(data.Earliest+" to "+data.Latest))))
 	}
 	networks, err := r.networks()
@@ -81,7 +82,7 @@ func (r *response) checkStatus() error {
 	}
 	err := fmt.Errorf("the answer's status is %.40q%s", r.Status, r.reason())
 	if r.StatusCode == http.StatusBadRequest {
-		return web.Permanent(err)
+		return retry.Permanent(err)
 	}
 	return err
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/retry"
 	"github.com/mpat-go/mpat/internal/web"
 )
 
@@ -81,11 +82,11 @@ func (c *Client) ask(ctx context.Context, asn uint32, snapshot time.Time) (a ans
 		return a, context.Cause(ctx)
 	}
 	delay := c.options.RetryDelay
-	retry := web.Retry{Attempts: c.options.Attempts, Delay: delay, MaxDelay: delay, Notify: func(err error, wait time.Duration) {
+	policy := retry.Policy{Attempts: c.options.Attempts, Delay: delay, MaxDelay: delay, Notify: func(err error, wait time.Duration) {
 		mpat.Count(ctx, "retried requests", 1)
 		mpat.Announce(ctx, fmt.Sprintf("AS%d: %v; trying again in %v", asn, err, wait.Round(time.Millisecond)))
 	}}
-	err = retry.Do(ctx, func() error {
+	err = policy.Do(ctx, func() error {
 		body, err := c.get(ctx, asn, snapshot)
 		if err == nil {
 			a, err = parseAnswer(body, asn, snapshot)
@@ -110,7 +111,7 @@ func (c *Client) get(ctx context.Context, asn uint32, snapshot time.Time) ([]byt
 	address.RawQuery = parameters.Encode()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
 	if err != nil {
-		return nil, web.Permanent(err)
+		return nil, retry.Permanent(err)
 	}
 	response, err := web.Do(c.options.HTTPClient, request, c.options.IdleTimeout)
 	if err != nil {
@@ -122,7 +123,7 @@ func (c *Client) get(ctx context.Context, asn uint32, snapshot time.Time) ([]byt
 	case err != nil:
 		return nil, fmt.Errorf("the answer was cut: %w", err)
 	case len(body) > maxAnswer:
-		return nil, web.Permanent(fmt.Errorf("the answer is over the limit of %d MiB", maxAnswer>>20))
+		return nil, retry.Permanent(fmt.Errorf("the answer is over the limit of %d MiB", maxAnswer>>20))
 	}
 	return body, nil
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/retry"
 	"github.com/mpat-go/mpat/internal/web"
 )
 
@@ -149,7 +150,7 @@ func (l login) RoundTrip(request *http.Request) (*http.Response, error) {
 func (c *Client) get(ctx context.Context, address string, header http.Header) (*http.Response, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
 	if err != nil {
-		return nil, web.Permanent(err)
+		return nil, retry.Permanent(err)
 	}
 	if header != nil {
 		request.Header = header
@@ -165,7 +166,7 @@ func (c *Client) get(ctx context.Context, address string, header http.Header) (*
 }
 
 func (c *Client) retry(ctx context.Context, attempt func() error) error {
-	return web.Retry{Attempts: c.options.Attempts, Delay: c.options.RetryDelay, Notify: func(err error, wait time.Duration) {
+	return retry.Policy{Attempts: c.options.Attempts, Delay: c.options.RetryDelay, Notify: func(err error, wait time.Duration) {
 		mpat.Count(ctx, "retried requests", 1)
 		mpat.Announce(ctx, fmt.Sprintf("%v; trying again in %v", err, wait.Round(time.Millisecond)))
 	}}.Do(ctx, attempt)

@@ -17,7 +17,7 @@ import (
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/files"
-	"github.com/mpat-go/mpat/internal/web"
+	"github.com/mpat-go/mpat/internal/retry"
 )
 
 var errDamaged = errors.New("the file is damaged")
@@ -52,7 +52,7 @@ func (c *Client) download(ctx context.Context, f File, path string) (err error) 
 			}
 		}
 		if isLocal(err) {
-			return web.Permanent(err)
+			return retry.Permanent(err)
 		}
 		return err
 	})

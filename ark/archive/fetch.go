@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/mpat-go/mpat"
-	"github.com/mpat-go/mpat/internal/web"
+	"github.com/mpat-go/mpat/internal/retry"
 )
 
 // maxFailuresInARow is how many files may fail before the archive is taken to be down.
@@ -94,7 +94,7 @@ func (l *failureList) add(ctx context.Context, err error) error {
 	mpat.Count(ctx, "files that failed", 1)
 	l.errors = append(l.errors, err)
 	// Files that the archive refuses one by one must not keep every run from those after them.
-	if !web.IsPermanent(err) && !errors.Is(err, errDamaged) {
+	if !retry.IsPermanent(err) && !errors.Is(err, errDamaged) {
 		l.inARow++
 	}
 	switch {

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/net/html"
 
+	"github.com/mpat-go/mpat/internal/retry"
 	"github.com/mpat-go/mpat/internal/web"
 )
 
@@ -69,7 +70,7 @@ func (c *Client) readPage(ctx context.Context, address string) ([]byte, *url.URL
 	case err != nil:
 		return nil, nil, fmt.Errorf("reading %s: %w", address, err)
 	case len(page) > maxPage:
-		return nil, nil, web.Permanent(fmt.Errorf("%s is over the limit of %d MiB", address, maxPage>>20))
+		return nil, nil, retry.Permanent(fmt.Errorf("%s is over the limit of %d MiB", address, maxPage>>20))
 	}
 	return page, response.Request.URL, nil
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/retry"
 	"github.com/mpat-go/mpat/internal/web"
 )
 
@@ -20,7 +21,7 @@ const userAgent = "mpat (+https://github.com/mpat-go/mpat)"
 // Tests shorten these. The attempts are counted from the last byte that arrived,
 // and span about half a minute.
 var (
-	downloadRetry = web.Retry{Attempts: 7}
+	downloadRetry = retry.Policy{Attempts: 7}
 	downloadIdle  = time.Minute
 )
 
@@ -57,11 +58,11 @@ func (d *download) Read(p []byte) (n int, err error) {
 	if len(p) == 0 {
 		return 0, nil
 	}
-	retry := downloadRetry
-	retry.Notify = func(err error, wait time.Duration) {
+	policy := downloadRetry
+	policy.Notify = func(err error, wait time.Duration) {
 		mpat.Announce(d.ctx, fmt.Sprintf("%s: %v; trying again in %s", web.Redact(d.url), err, wait.Round(time.Millisecond)))
 	}
-	err = retry.Do(d.ctx, func() (err error) {
+	err = policy.Do(d.ctx, func() (err error) {
 		for n == 0 && !d.ended && err == nil {
 			n, err = d.readOnce(p)
 		}
@@ -113,7 +114,7 @@ func (d *download) readOnce(p []byte) (int, error) {
 func (d *download) request() error {
 	request, err := http.NewRequestWithContext(d.ctx, http.MethodGet, d.url.String(), nil)
 	if err != nil {
-		return web.Permanent(errors.Unwrap(err)) // without the whole URL
+		return retry.Permanent(errors.Unwrap(err)) // without the whole URL
 	}
 	request.Header.Set("User-Agent", userAgent)
 	request.Header.Set("Accept-Encoding", "identity") // ranges count the stored bytes
@@ -159,7 +160,7 @@ func (d *download) skipDelivered() error {
 	digest.SetSeed(d.digest.Seed())
 	size := d.response.ContentLength
 	if size >= 0 && size < d.delivered {
-		return web.Permanent(errChanged)
+		return retry.Permanent(errChanged)
 	}
 	if _, err := io.CopyN(&digest, d.response.Body, d.delivered); errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
@@ -167,7 +168,7 @@ func (d *download) skipDelivered() error {
 		return err
 	}
 	if digest.Sum64() != d.digest.Sum64() {
-		return web.Permanent(errChanged)
+		return retry.Permanent(errChanged)
 	}
 	d.version = version{size: size}
 	if size >= 0 {

@@ -1,5 +1,5 @@
 // Package web is what the HTTP clients of this module share: requests with an
-// idle timeout, errors that name no credentials, and retries.
+// idle timeout, and errors that name no credentials.
 package web
 
 import (

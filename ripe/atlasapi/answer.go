@@ -11,6 +11,7 @@ import (
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/jsonread"
+	"github.com/mpat-go/mpat/internal/retry"
 	"github.com/mpat-go/mpat/internal/web"
 	"github.com/mpat-go/mpat/ripe/atlas"
 )
@@ -47,7 +48,7 @@ func splitList(body io.Reader, emit func([]jsonread.Record) error) error {
 		case errors.Is(err, io.EOF):
 			return emit(batch)
 		case err != nil && len(record.JSON) > 0 && in.Buffered() > 0: // the answer goes on, so the result is over the size limit
-			return web.Permanent(err)
+			return retry.Permanent(err)
 		case err != nil:
 			return fmt.Errorf("%w: %w", errBrokeOff, err)
 		}
@@ -91,7 +92,7 @@ func (c *Client) decodeRecords(ctx context.Context, records []jsonread.Record) (
 		case reasonIn(record.JSON) != "":
 			return nil, fmt.Errorf("%w: %s", errBrokeOff, web.Excerpt([]byte(c.withoutKey(reasonIn(record.JSON)))))
 		default:
-			return nil, web.Permanent(record.Locate(err))
+			return nil, retry.Permanent(record.Locate(err))
 		}
 	}
 	return results, nil

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat"
-	"github.com/mpat-go/mpat/internal/web"
+	"github.com/mpat-go/mpat/internal/retry"
 )
 
 func TestAnAnswerThatIsCutAnywhereCanBeRetried(t *testing.T) {
@@ -27,7 +27,7 @@ func TestAnAnswerThatIsCutAnywhereCanBeRetried(t *testing.T) {
 		} {
 			_, err := decode(whole[:size], end)
 			require.Error(t, err, whole[:size])
-			require.False(t, web.IsPermanent(err), "%s: %v", whole[:size], err)
+			require.False(t, retry.IsPermanent(err), "%s: %v", whole[:size], err)
 		}
 	}
 	results, err := decode(whole, strings.NewReader("\n"))

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/retry"
 	"github.com/mpat-go/mpat/internal/web"
 )
 
@@ -88,7 +89,7 @@ func keepingKeyToHost(client *http.Client) *http.Client {
 			return client.CheckRedirect(next, earlier)
 		}
 		if len(earlier) >= maxRedirects {
-			return web.Permanent(fmt.Errorf("stopped after %d redirects", maxRedirects))
+			return retry.Permanent(fmt.Errorf("stopped after %d redirects", maxRedirects))
 		}
 		return nil
 	}
@@ -101,7 +102,7 @@ func (c *Client) get(ctx context.Context, path string, parameters url.Values) (*
 	address.RawQuery = parameters.Encode()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
 	if err != nil {
-		return nil, web.Permanent(err)
+		return nil, retry.Permanent(err)
 	}
 	request.Header.Set("Accept", "application/json")
 	if c.options.Key != "" {
@@ -116,7 +117,7 @@ func (c *Client) get(ctx context.Context, path string, parameters url.Values) (*
 
 // retry repeats an attempt, and reports each wait under the name of what is being read.
 func (c *Client) retry(ctx context.Context, what string, attempt func() error) error {
-	policy := web.Retry{Attempts: c.options.Attempts, Delay: c.options.RetryDelay, MaxDelay: maxRetryDelay}
+	policy := retry.Policy{Attempts: c.options.Attempts, Delay: c.options.RetryDelay, MaxDelay: maxRetryDelay}
 	policy.Notify = func(err error, wait time.Duration) {
 		mpat.Count(ctx, "retried requests", 1)
 		mpat.Announce(ctx, fmt.Sprintf("%s: %v; trying again in %v", what, err, wait.Round(time.Millisecond)))

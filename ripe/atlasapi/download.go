@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/retry"
 	"github.com/mpat-go/mpat/internal/web"
 	"github.com/mpat-go/mpat/ripe/atlas"
 )
@@ -75,8 +76,8 @@ func (d *download) readWithRetries(ctx context.Context, w window) error {
 		if !mayBeTooLarge(err) || w.end-w.start <= int64(minWindow/time.Second) {
 			return err
 		}
-		if suspicions++; suspicions == 2 || web.IsPermanent(err) {
-			return web.Permanent(fmt.Errorf("%w; %w", err, errAskForLess))
+		if suspicions++; suspicions == 2 || retry.IsPermanent(err) {
+			return retry.Permanent(fmt.Errorf("%w; %w", err, errAskForLess))
 		}
 		return err
 	})
@@ -113,7 +114,7 @@ func (d *download) read(ctx context.Context, w window) error {
 		bounds.add(w, results)
 		results = slices.DeleteFunc(results, func(r atlas.Result) bool { return !w.holds(&r) || !d.isNew(ctx, &r) })
 		if len(d.seen) > maxWindowResults {
-			return web.Permanent(fmt.Errorf("the window is over the limit of %d results; choose a shorter one", maxWindowResults))
+			return retry.Permanent(fmt.Errorf("the window is over the limit of %d results; choose a shorter one", maxWindowResults))
 		}
 		if err := d.emit(results); err != nil {
 			return err
@@ -175,7 +176,7 @@ func (b *boundsCheck) add(w window, results []atlas.Result) {
 
 func (b *boundsCheck) err() error {
 	if b.beganEarlier && !b.storedOutside {
-		return web.Permanent(errors.New("the service chose results by when they were stored and not by when they began, so some would be missed"))
+		return retry.Permanent(errors.New("the service chose results by when they were stored and not by when they began, so some would be missed"))
 	}
 	return nil
 }
