@@ -41,7 +41,9 @@ func TestTheEngineIsKilledAmidAnAppendsMove(t *testing.T) {
 		b.servers[0].Kill()
 		t.Logf("%d of %d data parts had arrived", inFolder()-2, parts)
 		b.servers[0].Restart()
-		<-committed // with an error, unless the move was quicker than the kill
+		if err := <-committed; err != nil { // or else the move was quicker than the kill
+			require.ErrorContains(t, err, "outcome is unknown")
+		}
 	})
 	b.open()
 	b.requireDone(2, span{0, 100}, span{0, 10 * parts})
