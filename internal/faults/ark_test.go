@@ -69,6 +69,7 @@ func (t task) contents(tb testing.TB) map[string]string {
 
 // Each file is all or nothing: after a fault it is as it was, or as it will be.
 func TestBrokenArkRuns(t *testing.T) {
+	t.Parallel()
 	inputs := wartsFiles(t, 4, 1000)
 	withOldBins := func() task {
 		job := task{Warts: inputs[:1], Dir: t.TempDir()}
