@@ -11,7 +11,8 @@ import (
 )
 
 func main() {
-	program := cli.New("links", "FIES DEST", "Write each distinct pair of a near and a far address in the table FIES to the table DEST.")
+	program := cli.New("links", "FIES DEST", "Write each distinct pair of a near and a far address in the table FIES to the table DEST.\n"+
+		"If a table to look addresses up in has several snapshots, a link gets that of the latest measurement that saw it.")
 	lookups := program.LookupFlags()
 	analyzer := program.AnalysisFlags()
 

@@ -28,8 +28,8 @@ type contents struct {
 
 // from reads through merge, since the server refuses to drop a table that a dictionary names.
 func (c contents) from() string {
-	return fmt.Sprintf("merge(%s, %s) WHERE %s > 0 AND %s AND %s",
-		sqltext.String(c.database), sqltext.String("^"+regexp.QuoteMeta(c.table)+"$"), c.held.positionOfRow(), c.kind.relevant, c.kind.answering)
+	return fmt.Sprintf("merge(%s, %s) WHERE %s > 0 AND %s",
+		sqltext.String(c.database), sqltext.String("^"+regexp.QuoteMeta(c.table)+"$"), c.held.positionOfRow(), c.kind.relevant)
 }
 
 // values is a row's attributes.
@@ -41,27 +41,26 @@ func (c contents) values() string {
 	return strings.Join(values, ", ")
 }
 
-// checksumQuery gives a number that changes if a row does, or moves to another snapshot.
+// checksumQuery gives a number that changes if a row does, or moves to another snapshot, or if other addresses are blank.
 func (c contents) checksumQuery() string {
-	return fmt.Sprintf("SELECT sum(cityHash64(%s, network, prefix_len) * toUInt64(2 * %s - 1)) AS checksum FROM %s", c.values(), c.held.positionOfRow(), c.from())
+	return fmt.Sprintf("SELECT sum(cityHash64(%s, network, prefix_len) * toUInt64(2 * %s - 1)) + %d AS checksum FROM %s",
+		c.values(), c.held.positionOfRow(), len(c.kind.blank), c.from())
 }
 
 // rows has the table's rows, and blank ones that keep shorter prefixes from answering. Among those,
 // 0.0.0.0/0 keeps ::/0 from mapped addresses, and ::/128 keeps it from the absent address.
 func (c contents) rows() string {
-	var blanks, zeros []string
-	for _, prefix := range append([]netip.Prefix{netip.MustParsePrefix("0.0.0.0/0")}, c.kind.blank...) {
-		blanks = append(blanks, fmt.Sprintf("(%s, %d)", sqltext.Addr(prefix.Addr()), mappedBits(prefix)))
-	}
+	blanks := append([]netip.Prefix{netip.MustParsePrefix("0.0.0.0/0")}, c.kind.blank...)
+	var zeros []string
 	for _, a := range c.kind.attributes {
 		zeros = append(zeros, "defaultValueOfTypeName('"+a.sqlType+"')")
 	}
 	blank := "tuple(" + strings.Join(zeros, ", ") + "), false, bitNot(toUInt64(0))"
 	return fmt.Sprintf(`SELECT IPv6CIDRToRange(network, bits).1 AS start, %s AS bits,
 			tuple(%s) AS answer, true AS listed, bitShiftLeft(toUInt64(1), toUInt8(%s - 1)) AS snapshot_bit, toUInt64(0) AS total FROM %s
-		UNION ALL SELECT block.1, block.2, %s, 0 FROM (SELECT arrayJoin([%s]) AS block)
+		UNION ALL SELECT block.1, block.2, %s, 0 FROM (SELECT arrayJoin(%s) AS block)
 		UNION ALL SELECT toIPv6('::'), 128, %[5]s, checksum FROM (%[7]s)`,
-		bitsSQL, c.values(), c.held.positionOfRow(), c.from(), blank, strings.Join(blanks, ", "), c.checksumQuery())
+		bitsSQL, c.values(), c.held.positionOfRow(), c.from()+" AND "+c.kind.answering, blank, blocksSQL(blanks), c.checksumQuery())
 }
 
 // columns lists the look-up's attributes, with their values in [contents.query].

@@ -41,14 +41,20 @@ func WhyNoOrigin(prefix netip.Prefix, asn uint32) string {
 
 var publicASNSQL = fmt.Sprintf("(asn > 0 AND asn < %d OR asn > %d AND asn < %d)", firstPrivateASN16, lastASN16, uint32(firstPrivateASN32))
 
-// givesOriginSQL holds for the rows for which [WhyNoOrigin] is empty.
+// givesOriginSQL holds for the rows for which [WhyNoOrigin] is empty. The server goes through
+// the blocks only for the few rows that start with a private address.
 func givesOriginSQL() string {
-	inBlock := make([]string, len(addrs.Private))
-	for i, block := range addrs.Private {
-		inBlock[i] = fmt.Sprintf("%s >= %d AND %s", bitsSQL, mappedBits(block), sqltext.Within("network", block))
+	return fmt.Sprintf("%s != if(%s, 96, 0) AND %s AND NOT (%s AND arrayExists(_block -> _block.2 <= %[1]s AND IPv6CIDRToRange(network, _block.2).1 = _block.1, %[5]s))",
+		bitsSQL, sqltext.IsIPv4("network"), publicASNSQL, addrs.PrivateSQL("network"), blocksSQL(addrs.Private))
+}
+
+// blocksSQL is an array with the first address and the [mappedBits] of each prefix.
+func blocksSQL(prefixes []netip.Prefix) string {
+	blocks := make([]string, len(prefixes))
+	for i, prefix := range prefixes {
+		blocks[i] = fmt.Sprintf("(%s, %d)", sqltext.Addr(prefix.Addr()), mappedBits(prefix))
 	}
-	return fmt.Sprintf("%s != if(%s, 96, 0) AND %s AND NOT (%s AND (%s))",
-		bitsSQL, sqltext.IsIPv4("network"), publicASNSQL, addrs.PrivateSQL("network"), strings.Join(inBlock, " OR "))
+	return "[" + strings.Join(blocks, ", ") + "]"
 }
 
 // mappedBits is the length of a prefix in its IPv6 form.
