@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,13 +25,13 @@ import (
 	"github.com/mpat-go/mpat/store/storetest"
 )
 
-// TestTheWalkInTheDocs runs the commands of docs/analyses.md on real Ark, Atlas and
-// pfx2as files, and finds the same AS-level links without mpat's readers or SQL.
+// TestTheWalkInTheDocs runs the commands of docs/analyses.md and docs/as-paths.md on real Ark, Atlas,
+// pfx2as and PeeringDB files. It finds the links' origins again without mpat's readers or SQL.
 func TestTheWalkInTheDocs(t *testing.T) {
 	const ark = "trace_192.172.226.122_20250923_230514"
 	data := func(name string) string { return testenv.Shared(t, "data/"+name) }
 	atlas, pfx2as := []string{data("atlas/msm-29792007.jsonl"), data("atlas/firmware-4460-4720.jsonl")}, data("prefixes/routeviews-rv2-20170329-0200.pfx2as.gz")
-	run := programs(t, "load-traces", "compute-fies", "load-prefixes", "links", "route-scores", "diff-fies", "graph", "sql")
+	run := programs(t, "load-traces", "compute-fies", "load-prefixes", "links", "route-scores", "diff-fies", "graph", "sql", "load-exchanges", "as-paths", "as-links")
 
 	assert.Regexp(t, `^\d+ replies of 33 traces written to traces\n$`, run(0, "load-traces", "traces", data("warts/"+ark+".warts"), atlas[0], atlas[1]))
 	run(0, "compute-fies", "traces", "fies")
@@ -66,6 +67,39 @@ func TestTheWalkInTheDocs(t *testing.T) {
 	run(2, "graph", "fies", "example.org")
 	run(2, "links", "fies", "other", "--timestamp", "2017-03-29")
 	run(2, "sql", "SELECT 1", "-o", "out.xlsx")
+
+	run(0, "load-exchanges", "exchanges", data("peeringdb/ix.json.gz"), data("peeringdb/ixlan.json.gz"), data("peeringdb/ixpfx.json.gz"), data("peeringdb/netixlan.json.gz"))
+	walkToASLinks(t, run)
+}
+
+func walkToASLinks(t *testing.T, run func(code int, name string, args ...string) string) {
+	page, err := os.ReadFile(filepath.Join(testenv.Root(), "docs", "as-paths.md"))
+	require.NoError(t, err)
+	documented := func(program string) string {
+		line := regexp.MustCompile(`(?m)^` + program + ` ([^|\n]*)`).FindSubmatch(page)
+		require.NotNil(t, line, program)
+		return run(0, program, strings.Fields(string(line[1]))...)
+	}
+	assert.Equal(t, "31 AS paths written to paths\n", documented("as-paths"))
+	assert.Equal(t, "15 AS links written to as_links\n", documented("as-links"))
+	assert.Contains(t, documented("graph"), `"AS668" -> "AS2153" [label="Pacific Wave\n2"`)
+	rows := func(query string) []string {
+		return strings.Split(strings.TrimSpace(strings.ReplaceAll(run(0, "sql", query, "--format", "csv"), `"`, "")), "\n")[1:]
+	}
+	// These follow by the documented rules from each hop's origins and exchange, as the files list them.
+	assert.ElementsMatch(t, []string{
+		"3,[],[]", "10,[50628],[]", "1,[50628,0,20764,0,12654],[France-IX Paris]", "3,[20764,0,12654],[France-IX Paris]",
+		"2,[6939,1299,6453,4755],[]", "1,[6939,1299,6453],[]", "4,[195,2152,3356,6453],[]", "1,[7922,6453],[]",
+		"1,[174,6461,0,2152,195],[]", "1,[2637,237,2153,195],[]", "2,[668,0,2153,195],[Pacific Wave]",
+		"1,[786,0,11537,237,2153,195],[]", "1,[26934,2572,237,2153,195],[]",
+	}, rows("SELECT count(), asns, exchanges FROM paths GROUP BY asns, exchanges"))
+	assert.Equal(t, []string{"2153,195,5,5,[ark]", "195,2152,4,1,[atlas]"},
+		rows("SELECT near_asn, far_asn, trace_count, agent_count, platforms FROM as_links ORDER BY trace_count DESC, near_asn LIMIT 2"))
+
+	assert.Equal(t, "0 AS paths written to paths\n", documented("as-paths"))
+	assert.Equal(t, []string{"15"}, rows("SELECT count() FROM ("+run(0, "as-links", "paths", "unused", "--print-sql")+")"))
+	run(2, "as-paths", "traces", "other")
+	run(1, "as-links", "fies", "other")
 }
 
 // programs returns a function that runs one, checks its exit code and returns its output.
