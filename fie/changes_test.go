@@ -75,12 +75,12 @@ func sighting(platform, measurement, agent string, day int, far string) fie.FIE 
 	return f
 }
 
-func storeSightings(t *testing.T, db *store.Store, table string, fies []fie.FIE) {
+func storeSightings(t *testing.T, db *store.Store, fies []fie.FIE) {
 	t.Helper()
 	for i := range fies {
 		fies[i].SequenceNumber = uint64(i)
 	}
-	storeFIEs(t, db, table, fies)
+	storeFIEs(t, db, "fies", fies)
 }
 
 func TestWhatIsARouteChange(t *testing.T) {
@@ -93,7 +93,7 @@ func TestWhatIsARouteChange(t *testing.T) {
 			fies = append(fies, sighting(schema.Iris, fmt.Sprint("m", 9-day), "paris", day+1, far))
 		}
 	}
-	storeSightings(t, db, "fies", append(fies, sighting(schema.Iris, "m0", "tokyo", 7, "6.0.0.1")))
+	storeSightings(t, db, append(fies, sighting(schema.Iris, "m0", "tokyo", 7, "6.0.0.1")))
 	changes := func(options fie.AnalysisOptions) []string {
 		_, err := fie.RouteChanges("fies", 0, options).Run(t.Context(), db, store.Destination{Table: "changes", Policy: store.Replace})
 		require.NoError(t, err)
@@ -133,7 +133,7 @@ func TestALongHistoryNeedsLittleMemory(t *testing.T) {
 func TestQuestionsThatTheFIEsCannotAnswer(t *testing.T) {
 	t.Parallel()
 	db := storetest.Open(t)
-	storeSightings(t, db, "fies", []fie.FIE{
+	storeSightings(t, db, []fie.FIE{
 		sighting("", "", "paris", 1, "5.0.0.1"), sighting(schema.Iris, "a", "paris", 2, "5.0.0.2"),
 		sighting(schema.Atlas, "7", "lima", 3, "5.0.0.3"), sighting(schema.Ark, "7", "oslo", 4, "5.0.0.4"),
 	})
@@ -185,7 +185,7 @@ func TestQuestionsThatTheFIEsCannotAnswer(t *testing.T) {
 func TestLinksAppendToAnOlderTableOnlyOnce(t *testing.T) {
 	t.Parallel()
 	db := storetest.Open(t)
-	storeSightings(t, db, "fies", []fie.FIE{sighting(schema.Iris, "a", "paris", 1, "5.0.0.1")})
+	storeSightings(t, db, []fie.FIE{sighting(schema.Iris, "a", "paris", 1, "5.0.0.1")})
 	storetest.Exec(t, db, schema.Links().DDL("links"), "ALTER TABLE links DROP COLUMN measurement_count, DROP COLUMN platforms")
 	links, dest := fie.Links("fies", nil, fie.AnalysisOptions{}), store.Destination{Table: "links", Policy: store.Append}
 	for range 2 {
@@ -202,7 +202,7 @@ func TestLinksAppendToAnOlderTableOnlyOnce(t *testing.T) {
 func TestTheDocumentedQueriesOnLinks(t *testing.T) {
 	t.Parallel()
 	db := storetest.Open(t)
-	storeSightings(t, db, "fies", []fie.FIE{
+	storeSightings(t, db, []fie.FIE{
 		sighting(schema.Iris, "a", "paris", 1, "5.0.0.1"), sighting(schema.Iris, "7", "paris", 2, "5.0.0.1"), sighting(schema.Ark, "7", "oslo", 2, "5.0.0.1"),
 		sighting(schema.Iris, "a", "paris", 1, "5.0.0.2"), sighting(schema.Iris, "7", "paris", 2, "5.0.0.2"),
 		sighting(schema.Iris, "a", "paris", 1, "5.0.0.3"), sighting(schema.Ark, "7", "oslo", 2, "5.0.0.3"), sighting("", "", "", 1, "5.0.0.4"),

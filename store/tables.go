@@ -52,10 +52,11 @@ func (s *Store) Drop(ctx context.Context, name string) error {
 		if t.Engine == "Dictionary" {
 			kind = "DICTIONARY"
 		}
-		if err := s.server.Head.Exec(ctx, "DROP %s %s SYNC", kind, schema.Quote(name)); err != nil {
+		// The shards go first, so that a drop that was cut short can be repeated.
+		if err := s.server.DropShardTable(ctx, shardTable, name); err != nil {
 			return err
 		}
-		return s.server.DropShardTable(ctx, shardTable)
+		return s.server.Head.Exec(ctx, "DROP %s %s SYNC", kind, schema.Quote(name))
 	})
 }
 

@@ -35,7 +35,8 @@ func timeBinding[T any](at func(*T) *time.Time) binding[T] {
 	return binding[T]{
 		writer: func(kind string) (proto.ColInput, func([]T) error, error) {
 			if isDateTime64(kind) {
-				return dateTime64Writer(at, sqltext.Precision(kind))
+				column, write := dateTime64Writer(at, sqltext.Precision(kind))
+				return column, write, nil
 			}
 			return dateTimeWriter(at, kind)
 		},
@@ -65,7 +66,7 @@ func dateTimeWriter[T any](at func(*T) *time.Time, kind string) (proto.ColInput,
 	}, checkType(column, kind)
 }
 
-func dateTime64Writer[T any](at func(*T) *time.Time, precision int) (proto.ColInput, func([]T) error, error) {
+func dateTime64Writer[T any](at func(*T) *time.Time, precision int) (proto.ColInput, func([]T) error) {
 	column, _ := native.NewColumn(fmt.Sprintf("DateTime64(%d)", precision))
 	tick := time.Duration(math.Pow10(9 - min(precision, 9)))
 	return column, func(rows []T) error {
@@ -81,5 +82,5 @@ func dateTime64Writer[T any](at func(*T) *time.Time, precision int) (proto.ColIn
 			column.Runs[0] = binary.LittleEndian.AppendUint64(column.Runs[0], uint64(ticks))
 		}
 		return nil
-	}, nil
+	}
 }

@@ -118,8 +118,8 @@ func (c *Contents) survey(ctx context.Context, db *server.Database, t *server.Ta
 	if sequence != "" {
 		next = "max(" + schema.Quote(sequence) + ") + 1"
 	}
-	comparable := now.Marks != nil && len(now.Marks) == len(c.Marks)
-	if comparable {
+	hasMarks := now.Marks != nil && len(now.Marks) == len(c.Marks)
+	if hasMarks {
 		part = "_part"
 	}
 	rows, touched := map[string]uint64{}, map[string]bool{}
@@ -133,7 +133,7 @@ func (c *Contents) survey(ctx context.Context, db *server.Database, t *server.Ta
 			FROM (SELECT %s AS _id, %s AS _in, count() AS _rows, %s AS _next FROM %s GROUP BY _id, _in HAVING _rows > 0) GROUP BY _id`,
 			sqltext.PartMark("_in"), MeasurementOf(t.Table), part, next, schema.Quote(name)), func() {
 			rows[id] += count
-			touched[id] = touched[id] || !comparable || mark > c.Marks[i]
+			touched[id] = touched[id] || !hasMarks || mark > c.Marks[i]
 			c.Next = max(c.Next, after)
 		}, &id, &count, &mark, &after)
 		if err != nil {

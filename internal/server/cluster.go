@@ -113,14 +113,15 @@ func (d *Database) CreateFront(ctx context.Context, name, shardTable, address st
 	return d.Head.Exec(ctx, "%s", t.DDL(name))
 }
 
-// DropShardTable drops a shard table on every shard, unless a front still stands for it.
-func (d *Database) DropShardTable(ctx context.Context, shardTable string) error {
+// DropShardTable drops a shard table on every shard, unless a front still stands for it
+// other than the one that is leaving, which may be "".
+func (d *Database) DropShardTable(ctx context.Context, shardTable, leaving string) error {
 	if shardTable == "" {
 		return nil
 	}
 	var fronts uint64
 	err := d.Head.Row(ctx, "SELECT count() FROM system.tables WHERE engine = 'Distributed' AND position(engine_full, "+
-		sqltext.String(sqltext.String(shardTable))+") > 0", &fronts)
+		sqltext.String(sqltext.String(shardTable))+") > 0 AND NOT (database = currentDatabase() AND name = "+sqltext.String(leaving)+")", &fronts)
 	if err != nil || fronts > 0 {
 		return err
 	}

@@ -240,7 +240,7 @@ func (w *Write) dropShardTables(ctx context.Context) error {
 		return nil
 	}
 	for _, table := range tables {
-		if err := w.db.DropShardTable(ctx, table); err != nil {
+		if err := w.db.DropShardTable(ctx, table, ""); err != nil {
 			return err
 		}
 	}
