@@ -274,6 +274,37 @@ func TestAnAppendUnderAnotherSourceFilterIsRefused(t *testing.T) {
 	_, err = s.fetch()
 	require.ErrorIs(t, err, store.ErrAmbiguous)
 	require.ErrorContains(t, err, "only IPv4 sources")
+
+	// The FIEs of the filtered rows do not stand for those of all.
+	_, err = s.compute(store.Append, fie.Options{})
+	require.NoError(t, err)
+	_, err = s.client.Fetch(t.Context(), s.db, iris.ByMeasurement(id), store.Destination{Table: "results", Policy: store.Replace}, iris.FetchOptions{})
+	require.NoError(t, err)
+	_, err = s.compute(store.Append, fie.Options{})
+	require.ErrorContains(t, err, "--drop --measurement "+id.String())
+}
+
+func TestAnAnalysisOfRebuiltFIEsIsNotAppendedTwice(t *testing.T) {
+	s := newStudy(t, 1)
+	links := func() error {
+		_, err := fie.Links("fies", nil, fie.AnalysisOptions{}).Run(t.Context(), s.db, store.Destination{Table: "links", Policy: store.Append})
+		return err
+	}
+	rebuild := func() {
+		_, err := s.compute(store.Replace, fie.Options{})
+		require.NoError(t, err)
+	}
+	s.addDay()
+	s.daily(3)
+	require.NoError(t, links())
+	s.addDay()
+	s.daily(3)
+	rebuild()
+	require.ErrorIs(t, links(), store.ErrAmbiguous)
+	_, err := s.db.DropMeasurement(t.Context(), "results", s.days[0].String())
+	require.NoError(t, err)
+	rebuild()
+	require.NoError(t, links(), "the second day alone repeats nothing")
 }
 
 func TestTheFIEsOfEachTraceAreComputedOnce(t *testing.T) {
@@ -320,6 +351,15 @@ func TestTheFIEsOfEachTraceAreComputedOnce(t *testing.T) {
 			require.NoError(t, err)
 			_, err = s.compute(store.Append, fie.Options{})
 			require.ErrorIs(t, err, store.ErrAmbiguous)
+
+			// After this update no FIE equals an old one, and yet all would be repeats.
+			if shards == 1 {
+				_, err = s.compute(store.Replace, fie.Options{})
+				require.NoError(t, err)
+				storetest.Exec(t, s.db, "ALTER TABLE results UPDATE capture_timestamp = capture_timestamp + 3600 WHERE true SETTINGS mutations_sync = 1")
+				_, err = s.compute(store.Append, fie.Options{})
+				require.ErrorContains(t, err, "before it was changed")
+			}
 		})
 	}
 }

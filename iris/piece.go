@@ -69,7 +69,7 @@ func (t *table) identify(ctx context.Context, listed []string, layout schema.Tab
 		if err := t.survey(ctx); err != nil {
 			return "", err
 		}
-		if t.piece.Rows = t.rows; t.filtered > 0 {
+		if t.piece.Rows, t.piece.Partial = t.rows, t.filtered > 0; t.filter != "" {
 			t.piece.Filter = "only IPv4 sources"
 			if t.filter != fromIPv4 {
 				t.piece.Filter = "only IPv6 sources"

@@ -20,7 +20,18 @@ import (
 // wholePiece describes a derivation that is not incremental as a single piece, whose version is that of its inputs.
 func (d *deriving) wholePiece(ctx context.Context) ([]catalog.Piece, error) {
 	id, versions, rows := []string{d.text()}, []string(nil), uint64(0)
-	for _, in := range d.inputs {
+	var inputs []string
+	for i, in := range d.inputs {
+		// A rebuilt table is another input, unless it still has some of the same pieces.
+		contents, err := catalog.Saved(ctx, d.db, in.table.ID)
+		if err != nil {
+			return nil, err
+		}
+		for _, m := range contents.Measurements {
+			for _, p := range m.Pieces {
+				inputs = append(inputs, staging.Digest(id[0], fmt.Sprint(i), p.Measurement, p.ID)[:16])
+			}
+		}
 		version := fmt.Sprint(in.version.Rows, in.version.Marks)
 		if in.version.Marks == nil && d.finite.write.dest.Policy == Append { // only its rows can tell
 			content, err := tally(ctx, []server.Node{d.db.Head}, in.table.Name, schema.Table{}, in.table.Inserted(), "true")
@@ -30,7 +41,7 @@ func (d *deriving) wholePiece(ctx context.Context) ([]catalog.Piece, error) {
 		}
 		id, versions, rows = append(id, in.table.ID), append(versions, version), rows+in.version.Rows
 	}
-	return []catalog.Piece{{ID: staging.Digest(id...), Version: staging.Digest(versions...), Rows: rows}}, nil
+	return []catalog.Piece{{ID: staging.Digest(id...), Version: staging.Digest(versions...), Rows: rows, Inputs: strings.Join(inputs, " ")}}, nil
 }
 
 // text stands for all that the derivation does with its inputs.
@@ -64,8 +75,17 @@ func (d *deriving) inputPieces(ctx context.Context) (pieces []catalog.Piece, err
 			if m.Altered && in.table.Has(traceID) {
 				rest.End = m.IntactFrom
 			}
-			altered = append(altered, rest)
-			intact = slices.DeleteFunc(slices.Clone(intact), func(p catalog.Piece) bool { return rest.End == 0 || p.First < rest.End })
+			touched := func(p catalog.Piece) bool { return rest.End == 0 || p.First < rest.End }
+			// Rows without a measurement may well be another day's, so those are compared instead.
+			if id != "" {
+				rest.Inputs = in.table.ID
+				for _, p := range intact {
+					if touched(p) {
+						rest.Inputs += " " + p.Word()
+					}
+				}
+			}
+			altered, intact = append(altered, rest), slices.DeleteFunc(slices.Clone(intact), touched)
 		}
 		pieces = append(pieces, intact...)
 	}

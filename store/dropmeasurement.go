@@ -53,6 +53,10 @@ func (s *Store) DropMeasurement(ctx context.Context, table, id string) (rows uin
 	})
 	switch {
 	case err != nil:
+	case rows == 0 && f.contents.Measurements[id] != nil: // its pieces gave no rows
+		delete(f.contents.Measurements, id)
+		f.contents.Unsaved = true
+		err = f.commitNothing(ctx)
 	case rows == 0:
 		err = fmt.Errorf("%w as %q", ErrNoMeasurement, id)
 	case len(platforms) > 1:

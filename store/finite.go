@@ -37,7 +37,7 @@ type finite struct {
 	// does not know, which appends whatever it is given.
 	pieces   []catalog.Piece
 	replaced []string // conditions for the old rows that they replace
-	suspects string   // condition for the old rows that they may repeat; empty for none
+	suspects []string // measurements whose old rows they may repeat
 }
 
 // beginFinite returns a driver that the caller must end.
@@ -84,9 +84,7 @@ func (f *finite) offer(ctx context.Context, pieces []catalog.Piece) ([]catalog.P
 		mpat.Count(ctx, ReplacedPieces, 1)
 		f.replaced = append(f.replaced, p.AgentRows())
 	}
-	if len(plan.Suspects) > 0 {
-		f.suspects = inMeasurements(f.write.layout, plan.Suspects)
-	}
+	f.suspects = plan.Suspects
 	f.pieces = append([]catalog.Piece{}, plan.Lacking...)
 	return plan.Lacking, nil
 }
@@ -222,6 +220,9 @@ func skip(ctx context.Context, rows uint64) {
 func (f *finite) commitNothing(ctx context.Context) error {
 	w := f.write
 	w.staging.Abandon()
+	if len(f.pieces) == 0 && !f.contents.Unsaved && f.contents.Unconfirmed == "" {
+		return nil
+	}
 	f.contents.Revision, f.contents.Unconfirmed = f.contents.Revision+1, ""
 	return w.db.Retry(ctx, func(ctx context.Context) error { return f.contents.Save(ctx, w.db, w.target.Old.ID) })
 }
@@ -249,6 +250,7 @@ func (f *finite) account(staged, removed tallies) {
 	for id, t := range removed {
 		m := c.Measurement(id)
 		m.Rows, m.PieceRows = m.Rows-min(m.Rows, t.rows), m.PieceRows-min(m.PieceRows, t.rows)
+		m.Altered = m.Altered && m.Rows > 0
 	}
 	for _, p := range f.pieces {
 		c.Measurement(p.Measurement).Put(p)

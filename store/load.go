@@ -156,7 +156,7 @@ func (l *load[T]) commit(ctx context.Context) (err error) {
 	if w.layout.SequenceRepeats {
 		// A trace without an identity does not equal the same trace with one.
 		if m := f.contents.Measurements[""]; m != nil && m.Rows > m.PieceRows {
-			f.suspects = inMeasurements(w.layout, []string{""})
+			f.suspects = []string{""}
 		}
 		staged, err = f.dropRepeatedTraces(ctx)
 	} else if err = l.findReplaced(ctx); err == nil {
@@ -181,7 +181,7 @@ func (l *load[T]) findReplaced(ctx context.Context) error {
 		}
 		var rows overlap
 		err := w.db.RetryLong(ctx, func(ctx context.Context) (err error) {
-			rows, err = w.overlap(ctx, s.where, s.where)
+			rows, err = w.overlap(ctx, observation(w.layout), s.where, s.where)
 			return err
 		})
 		old := rows.both + rows.onlyOld

@@ -62,11 +62,11 @@ const overlapSQL = `SELECT countIf(_sides = 1), countIf(_sides = 3), countIf(_si
 ) SETTINGS ` + boundedMemory
 
 // overlap compares the staged rows that meet one condition with the destination's that meet another.
-func (w *write) overlap(ctx context.Context, staged, old string) (total overlap, err error) {
+func (w *write) overlap(ctx context.Context, columns []string, staged, old string) (total overlap, err error) {
 	nodes, table := w.db.Storage(w.target.Old)
 	for _, n := range nodes {
 		var o overlap
-		err := n.Row(ctx, fmt.Sprintf(overlapSQL, sqltext.Hash(observation(w.layout)), w.staging.Table(), staged, schema.Quote(table), old),
+		err := n.Row(ctx, fmt.Sprintf(overlapSQL, sqltext.Hash(columns), w.staging.Table(), staged, schema.Quote(table), old),
 			&o.onlyNew, &o.both, &o.onlyOld)
 		if err != nil {
 			return total, err
@@ -80,11 +80,11 @@ func (w *write) overlap(ctx context.Context, staged, old string) (total overlap,
 // not say what an observation is, some equal rows may be chance, and only a whole repeat is refused.
 func (f *finite) checkRepeats(ctx context.Context, replaced string) error {
 	w := f.write
-	if f.suspects == "" {
+	if len(f.suspects) == 0 {
 		return nil
 	}
 	// Only the time that both sides cover is compared, and as a rule there is none.
-	old, err := f.keptMeanwhile(ctx, f.suspects+" AND NOT ("+cmp.Or(replaced, "false")+")")
+	old, err := f.keptMeanwhile(ctx, inMeasurements(w.layout, f.suspects)+" AND NOT ("+cmp.Or(replaced, "false")+")")
 	if err != nil {
 		return err
 	}
@@ -93,11 +93,17 @@ func (f *finite) checkRepeats(ctx context.Context, replaced string) error {
 	if err != nil || staged == "false" {
 		return err
 	}
-	rows, err := w.overlap(ctx, staged, old)
+	// Formats and releases differ in what they store as an ICMP probe's ports.
+	compared := slices.DeleteFunc(slices.Clone(observation(w.layout)), func(name string) bool { return name == "probe_src_port" || name == "probe_dst_port" })
+	rows, err := w.overlap(ctx, compared, staged, old)
 	if err != nil || rows.both == 0 || w.layout.Observation == nil && rows.onlyNew > 0 {
 		return err
 	}
-	return catalog.Ambiguous("", fmt.Sprintf("%d of the new rows equal old ones whose origin mpat does not know: "+
+	measurement := ""
+	if len(f.suspects) == 1 {
+		measurement = f.suspects[0]
+	}
+	return catalog.Ambiguous(measurement, fmt.Sprintf("%d of the new rows equal old ones whose origin mpat does not know: "+
 		"they are from an earlier release or another program, or their input has been changed since", rows.both))
 }
 

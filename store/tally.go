@@ -20,7 +20,7 @@ type rowTally struct {
 }
 
 func (t rowTally) checksum() string {
-	return fmt.Sprintf("%d rows with the checksum %016x", t.rows, t.hashes)
+	return fmt.Sprintf("%d-%016x", t.rows, t.hashes)
 }
 
 func (t rowTally) plus(other rowTally) rowTally {

@@ -44,13 +44,16 @@ type Piece struct {
 
 	ID      string // what it is at its source, such as a table's name
 	Version string // changes whenever its rows do
-	Filter  string // says which rows are left out, if any; a piece is not appended under two filters
 	Rows    int64  // for the statistics
+	// Filter names the rows that were asked for, if not all, and Partial says that it leaves some
+	// out. A piece is not appended to a table that has other rows of it by another filter.
+	Filter  string
+	Partial bool
 }
 
 func (p Piece) entry() catalog.Piece {
 	return catalog.Piece{
-		ID: p.ID, Version: p.Version, Method: p.Filter, Rows: uint64(p.Rows),
+		ID: p.ID, Version: p.Version, Filter: p.Filter, Partial: p.Partial, Rows: uint64(p.Rows),
 		Platform: p.Platform, Measurement: p.MeasurementID, Agent: p.AgentName, WholeAgent: true,
 	}
 }

@@ -29,6 +29,8 @@ type Contents struct {
 	Measurements map[string]*Measurement `json:",omitempty"`
 	// Unconfirmed is the checksum of the last write's rows, if its program may not have learnt that it succeeded.
 	Unconfirmed string `json:",omitempty"`
+
+	Unsaved bool `json:"-"` // they differ from the saved contents, as after another program's change
 }
 
 // A Measurement is the rows of a table that have one measurement_id.
@@ -141,7 +143,7 @@ func (c *Contents) survey(ctx context.Context, db *server.Database, t *server.Ta
 		}
 	}
 	for id, m := range c.Measurements {
-		if m.Rows > 0 && rows[id] == 0 {
+		if rows[id] == 0 && (m.Rows > 0 || len(rows) == 0) { // an emptied table loses its pieces without rows too
 			delete(c.Measurements, id)
 		}
 	}
@@ -150,6 +152,6 @@ func (c *Contents) survey(ctx context.Context, db *server.Database, t *server.Ta
 			m.Rows, m.Altered, m.IntactFrom = count, true, c.Next
 		}
 	}
-	c.Marks, c.Sequence = now.Marks, sequence
+	c.Marks, c.Sequence, c.Unsaved = now.Marks, sequence, true
 	return nil
 }

@@ -1,10 +1,12 @@
 package catalog
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/mpat-go/mpat/internal/sqltext"
 	"github.com/mpat-go/mpat/schema"
@@ -20,6 +22,12 @@ type Piece struct {
 	Version string `json:",omitempty"` // changes with its rows
 	Method  string `json:",omitempty"` // options that shaped its rows
 	Rows    uint64 `json:",omitempty"` // at its source
+	// Filter names the rows that were asked for, if not all. Partial says that it left some out.
+	Filter  string `json:",omitempty"`
+	Partial bool   `json:",omitempty"`
+	// Inputs are words, separated by spaces, for what a derived piece was made of. A piece is
+	// not added beside another that shares one, since it would repeat some of that one's rows.
+	Inputs string `json:",omitempty"`
 
 	Platform    string `json:",omitempty"`
 	Measurement string `json:",omitempty"`
@@ -31,6 +39,9 @@ type Piece struct {
 	First uint64 `json:",omitempty"`
 	End   uint64 `json:",omitempty"`
 }
+
+// Word stands for the piece in the Inputs of another.
+func (p Piece) Word() string { return strings.ReplaceAll(p.ID, " ", "_") }
 
 // AgentRows is the SQL condition for the rows of a piece that is a whole agent's.
 func (p Piece) AgentRows() string {
@@ -68,25 +79,37 @@ type Plan struct {
 // Plan is the one place that decides whether a table already holds a piece.
 func (c *Contents) Plan(offered []Piece) (Plan, error) {
 	var plan Plan
-	isOffered, suspects := map[[2]string]bool{}, map[string]bool{}
+	type key struct{ measurement, id string }
+	isOffered, stored, suspects := map[key]bool{}, map[key]Piece{}, map[string]bool{}
 	for _, p := range offered {
-		isOffered[[2]string{p.Measurement, p.ID}] = true
+		isOffered[key{p.Measurement, p.ID}] = true
+	}
+	// Pieces that come from one source together never share rows. The others may.
+	others, derivedFrom := map[string][]Piece{}, map[key]bool{}
+	for id, m := range c.Measurements {
+		for _, p := range m.Pieces {
+			if stored[key{id, p.ID}] = p; isOffered[key{id, p.ID}] {
+				continue
+			}
+			others[id] = append(others[id], p)
+			for _, input := range append(strings.Fields(p.Inputs), p.Word()) {
+				derivedFrom[key{id, input}] = true
+			}
+		}
 	}
 	for _, p := range offered {
-		m := c.Measurements[p.Measurement]
-		if m == nil {
-			m = &Measurement{}
-		}
-		// Pieces that come from one source together never share rows. Any other piece may.
-		mixed := m.Rows > m.PieceRows || slices.ContainsFunc(m.Pieces, func(other Piece) bool {
-			return !isOffered[[2]string{other.Measurement, other.ID}] && p.mayShareRows(other)
-		})
-		switch held, ok := m.Find(p.ID); {
+		m := cmp.Or(c.Measurements[p.Measurement], &Measurement{})
+		mixed := m.Rows > m.PieceRows || slices.ContainsFunc(others[p.Measurement], p.mayShareRows)
+		switch held, ok := stored[key{p.Measurement, p.ID}]; {
+		case !ok && slices.ContainsFunc(strings.Fields(p.Inputs), func(input string) bool { return derivedFrom[key{p.Measurement, input}] }):
+			return plan, Ambiguous(p.Measurement, "the table has rows that were derived from this input before it was changed or rebuilt")
 		case !ok:
 			plan.Lacking = append(plan.Lacking, p)
 			suspects[p.Measurement] = suspects[p.Measurement] || mixed
 		case held.Method != p.Method:
 			return plan, Ambiguous(p.Measurement, fmt.Sprintf("the table holds these rows as %q, not as %q", held.Method, p.Method))
+		case held.Filter != p.Filter && (held.Partial || p.Partial):
+			return plan, Ambiguous(p.Measurement, fmt.Sprintf("the table has its rows from %s, not from %s", cmp.Or(held.Filter, "all sources"), cmp.Or(p.Filter, "all sources")))
 		case m.Rows < m.PieceRows:
 			return plan, Ambiguous(p.Measurement, "another program has deleted some of the rows that mpat stored in the table")
 		case held.Version == p.Version:

@@ -84,6 +84,7 @@ func TestOldTracesPrefixesAndLinksTakeAppends(t *testing.T) {
 	load := func(shift time.Duration) (mpat.Stats, error) {
 		for i := range replies {
 			replies[i].Platform, replies[i].MeasurementID, replies[i].Captured = "ark", "1", replies[i].Captured.Add(shift)
+			replies[i].SourcePort = 0 // as the reader now has it for ICMP
 		}
 		return traces.Codec.Load(ctx, db, appendTo("traces"), store.Input[traces.Reply]{Rows: mpat.Items(replies...)})
 	}

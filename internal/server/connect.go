@@ -45,7 +45,7 @@ var writeSettings = clickhouse.Settings{
 	"max_table_size_to_drop":          0,
 	"max_partition_size_to_drop":      0,
 	"max_partitions_per_insert_block": 0,
-	"max_query_size":                  64 << 20, // a condition may list many measurements
+	"max_query_size":                  1 << 30, // a table's contents, or a condition, may list very many measurements
 
 	"input_format_defaults_for_omitted_fields": 1,
 	"input_format_skip_unknown_fields":         0,
