@@ -161,7 +161,8 @@ func TestQuickstart(t *testing.T) {
 	data, temporary := t.TempDir(), t.TempDir()
 	quickstart := newProgram(t, "quickstart", "MPAT_DATA_DIR="+data, "TMPDIR="+temporary)
 	stdout, _ := quickstart.run(0, "")
-	assert.Regexp(t, `^539571 replies gave 435893 FIEs.*\n\nrouter .*\n([\d. ]+\n){10}$`, stdout)
+	assert.Regexp(t, `^Day 1: 275281 replies gave 222774 FIEs.\nDay 2: 275281 replies gave 222774 FIEs.\n\nThe route that changed:\n\nagent .*\n`+
+		`(agent-\d +128.58.211.243 +11.52.100.0 +\["160.154.173.248"\] +\["160.154.173.249"\] .*\n){3}$`, stdout)
 	_, stderr := quickstart.run(1, filepath.Join(data, "absent.csv"))
 	assert.Contains(t, stderr, "absent.csv")
 	for _, dir := range []string{data, temporary} {

@@ -59,7 +59,7 @@ func TestOversizedInputIsRefusedUnderAMemoryCap(t *testing.T) {
 		{"atlas", "result", endless(`{"dst_name":"`), "not closed within the limit of 16 MiB"},
 		{"atlas", "hops", repeated(result+strings.Repeat("{},", 1<<20), "{}]}", 1), "over the limit of 65536 entries"},
 		{"atlas", "replies", repeated(result+`{"result":[`+strings.Repeat("{},", 1<<20), "{}]}]}", 1), "over the limit of 65536 entries"},
-		{"atlas", "nesting", repeated(`{"a":`+strings.Repeat("[", 1<<20), "}", 1), "depth"},
+		{"atlas", "nesting", repeated(`{"a":`+strings.Repeat("[", 1<<20)+strings.Repeat("]", 1<<20), "}", 1), "depth"},
 		{"lines", "line", endless(`{"timestamp":1,"a":"`), "a line is over the limit of 4 MiB"},
 		{"lines", "nesting", repeated(`{"timestamp":1,"a":`+strings.Repeat("[", 1<<20)+strings.Repeat("]", 1<<20), "}", 1), "line 1: not one JSON object"},
 		{"rib", "pfx2as line", endless("1.0.0.0\t24\t"), "line 1 is over the limit of 64 KiB"},
