@@ -30,19 +30,23 @@ func (d *Database) connectShards(ctx context.Context, options clickhouse.Options
 	if c := options.Compression; c != nil && c.Method != clickhouse.CompressionZSTD {
 		options.Compression = &clickhouse.Compression{Method: clickhouse.CompressionLZ4}
 	}
-	err := d.Reader.Stream(ctx, "SELECT host_name, port, replica_num FROM system.clusters WHERE cluster = "+
-		sqltext.String(d.Cluster)+" ORDER BY replica_num DESC, shard_num", func() error {
-		if replica > 1 {
-			return errors.New("it has replicas, which mpat cannot keep in step; define a cluster with one server a shard")
-		}
-		options.Addr = []string{net.JoinHostPort(host, fmt.Sprint(port))}
-		shard, err := d.connect(ctx, &options, false)
-		if err != nil {
-			return fmt.Errorf("shard %d: %w", len(d.Shards)+1, err)
-		}
-		d.Shards = append(d.Shards, shard)
-		return nil
+	var addresses []string
+	replicated := false
+	err := d.Reader.Each(ctx, "SELECT host_name, port, replica_num FROM system.clusters WHERE cluster = "+sqltext.String(d.Cluster)+" ORDER BY shard_num", func() {
+		addresses, replicated = append(addresses, net.JoinHostPort(host, fmt.Sprint(port))), replicated || replica > 1
 	}, &host, &port, &replica)
+	if err == nil && replicated {
+		err = errors.New("it has replicas, which mpat cannot keep in step; define a cluster with one server a shard")
+	}
+	for i := 0; err == nil && i < len(addresses); i++ {
+		options.Addr = addresses[i : i+1]
+		var shard Node
+		if shard, err = d.connect(ctx, &options, false); err != nil {
+			err = fmt.Errorf("shard %d: %w", i+1, err)
+		} else {
+			d.Shards = append(d.Shards, shard)
+		}
+	}
 	if err == nil && len(d.Shards) == 0 {
 		err = errors.New("the server does not list it in system.clusters")
 	}
