@@ -1,11 +1,13 @@
 package store_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -285,4 +287,17 @@ func TestClusterRefusals(t *testing.T) {
 	require.NoError(t, write(ctx, db, "sharded", store.Append, items(100, 200)))
 	requireValues(t, db, "sharded", 0, 200)
 	assert.Len(t, tables(t, storetest.Connect(t, s.servers[1].URL(), store.Options{})), 1, "no staging, and no older rows")
+}
+
+func TestOpenGivesUpOnAHeadThatGoesSilent(t *testing.T) {
+	s := newSetup(t, "cluster").patient(time.Second)
+	var silent atomic.Bool
+	s.servers[0].Intercept(func(_ bool, data []byte) bool {
+		if bytes.Contains(data, []byte("system.clusters")) && !silent.Swap(true) {
+			<-t.Context().Done()
+		}
+		return true
+	})
+	_, err := store.Open(t.Context(), s.dsn, s.options)
+	require.ErrorContains(t, err, "did not answer")
 }
