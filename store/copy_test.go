@@ -272,3 +272,12 @@ func TestARerunFindsOutWhatALostCommitDid(t *testing.T) {
 		assert.Equal(t, []string{"t"}, tables(t, db))
 	}
 }
+
+func TestEachChunkAddsOneDataPart(t *testing.T) {
+	server := storetest.StartStock(t, 1)[0]
+	db := storetest.Connect(t, server.AdminURL(), store.Options{})
+	storetest.Exec(t, db, copyLayout().DDL("t")+" SETTINGS max_bytes_to_merge_at_max_space_in_pool = 0")
+	_, err := db.Copy(t.Context(), store.Destination{Table: "t"}, transfer(0, 6, failAt(-1)))
+	require.NoError(t, err)
+	assert.Equal(t, []string{"6"}, storetest.Rows(t, db, "SELECT max(max_block_number) FROM system.parts WHERE table = 't'"))
+}

@@ -24,7 +24,8 @@ const (
 var errUndone = server.Failure(errors.New("the server has lost a change to a staging table, as after a power cut"))
 
 // An Attempt is a table for one try at one chunk. A failed attempt is dropped
-// whole, so a retry never repeats a row.
+// whole, so a retry never repeats a row. None is used twice: a move leaves empty data parts
+// behind, which every later move would take along.
 type Attempt struct {
 	Table     string   // on each node
 	Front     string   // on the head: the table itself, or a Distributed one that spreads rows over the shards
@@ -38,7 +39,7 @@ func (a *Attempt) Rows() uint64 { return sum(a.rows) }
 // Fill calls insert with an empty attempt, and returns that filled and counted, or leaves
 // none. An insert into its front that leaves out a column of constants gets that value there.
 func (w *Write) Fill(ctx context.Context, constants map[string]string, insert func(*Attempt) error) (*Attempt, error) {
-	a, err := w.emptyAttempt(ctx)
+	a, err := w.newAttempt(ctx)
 	if err == nil {
 		err = w.setConstants(ctx, a, constants)
 	}
@@ -64,13 +65,8 @@ func (w *Write) Fill(ctx context.Context, constants map[string]string, insert fu
 	return a, nil
 }
 
-// emptyAttempt returns an attempt to drop even if it fails.
-func (w *Write) emptyAttempt(ctx context.Context) (*Attempt, error) {
-	for a := range w.idle.Range {
-		if _, taken := w.idle.LoadAndDelete(a); taken {
-			return a.(*Attempt), w.checkEmpty(ctx, a.(*Attempt))
-		}
-	}
+// newAttempt returns an attempt to drop even if it fails.
+func (w *Write) newAttempt(ctx context.Context) (*Attempt, error) {
 	name := w.NewName("attempt")
 	a := &Attempt{Table: name, Front: name, rows: make([]uint64, len(w.nodes))}
 	err := server.OnEach(w.nodes, func(_ int, n server.Node) error {
@@ -86,17 +82,6 @@ func (w *Write) emptyAttempt(ctx context.Context) (*Attempt, error) {
 	return a, takenOver(err)
 }
 
-// checkEmpty guards an attempt that is used again: a power cut may have brought back the rows that were moved out of it.
-func (w *Write) checkEmpty(ctx context.Context, a *Attempt) error {
-	return server.OnEach(w.nodes, func(_ int, n server.Node) error {
-		rows, err := n.Count(ctx, a.Table)
-		if rows > 0 {
-			return errUndone
-		}
-		return err
-	})
-}
-
 func (w *Write) isMerging() bool {
 	w.keeping.Lock()
 	defer w.keeping.Unlock()
@@ -104,9 +89,8 @@ func (w *Write) isMerging() bool {
 }
 
 // setConstants makes them the columns' defaults, so the server adds them to blocks that the client does not decode.
-// All attempts of a write must have constants for the same columns.
 func (w *Write) setConstants(ctx context.Context, a *Attempt, constants map[string]string) error {
-	if maps.Equal(a.constants, constants) {
+	if len(constants) == 0 {
 		return nil
 	}
 	var commands []string
@@ -119,7 +103,7 @@ func (w *Write) setConstants(ctx context.Context, a *Attempt, constants map[stri
 
 func (a *Attempt) constantsDigest() string { return Digest(fmt.Sprintf("%q", a.constants)) }
 
-// checkConstants follows the insert. A power cut before it may have brought the last chunk's constants back.
+// checkConstants follows the insert. A power cut before it may have undone the constants.
 func (w *Write) checkConstants(ctx context.Context, a *Attempt) error {
 	comments, err := server.List[string](ctx, w.db.Head,
 		"SELECT comment FROM system.tables WHERE database = currentDatabase() AND name = "+sqltext.String(a.Front))
@@ -175,20 +159,11 @@ func (w *Write) moveID(which string) string {
 	return server.ReservedPrefix + w.journal.beginning().WriteID + "_" + which
 }
 
-// empty moves an attempt's rows out on every node.
+// empty moves an attempt's rows out on every node, and then drops it without holding the write up.
 func (w *Write) empty(ctx context.Context, a *Attempt, moveOn func(node int) *move) error {
-	moves := make([]*move, len(w.nodes))
-	err := server.OnEach(w.nodes, func(i int, _ server.Node) error {
-		moves[i] = moveOn(i)
-		return moves[i].run(ctx, w.db)
-	})
-	switch {
-	case err != nil:
-		return takenOver(err)
-	case slices.ContainsFunc(moves, func(m *move) bool { return m.repeated }):
-		w.Drop(ctx, a) // the statement that failed may still arrive, and would move the next rows too early
-	default:
-		w.idle.Store(a, nil)
+	err := server.OnEach(w.nodes, func(i int, _ server.Node) error { return moveOn(i).run(ctx, w.db) })
+	if err == nil {
+		w.dropping.Go(func() { w.Drop(ctx, a) })
 	}
-	return nil
+	return takenOver(err)
 }

@@ -26,13 +26,11 @@ type move struct {
 	// rowsAfter is the size of the target after the move, if no other program writes it.
 	rowsAfter *uint64
 
-	begun    bool // an earlier try may have moved some parts
-	repeated bool // a try has failed
+	begun bool // an earlier try may have moved some parts
 }
 
 func (m *move) run(ctx context.Context, db *server.Database) error {
-	return db.RetryLong(ctx, func(ctx context.Context) (err error) {
-		defer func() { m.repeated = m.repeated || err != nil }()
+	return db.RetryLong(ctx, func(ctx context.Context) error {
 		if m.begun {
 			if err := m.dropArrived(ctx); err != nil {
 				return err

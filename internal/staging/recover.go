@@ -219,7 +219,7 @@ func (w *Write) dropScratch(ctx context.Context) error {
 	if c := w.journal.openCommit(); c != nil {
 		needed = append(needed, c.Snapshot)
 	}
-	w.idle.Clear()
+	w.dropping.Wait()
 	err := server.OnEach(w.db.Everywhere(), func(_ int, n server.Node) error {
 		return w.dropTables(ctx, n, func(name string) bool { return !slices.Contains(needed, name) })
 	})

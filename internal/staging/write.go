@@ -59,7 +59,7 @@ type Write struct {
 	mergesStarted bool  // this run has told it to
 	broken        error // of a Keep that failed, after which the journal must not grow
 
-	idle sync.Map // of *Attempt: empty ones, to be used again
+	dropping sync.WaitGroup // emptied attempts
 }
 
 type state uint8
@@ -244,6 +244,7 @@ func (w *Write) Abandon() { w.state = finished }
 // chunks, or if a later run must finish the commit.
 func (w *Write) End(ctx context.Context) {
 	defer w.lock.Release()
+	w.dropping.Wait()
 	ctx, cancel := w.cleanupContext(ctx)
 	defer cancel()
 	var err error
