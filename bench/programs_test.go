@@ -43,7 +43,7 @@ func BenchmarkEveryProgram(b *testing.B) {
 			"quickstart", "custom-pipeline", "list-measurements", "fetch-iris-results results --measurement UUID", "compute-fies results fies",
 			"fetch-retina-fies live --endpoint STREAM", "fetch-ripe-prefixes tier1 --tier1 --date 2026-06-01",
 			"load-prefixes prefixes DIR/20260601.pfx2as", "load-traces traces TRACES",
-"as-paths traces paths --prefixes prefixes", "as-links paths aslinks", "traces-to-atlas results DIR/exported",
+			"as-paths traces paths --prefixes prefixes", "as-links paths aslinks", "traces-to-atlas results DIR/exported",
 			"links fies links --prefixes prefixes", "route-scores fies scores", "diff-fies fies live diff", "route-changes fies changes --every 1h",
 			"graph fies 0.0.0.0/0", "sql SELECT(1)", "tables",
 			"ark-monitors DIR/list.csv DIR/monitors.csv", "ark-fake-ips DIR/monitors.csv DIR/20260601.pfx2as DIR/fake.csv",
