@@ -38,7 +38,7 @@ func TestOtherRowsAreStoredAfterATidyUpThatWasCutShort(t *testing.T) {
 	t.Parallel()
 	b := newBench(t, "", storetest.Start(t))
 	require.NoError(t, b.sink("today.csv", span{0, 100}))
-	b.dieAt("DROP TABLE", func() { require.NoError(t, b.sink("today.csv", span{100, 200})) })
+	b.dieAt("_journal` SYNC", func() { require.NoError(t, b.sink("today.csv", span{100, 200})) })
 	require.NotEmpty(t, b.ownTables(0, "journal"))
 	require.NoError(t, b.sink("today.csv", span{200, 300}))
 	b.requireDone(3, span{0, 300})
@@ -47,12 +47,12 @@ func TestOtherRowsAreStoredAfterATidyUpThatWasCutShort(t *testing.T) {
 func TestARerunWithoutProvenanceIsStoredOnce(t *testing.T) {
 	t.Parallel()
 	engine := storetest.Start(t)
-	for _, text := range []string{"MOVE PARTITION ID '0' TO TABLE `dest`", "INSERT INTO _mpat_history", "INSERT INTO _mpat_contents", "DROP TABLE"} {
+	for _, text := range []string{"MOVE PARTITION ID '0' TO TABLE `dest`", "INSERT INTO _mpat_history", "INSERT INTO _mpat_contents", "_journal` SYNC"} {
 		t.Run(text, func(t *testing.T) {
 			b := newBench(t, "", engine)
 			storetest.Exec(b, b.stores[0], "DROP TABLE IF EXISTS dest")
 			require.NoError(t, b.sink("", span{0, 100}))
-			b.dieAt(text, func() { require.Equal(t, text == "DROP TABLE", b.sink("", span{100, 200}) == nil) })
+			b.dieAt(text, func() { require.Equal(t, text == "_journal` SYNC", b.sink("", span{100, 200}) == nil) })
 			require.NoError(t, b.sink("", span{100, 200}))
 			b.requireDone(2, span{0, 200})
 
