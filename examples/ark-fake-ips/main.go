@@ -9,13 +9,13 @@ import (
 	"strings"
 
 	"github.com/mpat-go/mpat/ark"
-	"github.com/mpat-go/mpat/examples/cli"
+	"github.com/mpat-go/mpat/examples/cli/command"
 	"github.com/mpat-go/mpat/ripe"
 	"github.com/mpat-go/mpat/ripe/rib"
 )
 
 func main() {
-	program := cli.New("ark-fake-ips", "MONITORS.csv PREFIX_FILE... OUT.csv",
+	program := command.New("ark-fake-ips", "MONITORS.csv PREFIX_FILE... OUT.csv",
 		"Gives each monitor an address in its AS, which stands in for a private source address.\n"+
 			"PREFIX_FILE is a path or an http(s) URL, compressed or not: an MRT dump, pfx2as, a py-radix\n"+
 			"pickle, or a table from pyasn, RIS whois or bgp.tools. Or it is the word\n"+
@@ -27,10 +27,10 @@ func main() {
 		}
 		prefixFiles, out := args[1:len(args)-1], args[len(args)-1]
 		if strings.Contains(out, "://") {
-			return cli.Usagef("the last argument is the output, so it cannot be a URL")
+			return command.Usagef("the last argument is the output, so it cannot be a URL")
 		}
 		if _, err := ark.ReadFakeIPs(out); err != nil && !errors.Is(err, fs.ErrNotExist) && !strings.EqualFold(filepath.Ext(out), ".csv") {
-			return cli.Usagef("the last argument is the output, but %s is another kind of file", out)
+			return command.Usagef("the last argument is the output, but %s is another kind of file", out)
 		}
 		routes := rib.Files(prefixFiles...)
 		if len(prefixFiles) == 1 && strings.EqualFold(prefixFiles[0], "ripestat") {

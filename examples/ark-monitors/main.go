@@ -5,11 +5,11 @@ import (
 	"context"
 
 	"github.com/mpat-go/mpat/ark"
-	"github.com/mpat-go/mpat/examples/cli"
+	"github.com/mpat-go/mpat/examples/cli/command"
 )
 
 func main() {
-	program := cli.New("ark-monitors", "HTML OUT.csv",
+	program := command.New("ark-monitors", "HTML OUT.csv",
 		"Writes Ark's monitors as CSV. HTML is the table of CAIDA's Ark locations page, copied\n"+
 			"from a browser's inspector, or CAIDA's monitor list with | between its fields.")
 	program.Main(func(ctx context.Context, args []string) error {

@@ -7,11 +7,11 @@ import (
 	"context"
 
 	"github.com/mpat-go/mpat/ark"
-	"github.com/mpat-go/mpat/examples/cli"
+	"github.com/mpat-go/mpat/examples/cli/command"
 )
 
 func main() {
-	program := cli.New("ark-to-atlas", "INPUT... FAKE_IPS.csv MODE OUT_DIR",
+	program := command.New("ark-to-atlas", "INPUT... FAKE_IPS.csv MODE OUT_DIR",
 		"Converts Ark's warts files, or folders of them, to one OUT_DIR/NAME.json.gz each.\n"+
 			"MODE is probe_data or prefix_probing.")
 	var options ark.ConvertOptions
@@ -23,7 +23,7 @@ func main() {
 		n := len(args) - 3
 		inputs, fakeIPs, mode, outDir := args[:n], args[n], args[n+1], args[n+2]
 		if err := options.Mode.UnmarshalText([]byte(mode)); err != nil {
-			return cli.Usagef("%w", err)
+			return command.Usagef("%w", err)
 		}
 		if options.FakeIPs, err = ark.ReadFakeIPs(fakeIPs); err != nil {
 			return err

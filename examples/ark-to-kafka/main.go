@@ -8,11 +8,11 @@ import (
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/ark"
 	"github.com/mpat-go/mpat/ark/kafka"
-	"github.com/mpat-go/mpat/examples/cli"
+	"github.com/mpat-go/mpat/examples/cli/command"
 )
 
 func main() {
-	program := cli.New("ark-to-kafka", "BIN_DIR CONFIG.ini",
+	program := command.New("ark-to-kafka", "BIN_DIR CONFIG.ini",
 		"Sends the results in BIN_DIR to the topic in CONFIG.ini, which is created if need be.\n"+
 			"Results that the topic has are skipped, so it is safe to run again.\n"+
 			"A time is YYYY-MM-DDThh:mm in UTC, or Unix seconds or milliseconds.")
@@ -22,7 +22,7 @@ func main() {
 	sendAll := program.Bool("send-all", false, "do not read the topic, and send even the results that it has")
 	program.Main(func(ctx context.Context, args []string) error {
 		if !stop.IsZero() && !start.Before(stop) {
-			return cli.Usagef("--start must be before --stop")
+			return command.Usagef("--start must be before --stop")
 		}
 		options, err := kafka.ReadConfig(args[1])
 		if err != nil {

@@ -14,7 +14,7 @@ func TestAnalysisFlagsSelectFIEs(t *testing.T) {
 	parse := func(words ...string) (fie.Selection, error) {
 		program := New("tool", "", "")
 		analyzer := program.AnalysisFlags()
-		err := program.parse(words)
+		err := program.Parse(words)
 		return analyzer.Options.Selection, err
 	}
 	selection, err := parse("--measurement", "a, b", "--measurement", "atlas/7", "--from", "2026-06-01", "--to", "2026-06-02")

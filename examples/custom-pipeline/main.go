@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/mpat-go/mpat"
-	"github.com/mpat-go/mpat/examples/cli"
+	"github.com/mpat-go/mpat/examples/cli/command"
 )
 
 type probe struct {
@@ -46,7 +46,7 @@ func toPrefixes(ctx context.Context, probes []probe) (prefixes []netip.Prefix, _
 }
 
 func main() {
-	cli.New("custom-pipeline", "", "Run a pipeline of a custom source, transform and sink.").Main(func(ctx context.Context, _ []string) error {
+	command.New("custom-pipeline", "", "Run a pipeline of a custom source, transform and sink.").Main(func(ctx context.Context, _ []string) error {
 		responsive := map[netip.Prefix]int{}
 		tally := mpat.SinkFunc[netip.Prefix](func(_ context.Context, prefixes []netip.Prefix) error {
 			for _, prefix := range prefixes {

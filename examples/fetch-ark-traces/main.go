@@ -9,13 +9,13 @@ import (
 	"time"
 
 	"github.com/mpat-go/mpat/ark/archive"
-	"github.com/mpat-go/mpat/examples/cli"
+	"github.com/mpat-go/mpat/examples/cli/command"
 )
 
 func main() {
 	var selection archive.Selection
 	options := archive.OptionsFromEnv()
-	program := cli.New("fetch-ark-traces", "OUT_DIR",
+	program := command.New("fetch-ark-traces", "OUT_DIR",
 		"Download the warts files of whole UTC days into OUT_DIR, except those that are there.\n"+
 			"IPv4 traces of the last year need ARK_USERNAME and ARK_PASSWORD.\n"+
 			"MPAT_ARK_ENDPOINT replaces "+archive.DefaultEndpoint+".")
@@ -32,14 +32,14 @@ func main() {
 		selection.Monitors = strings.Fields(strings.ReplaceAll(strings.Join(*monitors, ","), ",", " "))
 		switch {
 		case !program.Changed("from") || !program.Changed("to"):
-			return cli.Usagef("give both --from and --to")
+			return command.Usagef("give both --from and --to")
 		case program.Changed("monitors") && len(selection.Monitors) == 0:
-			return cli.Usagef("--monitors is empty")
+			return command.Usagef("--monitors is empty")
 		}
 		options.Attempts, options.RetryDelay = int(*retries)+1, cmp.Or(*delay, time.Nanosecond) // 0 would mean the default
 		client, err := archive.NewClient(options)
 		if err = cmp.Or(err, selection.Validate()); err != nil {
-			return cli.Usagef("%w", err)
+			return command.Usagef("%w", err)
 		}
 		if *list {
 			files, err := client.List(ctx, selection)

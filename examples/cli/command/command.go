@@ -1,7 +1,7 @@
-// Package cli holds what the example programs share: flags, signals, exit
-// codes, the progress display and opening the store. It is importable, so that
-// a copied example builds in your own module.
-package cli
+// Package command runs an example program: flags, signals, exit codes and the
+// progress display. It links no database code. A program that reads or writes
+// tables uses package cli, which adds the flags for that.
+package command
 
 import (
 	"context"
@@ -56,10 +56,12 @@ func (p *Program) Main(run func(ctx context.Context, args []string) error) {
 	ctx, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// timeout(1) signals the program and then its group, which is one request to stop.
 	context.AfterFunc(ctx, func() { time.AfterFunc(250*time.Millisecond, release) })
-	os.Exit(p.execute(ctx, os.Args[1:], os.Stdout, os.Stderr, run))
+	os.Exit(p.Execute(ctx, os.Args[1:], os.Stdout, os.Stderr, run))
 }
 
-func (p *Program) execute(ctx context.Context, words []string, stdout, stderr io.Writer, run func(context.Context, []string) error) int {
+// Execute is [Program.Main] without the process, as a test needs it: it takes the
+// words of a command line and returns the exit code.
+func (p *Program) Execute(ctx context.Context, words []string, stdout, stderr io.Writer, run func(context.Context, []string) error) int {
 	usage := strings.TrimSpace(fmt.Sprintf("usage: %s [flags] %s", p.Name(), p.arguments))
 	err := p.parse(words)
 	if errors.Is(err, pflag.ErrHelp) {

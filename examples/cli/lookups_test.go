@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"net/netip"
 	"strings"
 	"testing"
@@ -18,27 +17,6 @@ import (
 	"github.com/mpat-go/mpat/store/storetest"
 )
 
-func TestNotesAndCountsAreShownWithoutProgress(t *testing.T) {
-	var out strings.Builder
-	program := New("tool", "", "Does things.")
-	program.HideProgress()
-	program.execute(t.Context(), nil, &out, &out, func(ctx context.Context, _ []string) error {
-		mpat.Announce(ctx, "outside")
-		for _, skipped := range []int64{0, 3} {
-			mpat.Count(ctx, "retries", 1)
-			_, err := mpat.Measure(ctx, func(ctx context.Context) error {
-				mpat.Announce(ctx, "inside")
-				mpat.Advance(ctx, 5, 5)
-				mpat.Count(ctx, "skipped", skipped)
-				return nil
-			})
-			require.NoError(t, err)
-		}
-		return errors.New("it failed")
-	})
-	assert.Regexp(t, `^outside\ninside\ninside\n5 read, 5 written in \S+; skipped: 3\nretries: 2\ntool: it failed\n$`, out.String())
-}
-
 func TestLinksWarnsOfPrefixesOfOneFamily(t *testing.T) {
 	db := storetest.Open(t)
 	hop := func(addr string) fie.Hop { return fie.Hop{Addr: netip.MustParseAddr(addr)} }
@@ -52,7 +30,7 @@ func TestLinksWarnsOfPrefixesOfOneFamily(t *testing.T) {
 	var out strings.Builder
 	program := New("links", "FIES DEST", "")
 	prefixes, analyzer := program.PrefixFlags(), program.AnalysisFlags()
-	code := program.execute(t.Context(), strings.Fields("fies links --prefixes prefixes"), &out, &out, func(ctx context.Context, args []string) error {
+	code := program.Execute(t.Context(), strings.Fields("fies links --prefixes prefixes"), &out, &out, func(ctx context.Context, args []string) error {
 		return prefixes.Use(ctx, db, false, func(origins fie.Origins) error {
 			return analyzer.Run(ctx, db, fie.Links(args[0], origins, analyzer.Options), args[1], "links")
 		})

@@ -1,4 +1,4 @@
-package cli
+package command
 
 import (
 	"context"
@@ -25,7 +25,7 @@ func TestTimeFlags(t *testing.T) {
 		program := New("tool", "", "")
 		program.RangeFlags(&from, &to, "things")
 		program.TimeFlag(&at, "at", "")
-		program.execute(t.Context(), strings.Fields(line), &out, &out, func(context.Context, []string) error {
+		program.Execute(t.Context(), strings.Fields(line), &out, &out, func(context.Context, []string) error {
 			fmt.Fprintln(&out, from.Format(time.RFC3339Nano), to.Format(time.RFC3339Nano))
 			return nil
 		})
