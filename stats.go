@@ -14,7 +14,7 @@ import (
 type Stats struct {
 	Read    int64            // items taken from the source
 	Written int64            // items given to the sink
-	Counts  map[string]int64 // what was skipped or otherwise worth counting, by description; includes the counts of nested runs
+	Counts  map[string]int64 // what was skipped or is otherwise worth counting, nested runs included; each key has a constant, such as [RetriedRequests]
 	Elapsed time.Duration
 }
 

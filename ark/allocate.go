@@ -52,9 +52,9 @@ func AllocateFakeIPs(ctx context.Context, monitors []Monitor, routes mpat.Source
 			switch {
 			case fake.IPv4.IsValid():
 			case m.ASNs() == nil:
-				mpat.Count(ctx, "monitors without an AS number", 1)
+				mpat.Count(ctx, MonitorsWithoutASN, 1)
 			default:
-				mpat.Count(ctx, "monitors whose AS has no usable IPv4 prefix", 1)
+				mpat.Count(ctx, MonitorsWithoutPrefix, 1)
 			}
 			if !fake.IPv4.IsValid() && !fake.IPv6.IsValid() {
 				unserved = append(unserved, fmt.Sprintf("%s (AS %q)", m.Name, m.ASN))

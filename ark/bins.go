@@ -50,7 +50,7 @@ func Bin(ctx context.Context, inDir, outDir string, options BinOptions) (mpat.St
 		return mpat.Stats{}, fmt.Errorf("%s holds no .json, .jsonl or .ndjson file, compressed or not; the folders in it are not searched", inDir)
 	}
 	input := mpat.SourceFunc[Line](func(ctx context.Context, emit func([]Line) error) error {
-		mpat.Count(ctx, "other files and folders ignored", int64(len(entries)-len(paths)))
+		mpat.Count(ctx, mpat.OtherFiles, int64(len(entries)-len(paths)))
 		if len(paths) == 0 {
 			mpat.Announce(ctx, inDir+" holds no files, so there is nothing to bin")
 		}
@@ -204,11 +204,11 @@ func (w *binWriter) Commit(ctx context.Context) (err error) {
 	merge := binMerge{binSink: w.binSink, oldLines: w.oldLines}
 	err = merge.run(ctx, &w.lines)
 	w.added = merge.added.Load()
-	mpat.Count(ctx, "bins written", merge.binsWritten.Load())
+	mpat.Count(ctx, BinsWritten, merge.binsWritten.Load())
 	if err != nil {
 		return err
 	}
-	mpat.Count(ctx, "repeated lines skipped", w.given-w.added)
+	mpat.Count(ctx, RepeatedLines, w.given-w.added)
 	w.countOnlyAdded(ctx)
 	return nil
 }

@@ -200,7 +200,7 @@ func TestBinFindsItsInputsOrSaysSo(t *testing.T) {
 		stats, err := ark.Bin(t.Context(), in, out, ark.BinOptions{})
 		require.NoError(t, err)
 		assert.EqualValues(t, len(want), stats.Written)
-		assert.EqualValues(t, 1, stats.Counts["other files and folders ignored"])
+		assert.EqualValues(t, 1, stats.Counts["files of other kinds skipped"])
 		for _, name := range want {
 			assert.Contains(t, binned(t, out), lineAt(1, name))
 		}
@@ -227,8 +227,8 @@ func TestMalformedLinesAreCountedAndPlaced(t *testing.T) {
 	stats, err := ark.Bin(ctx, in, out, ark.BinOptions{})
 	require.NoError(t, err)
 	assert.Equal(t, sortedLines(good), binned(t, out))
-	assert.Equal(t, map[string]int64{"bins written": 1, "malformed lines skipped": int64(len(bad)), "other files and folders ignored": 1}, stats.Counts)
-	assert.Contains(t, notes, "in0.json.gz: malformed lines skipped: 11; the first is line 10001: not one JSON object")
+	assert.Equal(t, map[string]int64{"bins written": 1, "malformed lines": int64(len(bad)), "files of other kinds skipped": 1}, stats.Counts)
+	assert.Contains(t, notes, "in0.json.gz: malformed lines: 11; the first is line 10001: not one JSON object")
 }
 
 func TestABadInputChangesNoBin(t *testing.T) {

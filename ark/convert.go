@@ -49,7 +49,7 @@ func Convert(ctx context.Context, inputs []string, outDir string, options Conver
 					failures[i] = convertFile(ctx, path, filepath.Join(outDir, stem(path)+".json.gz"), options)
 				}
 				if failures[i] != nil && ctx.Err() == nil {
-					mpat.Count(ctx, "files failed", 1)
+					mpat.Count(ctx, mpat.FailedFiles, 1)
 				}
 				return context.Cause(ctx)
 			})
@@ -67,7 +67,7 @@ func convertFile(ctx context.Context, path, outPath string, options ConvertOptio
 		return err
 	}
 	if info, err := os.Stat(outPath); err == nil && info.Mode().IsRegular() && !options.Force {
-		mpat.Count(ctx, "files skipped as already converted", 1)
+		mpat.Count(ctx, mpat.FilesAlreadyDone, 1)
 		return nil
 	}
 	out, err := atlas.NewFile(outPath).Open(ctx)
@@ -94,7 +94,7 @@ func convertFile(ctx context.Context, path, outPath string, options ConvertOptio
 		mpat.Announce(ctx, path+": every trace was dropped, so its output is empty")
 	}
 	mpat.Advance(ctx, 0, written)
-	mpat.Count(ctx, "files converted", 1)
+	mpat.Count(ctx, ConvertedFiles, 1)
 	return nil
 }
 
@@ -145,7 +145,7 @@ func (c *Converter) each(ctx context.Context, content io.Reader, onTraces func(i
 		onTraces(read % step)
 		job.report(ctx)
 		for name, n := range decoder.Skipped() {
-			mpat.Count(ctx, "skipped "+name+" records", n)
+			mpat.Count(ctx, warts.SkippedRecords(name), n)
 		}
 	}()
 	for trace := new(warts.Trace); ; {

@@ -104,7 +104,7 @@ func TestConvertSearchesFolders(t *testing.T) {
 	require.NoError(t, os.Symlink(in, filepath.Join(in, "2023", "loop")))
 	stats, err := ark.Convert(t.Context(), []string{in, first}, out, ark.ConvertOptions{})
 	require.NoError(t, err)
-	assert.Equal(t, map[string]int64{"files converted": 2, "files skipped as not warts": 1, "files skipped as hidden or unfinished": 1}, stats.Counts)
+	assert.Equal(t, map[string]int64{"files converted": 2, "files of other kinds skipped": 1, "files skipped as hidden or unfinished": 1}, stats.Counts)
 	outputs := convertedIn(t, out)
 	assert.Len(t, outputs["aaa-nl"+teamFile+".json.gz"], 2)
 	assert.Len(t, outputs["daily.l7.t1.c000001.20070913.bbb-us.json.gz"], 4, "both of the joined files")
@@ -169,7 +169,7 @@ func TestExistingOutputNeedsForce(t *testing.T) {
 		want    int
 	}{
 		{wartsOfCycle(t, 1, 1), false, "files converted", 1},
-		{wartsOfCycle(t, 1, 2), false, "files skipped as already converted", 1},
+		{wartsOfCycle(t, 1, 2), false, "files skipped as already done", 1},
 		{[]byte("spoilt"), true, "files failed", 1},
 		{wartsOfCycle(t, 1, 2), true, "files converted", 2},
 	} {
@@ -289,7 +289,7 @@ func TestArkToAtlasProgram(t *testing.T) {
 		{[]string{in, fakes, "team", out}, 2, "must be probe_data or prefix_probing"},
 		{[]string{in, fakes, "probe_data", out}, 1, "the name says cycle 1, but the file holds cycle 2"},
 		{[]string{in, fakes, "probe_data", out, "--any-cycle"}, 0, "3 read, 3 written"},
-		{[]string{in, fakes, "probe_data", out}, 0, "files skipped as already converted: 1"},
+		{[]string{in, fakes, "probe_data", out}, 0, "files skipped as already done: 1"},
 		{[]string{in, fakes, "probe_data", out, "--any-cycle", "-f"}, 0, "files converted: 1"},
 	} {
 		var stderr strings.Builder

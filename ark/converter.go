@@ -103,11 +103,11 @@ type conversion struct {
 }
 
 func (c *conversion) report(ctx context.Context) {
-	mpat.Count(ctx, "traces dropped with no public reply", c.noPublicReply)
-	mpat.Count(ctx, "traces dropped with a private source and no fake IP", c.noFakeIP)
-	mpat.Count(ctx, "traces from another cycle", c.foreign)
-	mpat.Count(ctx, "replies dropped for their ICMP type", c.otherICMP)
-	mpat.Count(ctx, "replies dropped outside the path", c.offPath)
+	mpat.Count(ctx, TracesWithoutPublicReply, c.noPublicReply)
+	mpat.Count(ctx, TracesWithoutFakeIP, c.noFakeIP)
+	mpat.Count(ctx, TracesFromAnotherCycle, c.foreign)
+	mpat.Count(ctx, RepliesOfOtherICMPType, c.otherICMP)
+	mpat.Count(ctx, RepliesOutsidePath, c.offPath)
 }
 
 // convert sets c.result, unless the trace is dropped.

@@ -43,12 +43,12 @@ type finder struct {
 func (f *finder) search(ctx context.Context, folder string) {
 	paths, passedOver, err := folders.Search(ctx, folder)
 	f.faults = append(f.faults, err)
-	mpat.Count(ctx, folders.PassedOver, passedOver)
+	mpat.Count(ctx, mpat.HiddenFiles, passedOver)
 	for _, path := range paths {
 		if wartsSuffix.MatchString(path) {
 			f.add(path)
 		} else {
-			mpat.Count(ctx, "files skipped as not warts", 1)
+			mpat.Count(ctx, mpat.OtherFiles, 1)
 		}
 	}
 }

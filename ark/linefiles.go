@@ -91,7 +91,7 @@ func (t *fileTally) add(ctx context.Context, b *block, strict bool) error {
 	case t.fault != nil && t.good == 0:
 		return fmt.Errorf("%w, and no other line is a result either; the file must hold one JSON object a line", t.fault)
 	case t.fault != nil:
-		mpat.Count(ctx, "malformed lines skipped", int64(t.malformed))
+		mpat.Count(ctx, mpat.MalformedLines, int64(t.malformed))
 		mpat.Announce(ctx, fmt.Sprintf("%s: malformed lines skipped: %d; the first is %v", b.path, t.malformed, t.fault))
 	}
 	*t = fileTally{}

@@ -45,7 +45,7 @@ func parseMonitorPage(ctx context.Context, content []byte) ([]Monitor, error) {
 		switch {
 		case isBlank(cells), isTotal(cells, 0):
 		case len(cells) < monitorCells:
-			mpat.Count(ctx, "short table rows skipped", 1)
+			mpat.Count(ctx, ShortTableRows, 1)
 			mpat.Announce(ctx, fmt.Sprintf("skipped %s, which has %d of the %d cells needed: %.60q", place, len(cells), monitorCells, strings.Join(cells, " | ")))
 		case !isHeading(cells):
 			rows = append(rows, row{place, cells[:monitorCells]})

@@ -23,7 +23,7 @@ func ReadBins(dir string, start, stop time.Time) mpat.Source[Line] {
 		if err != nil {
 			return err
 		}
-		mpat.Count(ctx, "other files and folders ignored", others)
+		mpat.Count(ctx, mpat.OtherFiles, others)
 		bins = slices.DeleteFunc(bins, func(b binFile) bool {
 			return !stop.IsZero() && !b.start.Before(stop) || !b.reaches(start)
 		})

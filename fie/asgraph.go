@@ -73,7 +73,7 @@ func ASLevel(ctx context.Context, db *store.Store, table string, prefix netip.Pr
 		}
 		g.keepBusiest(cmp.Or(options.MaxLinks, DefaultMaxLinks))
 		mpat.Advance(ctx, 0, int64(len(g.Edges)))
-		mpat.Count(ctx, lessBusyLinks, g.Omitted)
+		mpat.Count(ctx, LessBusyLinks, g.Omitted)
 		return nil
 	})
 	if err != nil {

@@ -114,7 +114,7 @@ func ASPaths(ctx context.Context, db *store.Store, replies string, dest store.De
 		Query:        func(slice store.Slice) string { return "SELECT * FROM " + slice.Interim },
 		Incremental:  true,
 		Unidentified: func(ctx context.Context, where string) error { return q.checkOneMeasurement(ctx, db, where) },
-		Counts:       map[string]string{"replies left out for their protocol": "NOT " + q.protocols()},
+		Counts:       map[string]string{RepliesLeftOutByProtocol: "NOT " + q.protocols()},
 		ChunkRows:    cmp.Or(options.ChunkRows, defaultPathChunkRows),
 		Workers:      options.Workers,
 	})

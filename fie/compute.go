@@ -89,7 +89,7 @@ func Compute(ctx context.Context, db *store.Store, input string, dest store.Dest
 		Incremental:   true,
 		Unidentified:  func(ctx context.Context, where string) error { return q.checkOneMeasurement(ctx, db, where) },
 		PerShard:      true,
-		Counts:        map[string]string{"replies left out for their protocol": "NOT " + q.protocols()},
+		Counts:        map[string]string{RepliesLeftOutByProtocol: "NOT " + q.protocols()},
 		ChunkKeys:     cmp.Or(options.ChunkPrefixes, DefaultChunkPrefixes),
 		Workers:       options.Workers,
 	})

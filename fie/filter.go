@@ -37,12 +37,12 @@ type exclusion struct{ reason, condition string }
 
 func (f Filter) exclusions() []exclusion {
 	const near, far, destination = "toIPv6(near_reply_address)", "toIPv6(far_reply_address)", "toIPv6(destination_address)"
-	list := []exclusion{{"a missing or repeated address", fmt.Sprintf("%s = toIPv6('::') OR %s = toIPv6('::') OR %[1]s = %[2]s", near, far)}}
+	list := []exclusion{{FIEsWithoutLink, fmt.Sprintf("%s = toIPv6('::') OR %s = toIPv6('::') OR %[1]s = %[2]s", near, far)}}
 	if f&NoPrivate != 0 {
-		list = append(list, exclusion{"a private address", fmt.Sprintf("arrayExists(a -> %s, [%s, %s, %s])", addrs.PrivateSQL("a"), near, far, destination)})
+		list = append(list, exclusion{FIEsWithPrivateAddress, fmt.Sprintf("arrayExists(a -> %s, [%s, %s, %s])", addrs.PrivateSQL("a"), near, far, destination)})
 	}
 	if f&NoDestination != 0 {
-		list = append(list, exclusion{"a reply from the destination", fmt.Sprintf("%s = %s OR %s = %[2]s", near, destination, far)})
+		list = append(list, exclusion{FIEsReachingDestination, fmt.Sprintf("%s = %s OR %s = %[2]s", near, destination, far)})
 	}
 	return list
 }
@@ -60,7 +60,7 @@ func (f Filter) condition() string {
 func (f Filter) counts() map[string]string {
 	counts, earlier := map[string]string{}, ""
 	for _, e := range f.exclusions() {
-		counts["FIEs left out for "+e.reason] = earlier + "(" + e.condition + ")"
+		counts[e.reason] = earlier + "(" + e.condition + ")"
 		earlier += "NOT (" + e.condition + ") AND "
 	}
 	return counts

@@ -18,8 +18,6 @@ import (
 // DefaultMaxLinks is about as many links as a picture can show.
 const DefaultMaxLinks = 500
 
-const lessBusyLinks = "links left out as less busy"
-
 // PathsOptions configures [Paths]. The zero value works.
 type PathsOptions struct {
 	Filter    Filter
@@ -84,7 +82,7 @@ func Paths(ctx context.Context, db *store.Store, fies string, prefix netip.Prefi
 			return nothingToDraw(fies, "links", g.Prefix, options.Selection)
 		}
 		mpat.Advance(ctx, 0, int64(len(g.Links)))
-		mpat.Count(ctx, lessBusyLinks, g.Omitted)
+		mpat.Count(ctx, LessBusyLinks, g.Omitted)
 		return g.readEntries(ctx, db, q.entries)
 	})
 	if err != nil {

@@ -61,7 +61,7 @@ func (q pairing) checkOneMeasurement(ctx context.Context, db *store.Store, where
 	if err != nil {
 		return err
 	}
-	mpat.Count(ctx, "replies without a measurement_id", int64(rows))
+	mpat.Count(ctx, RepliesWithoutMeasurement, int64(rows))
 	note := fmt.Sprintf("the rows of %s without a measurement_id are taken as one measurement; if they are of several, their flows merge", table)
 	if repeated > 0 {
 		note += fmt.Sprintf(". They probably are: %d of %d sampled hops have replies over an hour apart. Fetch them again to keep them apart", repeated, hops)

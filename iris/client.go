@@ -102,7 +102,7 @@ func NewClient(options Options) (*Client, error) {
 
 func (c *Client) retry(ctx context.Context, attempt func() error) error {
 	return retry.Policy{Attempts: c.options.Attempts, Delay: c.options.RetryDelay, Notify: func(err error, wait time.Duration) {
-		mpat.Count(ctx, "Iris retries", 1)
+		mpat.Count(ctx, mpat.RetriedRequests, 1)
 		mpat.Announce(ctx, fmt.Sprintf("%v; trying again in %v", err, wait.Round(time.Millisecond)))
 	}}.Do(ctx, attempt)
 }

@@ -68,7 +68,7 @@ func TestChunksAreRetriedWithoutDuplicates(t *testing.T) {
 	}
 	for _, fault := range faults {
 		r.spoil(2, chunk, fault)
-		assert.EqualValues(t, 2, r.fetchExactly(selection, iris.FetchOptions{ChunkRows: 1000}, table).Counts["Iris retries"])
+		assert.EqualValues(t, 2, r.fetchExactly(selection, iris.FetchOptions{ChunkRows: 1000}, table).Counts["retried requests"])
 	}
 
 	rows := r.count("out")
@@ -83,7 +83,7 @@ func TestCutAfterPartOfAChunkIsStored(t *testing.T) {
 	r := newRig(t, iristest.Options{})
 	selection, table := r.addOne(iristest.Generated{Prefixes: 4000})
 	r.spoil(1, chunk, iristest.Fault{Ending: iristest.CleanCut, After: -1})
-	assert.EqualValues(t, 1, r.fetchExactly(selection, iris.FetchOptions{}, table).Counts["Iris retries"])
+	assert.EqualValues(t, 1, r.fetchExactly(selection, iris.FetchOptions{}, table).Counts["retried requests"])
 }
 
 func TestFramesPassThroughUntilTheLinkProvesSlow(t *testing.T) {
@@ -118,7 +118,7 @@ func TestPlanningSurvivesFaults(t *testing.T) {
 			}
 			return fault
 		})
-		assert.EqualValues(t, 6, r.fetchExactly(selection, iris.FetchOptions{ChunkRows: 1000}, table).Counts["Iris retries"])
+		assert.EqualValues(t, 6, r.fetchExactly(selection, iris.FetchOptions{ChunkRows: 1000}, table).Counts["retried requests"])
 	}
 }
 

@@ -161,7 +161,7 @@ func reportPlan(ctx context.Context, tables []*table) {
 	var rows, chunks int64
 	for _, t := range tables {
 		rows, chunks = rows+t.rows, chunks+int64(len(t.chunks))
-		mpat.Count(ctx, "rows left out by the source filter", t.filtered)
+		mpat.Count(ctx, RowsLeftOutBySource, t.filtered)
 	}
 	mpat.Announce(ctx, fmt.Sprintf("%s, %s, %s", counted(int64(len(tables)), "table"), counted(chunks, "chunk"), counted(rows, "row")))
 	for _, t := range tables {
@@ -187,9 +187,9 @@ func reportAgents(ctx context.Context, tables []*table) {
 			mpat.Announce(ctx, fmt.Sprintf("agent %s of measurement %s %s", t.agent.ID, t.measurement, note))
 		}
 		if t.missing {
-			report("agents without a table", fmt.Sprintf("(%s) has no results table and is skipped", t.agent.State))
+			report(AgentsWithoutTable, fmt.Sprintf("(%s) has no results table and is skipped", t.agent.State))
 		} else if t.agent.State != Finished {
-			report("unfinished agents", fmt.Sprintf("(%s) has not finished, so its results may be partial", t.agent.State))
+			report(UnfinishedAgents, fmt.Sprintf("(%s) has not finished, so its results may be partial", t.agent.State))
 		}
 	}
 }

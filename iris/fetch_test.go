@@ -211,7 +211,7 @@ func TestSourceThatChanges(t *testing.T) {
 		stats, err := r.fetch(selection, options)
 		require.ErrorIs(t, err, iris.ErrSourceChanged)
 		assert.ErrorContains(t, err, table)
-		assert.Zero(t, stats.Counts["Iris retries"])
+		assert.Zero(t, stats.Counts["retried requests"])
 		assert.Equal(t, rows, r.count("out"))
 	}
 	r.fetchExactly(selection, options, table)

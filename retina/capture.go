@@ -47,7 +47,7 @@ func newCaptureID() string {
 
 func (c *capture) run(ctx context.Context) error {
 	policy := retry.Policy{Attempts: cmp.Or(c.options.Attempts, -1), Delay: c.options.RetryDelay, Notify: func(err error, wait time.Duration) {
-		mpat.Count(ctx, "reconnects", 1)
+		mpat.Count(ctx, Reconnects, 1)
 		mpat.Announce(ctx, fmt.Sprintf("Retina: %v; reconnecting in %v", err, wait.Round(time.Millisecond)))
 	}}
 	// A connection that delivered, or was only quiet, ends one series of attempts,

@@ -97,7 +97,7 @@ func (c *connection) finish(ctx context.Context, last []byte, err error) error {
 		err = io.ErrUnexpectedEOF
 	}
 	if len(last) > 0 && ctx.Err() == nil {
-		mpat.Count(ctx, "cut lines", 1)
+		mpat.Count(ctx, CutLines, 1)
 	}
 	return fmt.Errorf("reading %s: %w", c.address(), err)
 }
@@ -126,7 +126,7 @@ func (c *connection) take(ctx context.Context, line []byte) {
 	for _, hop := range []*fie.Hop{&f.Near, &f.Far} {
 		if hop.RTT < 0 {
 			*hop = fie.NewHop(hop.TTL, hop.Addr, hop.Received, 0)
-			mpat.Count(ctx, "negative round-trip times stored as 0", 1)
+			mpat.Count(ctx, NegativeRTTs, 1)
 		}
 	}
 	f.Platform, f.MeasurementID = schema.Retina, c.id
@@ -139,7 +139,7 @@ func (c *connection) reject(ctx context.Context, line []byte, cause error) {
 	if c.firstBad == nil {
 		c.firstBad = describe()
 	}
-	c.incident(ctx, "malformed lines", func() string { return "skipping " + describe().Error() })
+	c.incident(ctx, mpat.MalformedLines, func() string { return "skipping " + describe().Error() })
 }
 
 // renumber turns the server's number into the run's, and counts what is missing before it.
@@ -147,11 +147,11 @@ func (c *connection) renumber(ctx context.Context, number uint64) uint64 {
 	// The base may have wrapped round; the difference is right all the same.
 	switch step := int64(c.base + number - c.next); {
 	case step > 0:
-		mpat.Count(ctx, "FIEs missing in gaps", step)
-		c.incident(ctx, "gaps in the sequence", func() string { return fmt.Sprintf("%d FIEs are missing before line %d", step, c.lines) })
+		mpat.Count(ctx, FIEsMissingInGaps, step)
+		c.incident(ctx, Gaps, func() string { return fmt.Sprintf("%d FIEs are missing before line %d", step, c.lines) })
 	case step < 0:
 		c.base = c.next - number
-		c.incident(ctx, "steps back in the sequence", func() string { return fmt.Sprintf("the sequence steps back at line %d", c.lines) })
+		c.incident(ctx, StepsBack, func() string { return fmt.Sprintf("the sequence steps back at line %d", c.lines) })
 	}
 	c.next = c.base + number + 1
 	return c.next - 1

@@ -83,7 +83,7 @@ func (c *Client) ask(ctx context.Context, asn uint32, snapshot time.Time) (a ans
 	}
 	delay := c.options.RetryDelay
 	policy := retry.Policy{Attempts: c.options.Attempts, Delay: delay, MaxDelay: delay, Notify: func(err error, wait time.Duration) {
-		mpat.Count(ctx, "retried requests", 1)
+		mpat.Count(ctx, mpat.RetriedRequests, 1)
 		mpat.Announce(ctx, fmt.Sprintf("AS%d: %v; trying again in %v", asn, err, wait.Round(time.Millisecond)))
 	}}
 	err = policy.Do(ctx, func() error {

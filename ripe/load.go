@@ -67,7 +67,7 @@ func Load(ctx context.Context, db *store.Store, paths []string, dest store.Desti
 	}
 	stats, err := Codec.Load(ctx, db, dest, inputs...)
 	if repeats := len(paths) - len(distinct); repeats > 0 { // counted before the run began
-		counts := map[string]int64{files.NamedTwice: int64(repeats)}
+		counts := map[string]int64{mpat.FilesNamedTwice: int64(repeats)}
 		maps.Copy(counts, stats.Counts)
 		stats.Counts = counts
 	}
@@ -150,9 +150,9 @@ func (f *routeFile) read(ctx context.Context, emit func([]Prefix) error) error {
 func (f *routeFile) date(ctx context.Context, stated time.Time) {
 	t, basis, guessed := f.timeOf(stated)
 	if f.time = t; guessed && f.info == nil {
-		mpat.Count(ctx, "URLs dated only by the time of the load", 1)
+		mpat.Count(ctx, UndatedURLs, 1)
 	} else if guessed {
-		mpat.Count(ctx, "files dated only by their modification time", 1)
+		mpat.Count(ctx, UndatedFiles, 1)
 	}
 	if f.Snapshot.IsZero() {
 		mpat.Announce(ctx, fmt.Sprintf("%s is the snapshot %s, %s", files.Name(f.location), t.Format(time.RFC3339), basis))
@@ -187,8 +187,8 @@ func (f *routeFile) originsOf(ctx context.Context, routes []rib.Route) ([]Prefix
 		}
 	}
 	countWithoutOrigin(ctx, prefixes)
-	mpat.Count(ctx, "origins that are members of an AS set", members)
-	mpat.Count(ctx, "origins left out as too few peers see them", rare)
+	mpat.Count(ctx, OriginsInASSets, members)
+	mpat.Count(ctx, OriginsWithFewPeers, rare)
 	return prefixes, nil
 }
 

@@ -165,7 +165,7 @@ func (a answer) prefixes(ctx context.Context, asn uint32) []Prefix {
 	prefixes := make([]Prefix, 0, len(a.networks))
 	for _, network := range a.networks {
 		if network.Bits() == 0 { // it would cover every address
-			mpat.Count(ctx, "default routes left out", 1)
+			mpat.Count(ctx, DefaultRoutesLeftOut, 1)
 			continue
 		}
 		prefixes = append(prefixes, Prefix{ASN: asn, Network: network, Snapshot: a.snapshot, Fetched: a.fetched})
@@ -180,8 +180,8 @@ func (a answer) report(ctx context.Context, label string) {
 		note += "; RIPEstat warns: " + a.warning
 	}
 	mpat.Announce(ctx, note)
-	mpat.Count(ctx, "prefixes that RIPEstat counted but did not list", int64(a.unlisted))
+	mpat.Count(ctx, UnlistedPrefixes, int64(a.unlisted))
 	if len(a.networks) == 0 {
-		mpat.Count(ctx, "ASes without prefixes", 1)
+		mpat.Count(ctx, ASesWithoutPrefixes, 1)
 	}
 }

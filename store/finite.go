@@ -25,7 +25,8 @@ const (
 	ReplacedRows   = "old rows removed with those pieces"
 )
 
-const resumedChunks = "chunks resumed from an interrupted run"
+// ResumedChunks is the key of [mpat.Stats.Counts] for the work that an interrupted run had finished.
+const ResumedChunks = "chunks resumed from an interrupted run"
 
 // finite drives a write that has an end, and is all or nothing: a sink, a load, a copy or a derivation.
 type finite struct {
@@ -121,7 +122,7 @@ func (f *finite) resume(ctx context.Context, job string, tasks []task) ([]task, 
 	}})
 	for _, chunk := range resumed {
 		delete(open, chunk.Key)
-		mpat.Count(ctx, resumedChunks, 1)
+		mpat.Count(ctx, ResumedChunks, 1)
 		report(ctx, 0, chunk.Total(), chunk.Counts)
 	}
 	tasks = slices.DeleteFunc(slices.Clone(tasks), func(t task) bool { return !open[t.key] })

@@ -140,7 +140,7 @@ func TestTrap3FilesAreChosenByTheirOwnDate(t *testing.T) {
 	r := newRig(t, at.Options{}, early, late, other, secondCycle, old, team("ams-nl", -3), team("ams-nl", -4), team("ams-nl", 2),
 		at.File{Name: "cycle-completion.log", Date: newYear}, at.File{Name: "new-style.warts.gz", Date: newYear})
 	stats := r.mustFetch(firstDays(1), early, other, secondCycle, old)
-	assert.EqualValues(t, 1, stats.Counts["files skipped for their unknown names"])
+	assert.EqualValues(t, 1, stats.Counts["files of other kinds skipped"])
 	assert.Contains(t, r.notes, "new-style.warts.gz")
 	assert.Empty(t, r.requestsFor("cycle-20191228/"))
 	assert.Empty(t, r.requestsFor("cycle-20200103/"))
@@ -276,7 +276,7 @@ func TestTrap7ARerunAddsWhatACycleGained(t *testing.T) {
 	require.NoError(t, os.WriteFile(filepath.Join(r.dir, "."+late.Name+".KILLED2345.tmp"), late.Content[:9], 0o600))
 	stats := r.mustFetch(firstDays(1), first, late)
 	assert.EqualValues(t, 1, stats.Written)
-	assert.Equal(t, map[string]int64{"files already there": 1, "bytes downloaded": int64(len(late.Content))}, stats.Counts)
+	assert.Equal(t, map[string]int64{"files skipped as already done": 1, "bytes downloaded": int64(len(late.Content))}, stats.Counts)
 	assert.Len(t, r.requestsFor(first.Name), 1)
 }
 

@@ -167,7 +167,7 @@ func (c *Client) get(ctx context.Context, address string, header http.Header) (*
 
 func (c *Client) retry(ctx context.Context, attempt func() error) error {
 	return retry.Policy{Attempts: c.options.Attempts, Delay: c.options.RetryDelay, Notify: func(err error, wait time.Duration) {
-		mpat.Count(ctx, "retried requests", 1)
+		mpat.Count(ctx, mpat.RetriedRequests, 1)
 		mpat.Announce(ctx, fmt.Sprintf("%v; trying again in %v", err, wait.Round(time.Millisecond)))
 	}}.Do(ctx, attempt)
 }

@@ -59,7 +59,7 @@ func (c *Client) download(ctx context.Context, f File, path string) (err error) 
 	if err != nil {
 		return err
 	}
-	mpat.Count(ctx, "bytes downloaded", d.size)
+	mpat.Count(ctx, BytesDownloaded, d.size)
 	return pending.Commit()
 }
 

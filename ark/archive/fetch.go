@@ -43,7 +43,7 @@ func (c *Client) Fetch(ctx context.Context, selection Selection, dir string) (mp
 			path := filepath.Join(dir, f.Name)
 			if isThere(path) {
 				mpat.Advance(ctx, 1, 0)
-				mpat.Count(ctx, "files already there", 1)
+				mpat.Count(ctx, mpat.FilesAlreadyDone, 1)
 			} else if workCtx.Err() == nil {
 				workers.Go(func() error { return failures.add(workCtx, c.fetchFile(workCtx, f, path)) })
 			}
@@ -65,7 +65,7 @@ func (c *Client) fetchFile(ctx context.Context, f File, path string) error {
 		mpat.Advance(ctx, 1, 1)
 	case isThere(path): // another run was faster, and may have removed this one's temporary file
 		mpat.Advance(ctx, 1, 0)
-		mpat.Count(ctx, "files already there", 1)
+		mpat.Count(ctx, mpat.FilesAlreadyDone, 1)
 	default:
 		return err
 	}
@@ -91,7 +91,7 @@ func (l *failureList) add(ctx context.Context, err error) error {
 		l.inARow = 0
 		return nil
 	}
-	mpat.Count(ctx, "files that failed", 1)
+	mpat.Count(ctx, mpat.FailedFiles, 1)
 	l.errors = append(l.errors, err)
 	// Files that the archive refuses one by one must not keep every run from those after them.
 	if !retry.IsPermanent(err) && !errors.Is(err, errDamaged) {

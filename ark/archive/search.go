@@ -192,7 +192,7 @@ func (s *search) collect(ctx context.Context, f folder) error {
 		}
 	}
 	if len(unknown) > 0 {
-		mpat.Count(ctx, "files skipped for their unknown names", int64(len(unknown)))
+		mpat.Count(ctx, mpat.OtherFiles, int64(len(unknown)))
 		mpat.Announce(ctx, fmt.Sprintf("%s has files whose names follow no known pattern: %s", f.url, someOf(unknown)))
 	}
 	return nil
@@ -243,9 +243,9 @@ func (s *search) explainGaps(ctx context.Context, files []File) error {
 			mpat.Announce(ctx, "no files for "+someOf(items)+reason)
 		}
 	}
-	report("days under embargo", embargoed, ": "+ErrEmbargo.Error())
-	report("days without files", empty, "")
-	report("monitors without files", absent, "")
+	report(DaysUnderEmbargo, embargoed, ": "+ErrEmbargo.Error())
+	report(DaysWithoutFiles, empty, "")
+	report(MonitorsWithoutFiles, absent, "")
 	return nil
 }
 

@@ -70,7 +70,7 @@ func emitFile(ctx context.Context, f *File, path string, selection Selection, em
 				traces = append(traces, Trace{trace, f})
 			}
 		}
-		mpat.Count(ctx, "traces outside the range", int64(len(batch)-len(traces)))
+		mpat.Count(ctx, TracesOutsideRange, int64(len(batch)-len(traces)))
 		if err := emit(traces); err != nil {
 			return err
 		}

@@ -127,7 +127,7 @@ func (w *writer) lacking(messages []kgo.Record, oldest time.Time) ([]kgo.Record,
 			lacking = append(lacking, message)
 		}
 	}
-	mpat.Count(w.ctx, "results already in the topic", int64(len(messages)-len(lacking)))
+	mpat.Count(w.ctx, SkippedResults, int64(len(messages)-len(lacking)))
 	if len(lacking) == len(messages) {
 		return messages, nil
 	}
@@ -159,7 +159,7 @@ func (w *writer) checkAge(messages []kgo.Record) {
 			w.expired++
 		}
 	}
-	mpat.Count(w.ctx, "messages older than the topic's retention", w.expired-before)
+	mpat.Count(w.ctx, ExpiredMessages, w.expired-before)
 	if before == 0 && w.expired > 0 {
 		mpat.Announce(w.ctx, fmt.Sprintf("warning: results are older than the %s of %s (%d), so the broker may delete them at once, "+
 			"and the next run would send them again; -1 keeps them", retentionKey, w.options.Topic, w.settings.retention.Milliseconds()))
@@ -209,7 +209,7 @@ func (w *writer) end() {
 	w.close()
 	w.pending.Wait()
 	w.countWritten()
-	mpat.Count(w.ctx, "messages sent but not acknowledged", w.sent-w.acknowledged.Load())
+	mpat.Count(w.ctx, UnacknowledgedMessages, w.sent-w.acknowledged.Load())
 	if w.inventory != nil {
 		w.inventory.close()
 	}

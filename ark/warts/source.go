@@ -2,6 +2,7 @@ package warts
 
 import (
 	"context"
+	"fmt"
 	"io"
 
 	"github.com/mpat-go/mpat"
@@ -9,7 +10,7 @@ import (
 )
 
 // Files is a source of the traces in files, in order. Each may be plain, gzip,
-// bzip2, xz or zstd. Other measurements are counted, as in "skipped ping records".
+// bzip2, xz or zstd. Other measurements are counted under [SkippedRecords].
 // A bad file ends the source, after the traces before the fault, with an error
 // that names the file and the offset.
 func Files(paths ...string) mpat.Source[Trace] {
@@ -17,7 +18,7 @@ func Files(paths ...string) mpat.Source[Trace] {
 		decoder := NewDecoder(content)
 		defer func() {
 			for name, n := range decoder.Skipped() {
-				mpat.Count(ctx, "skipped "+name+" records", n)
+				mpat.Count(ctx, SkippedRecords(name), n)
 			}
 		}()
 		for {
@@ -31,3 +32,7 @@ func Files(paths ...string) mpat.Source[Trace] {
 		}
 	})
 }
+
+// SkippedRecords returns the key of [mpat.Stats.Counts] for the records of another kind of
+// measurement, by scamper's name for it, such as "ping".
+func SkippedRecords(kind string) string { return fmt.Sprintf("skipped %.20s records", kind) }

@@ -33,7 +33,7 @@ func main() {
 			case err != nil:
 				return err
 			case stats.Read == stats.Written:
-				fmt.Printf("%d replies of %d traces written to %s\n", stats.Written, stats.Counts["traces"], args[0])
+				fmt.Printf("%d replies of %d traces written to %s\n", stats.Written, stats.Counts[traces.TracesRead], args[0])
 			default: // some traces were stored already, or read by a run that was interrupted
 				fmt.Printf("%d replies written to %s; %d repeated traces skipped\n", stats.Written, args[0], stats.Counts[store.SkippedTraces])
 			}

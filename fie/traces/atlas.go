@@ -54,7 +54,7 @@ func (atlasFormat) read(f *file) error {
 			var result atlas.Result
 			err := decoder.Decode(record, &result)
 			if other, ok := errors.AsType[*atlas.NotTraceError](err); ok {
-				b.counts["skipped "+other.What]++
+				b.counts[other.Key]++
 				return nil
 			}
 			if err == nil {
@@ -91,9 +91,9 @@ func (b *batch) addAtlas(t *atlas.Result) {
 				switch {
 				case !reply.From.IsValid():
 				case reply.Late != 0:
-					b.counts["late replies left out"]++
+					b.counts[LateReplies]++
 				case reply.Untimed || hop.TTL < 1 || hop.TTL > math.MaxUint8:
-					b.counts["replies left out for having no round-trip time or hop number"]++
+					b.counts[RepliesWithoutRTT]++
 				default:
 					r := b.addReply(&shared)
 					r.TTL = uint8(hop.TTL)

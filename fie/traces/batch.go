@@ -41,11 +41,11 @@ func deliver(ctx context.Context, batches mpat.Source[*batch], emit func([]Reply
 				b.replies[i].TraceID += traces
 			}
 			traces += b.traces
-			mpat.Count(ctx, "traces", int64(b.traces))
+			mpat.Count(ctx, TracesRead, int64(b.traces))
 			b.counts.report(ctx)
 			if b.endOf != "" {
 				if traces == beforeFile {
-					mpat.Count(ctx, "files with no traceroutes", 1)
+					mpat.Count(ctx, FilesWithoutTraces, 1)
 					mpat.Announce(ctx, b.endOf+" holds no traceroutes")
 				}
 				beforeFile = traces
@@ -86,12 +86,12 @@ func (b *batch) addTrace(shared *Reply, addReplies func()) {
 	before := len(b.replies)
 	switch addReplies(); {
 	case len(b.replies) == before:
-		b.counts["traces with no hops"]++
+		b.counts[TracesWithoutHops]++
 	case !shared.Destination.IsValid():
-		b.counts["traces left out for having no destination"]++
+		b.counts[TracesWithoutDestination]++
 		b.replies = b.replies[:before]
 	case addrs.IsPrivate(shared.Source):
-		b.counts["traces with a private or missing source"]++
+		b.counts[TracesWithPrivateSource]++
 	}
 }
 

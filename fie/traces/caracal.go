@@ -49,7 +49,7 @@ func (csvFormat) read(f *file) error {
 	}
 	return f.readInOrder(func(next func() (*batch, error)) error {
 		b, _ := next() // the first batch is not emitted yet
-		b.counts["replies stored in round 1, as theirs is not a number up to 255"] = textRounds
+		b.counts[RepliesWithoutRound] = textRounds
 		return flows.drain(f.ctx, func(flow Reply, replies []Reply) error {
 			if flow.Platform = cmp.Or(flow.Platform, unnamed.Platform); flow.Platform == unnamed.Platform {
 				flow.MeasurementID, flow.AgentName = cmp.Or(flow.MeasurementID, unnamed.MeasurementID), cmp.Or(flow.AgentName, unnamed.AgentName)
@@ -75,7 +75,7 @@ func (b *batch) addFlow(flow Reply, replies []Reply) {
 		for i := range replies {
 			from := &replies[i]
 			if !fromCaracal(from.ReplyAddr).IsValid() {
-				b.counts["replies left out for having no address"]++
+				b.counts[RepliesWithoutAddress]++
 				continue
 			}
 			r := b.addReply(&flow)
@@ -86,7 +86,7 @@ func (b *batch) addFlow(flow Reply, replies []Reply) {
 			if from.Captured.Unix() > 0 {
 				r.Captured = from.Captured
 			} else {
-				b.counts["replies with no time"]++
+				b.counts[RepliesWithoutTime]++
 			}
 		}
 	})

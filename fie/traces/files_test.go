@@ -163,7 +163,7 @@ func TestAFolderFromArk(t *testing.T) {
 	stats, err := traces.Load(ctx, db, []string{folder}, store.Destination{Table: "traces"}, traces.Options{})
 	require.NoError(t, err)
 	assert.Equal(t, map[string]int64{
-		"traces": 2, "files skipped as copies": 1, "files skipped as hidden or unfinished": 2, "files skipped as not traces": 2, "files with no traceroutes": 1,
+		"traces": 2, "files skipped as copies": 1, "files skipped as hidden or unfinished": 2, "files of other kinds skipped": 2, "files with no traceroutes": 1,
 	}, stats.Counts)
 	assert.Subset(t, notes, []string{"fake_ips.csv is skipped, as it is in none of the known formats", "empty.json holds no traceroutes"})
 	assert.Equal(t, []string{"ark 1 aaa-nl", "ark 1 bbb-us"}, storetest.Rows(t, db, "SELECT platform, measurement_id, agent_name FROM traces ORDER BY trace_id"))

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"os"
 
+	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/files"
 	"github.com/mpat-go/mpat/internal/folders"
 )
@@ -42,26 +43,26 @@ func find(ctx context.Context, locations []string) (list []found, leftOut counts
 		if err != nil {
 			return nil, nil, err
 		}
-		leftOut[folders.PassedOver] += passedOver
+		leftOut[mpat.HiddenFiles] += passedOver
 		all = append(all, paths...)
 	}
 	distinct, err := files.Distinct(context.Background(), all) // which would count to a run in ctx
 	if err != nil {
 		return nil, nil, err
 	}
-	leftOut["files skipped as named twice"] = int64(len(all) - len(distinct))
+	leftOut[mpat.FilesNamedTwice] = int64(len(all) - len(distinct))
 	for _, location := range distinct {
 		f := found{location: location, clues: cluesIn(files.Name(location)), inFolder: !named[location]}
 		if info, err := os.Stat(location); err == nil && info.Mode().IsRegular() {
 			f.info = info
 		} else if f.inFolder { // reading a pipe or a device might never end
-			leftOut[skippedAsUnknown]++
+			leftOut[mpat.OtherFiles]++
 			continue
 		}
 		list = append(list, f)
 	}
 	kept, err := withoutNamelessCopies(ctx, list)
-	leftOut["files skipped as copies"] = int64(len(list) - len(kept))
+	leftOut[CopiedFiles] = int64(len(list) - len(kept))
 	return kept, leftOut, err
 }
 

@@ -114,8 +114,6 @@ func Files(paths []string, options Options) mpat.Source[Reply] {
 	})
 }
 
-const skippedAsUnknown = "files skipped as not traces"
-
 var (
 	wartsName = regexp.MustCompile(`(?i)\.warts(\.(gz|bz2|xz|zst))?$`)
 	dataName  = regexp.MustCompile(`(?i)\.(json|jsonl|ndjson|csv|tsv|parquet|clickhouse|tar|tgz|zip)(\.(gz|bz2|xz|zst))?$`)
@@ -127,7 +125,7 @@ func readFiles(ctx context.Context, list []found, options Options, emit func([]R
 			f := file{ctx: ctx, name: files.Name(next.location), clues: next.clues, options: options, emit: func(b *batch) error { return emit([]*batch{b}) }}
 			err := f.read(next.location)
 			if errors.Is(err, errUnknownFormat) && next.inFolder && !wartsName.MatchString(f.name) {
-				mpat.Count(ctx, skippedAsUnknown, 1)
+				mpat.Count(ctx, mpat.OtherFiles, 1)
 				if dataName.MatchString(f.name) {
 					mpat.Announce(ctx, f.name+" is skipped, as it is in none of the known formats")
 				}

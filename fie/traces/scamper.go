@@ -38,7 +38,7 @@ func (b *batch) addScamper(t *warts.Trace, m monitor) {
 		shared.Protocol = tcp
 	}
 	if t.PathMTU != nil {
-		b.counts["replies left out as path MTU discovery"] += int64(len(t.PathMTU.Hops))
+		b.counts[PathMTUReplies] += int64(len(t.PathMTU.Hops))
 	}
 	b.addTrace(&shared, func() {
 		for _, hops := range [][]warts.Hop{t.Hops, t.LastDitch} {

@@ -202,7 +202,7 @@ func TestMultipathSamples(t *testing.T) {
 func TestMLabsForms(t *testing.T) {
 	folder := testenv.Shared(t, "data/scamper-json")
 	assert.Equal(t, map[string]int64{
-		"traces": 5, "traces with no hops": 1, "records repaired for a trailing comma": 1, "traces with a private or missing source": 1, "files skipped as not traces": 1,
+		"traces": 5, "traces with no hops": 1, "records repaired for a trailing comma": 1, "traces with a private or missing source": 1, "files of other kinds skipped": 1,
 	}, countsOf(t, folder))
 
 	oneObject := sample(t, "scamper-json/scamper2-one-object.json")

@@ -63,7 +63,7 @@ func (s *scamperStream) plan(record []byte) scamperStep {
 		return s.planTrace(record, kind == "tracelb")
 	default:
 		return func(_ *scamperjson.Decoder, b *batch) error {
-			b.counts[fmt.Sprintf("skipped %.20s records", kind)]++
+			b.counts[warts.SkippedRecords(kind)]++
 			return nil
 		}
 	}
@@ -146,7 +146,7 @@ func (s *scamperStream) planTrace(record []byte, isMultipath bool) scamperStep {
 			return monitor{platform: schema.MLab, name: cycle.Hostname}
 		}
 		if severalHosts && named == nil {
-			b.counts["traces that do not say which of the file's hosts made them"]++
+			b.counts[TracesOfUnknownHost]++
 		}
 		return identifyMonitor(s.clues, warts.List{Name: valueOf(cycle.List).Name, Monitor: valueOf(named).Monitor}, cycle)
 	}
@@ -162,7 +162,7 @@ func (s *scamperStream) planTrace(record []byte, isMultipath bool) scamperStep {
 	return func(decoder *scamperjson.Decoder, b *batch) error {
 		t, err := decoder.Multipath(record)
 		if err != nil && !jx.Valid(record) && trailingComma.Match(record) {
-			b.counts["records repaired for a trailing comma"]++
+			b.counts[RepairedRecords]++
 			t, err = decoder.Multipath(trailingComma.ReplaceAll(record, []byte("]]")))
 		}
 		if err == nil {

@@ -48,7 +48,7 @@ func (m resultMaker) results(ctx context.Context, flows [][]Reply) ([]atlas.Resu
 			if r := &flow[i]; r.TTL > 0 && r.ReplyAddr.IsValid() && r.Destination.IsValid() {
 				replies = append(replies, r)
 			} else {
-				counts["replies left out for having no TTL, sender or destination"]++
+				counts[IncompleteReplies]++
 			}
 		}
 		if len(replies) == 0 {
@@ -63,10 +63,10 @@ func (m resultMaker) results(ctx context.Context, flows [][]Reply) ([]atlas.Resu
 		}
 		result := m.result(last, replies)
 		if !result.From.IsValid() {
-			counts[`results with an empty "from", as the agent's public address is unknown`]++
+			counts[ResultsWithoutFrom]++
 		}
 		if result.Protocol == "" {
-			counts["results of an unknown protocol"]++
+			counts[ResultsOfUnknownProtocol]++
 		}
 		results = append(results, result)
 	}
@@ -94,7 +94,7 @@ func (m resultMaker) checkOneMeasurement(replies []*Reply, counts map[string]int
 			"take one measurement's times with --where, or allow the merge with --merge-measurements",
 			schema.Quote(m.table), fie.ErrSeveralMeasurements, flowOf(*replies[0]), gap)
 	case gap > time.Hour:
-		counts["flows that may be of several measurements, having replies at one TTL over an hour apart"]++
+		counts[MergedFlows]++
 	}
 	return nil
 }

@@ -319,7 +319,7 @@ func TestARerunLeavesTheFolderRight(t *testing.T) {
 	binned := func() int64 {
 		stats, err := ark.Bin(t.Context(), dir, bins, ark.BinOptions{})
 		require.NoError(t, err)
-		assert.Zero(t, stats.Counts["malformed lines skipped"])
+		assert.Zero(t, stats.Counts["malformed lines"])
 		return stats.Written
 	}
 	_, err := export("")

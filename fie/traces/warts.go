@@ -42,7 +42,7 @@ func (wartsFormat) read(f *file) error {
 				return err
 			case errors.Is(decodeErr, io.EOF):
 				for kind, n := range decoder.Skipped() {
-					b.counts["skipped "+kind+" records"] += n
+					b.counts[warts.SkippedRecords(kind)] += n
 				}
 				return nil
 			case decodeErr != nil:

@@ -10,9 +10,6 @@ import (
 	"github.com/mpat-go/mpat"
 )
 
-// NamedTwice is what [Distinct] counts.
-const NamedTwice = "files skipped as named twice"
-
 // Distinct keeps the first location of each file, and counts the others. It also
 // finds a missing file or a malformed URL before hours are spent on the rest.
 func Distinct(ctx context.Context, locations []string) (distinct []string, err error) {
@@ -26,7 +23,7 @@ func Distinct(ctx context.Context, locations []string) (distinct []string, err e
 			seen[key], distinct = true, append(distinct, location)
 		}
 	}
-	mpat.Count(ctx, NamedTwice, int64(len(locations)-len(distinct)))
+	mpat.Count(ctx, mpat.FilesNamedTwice, int64(len(locations)-len(distinct)))
 	return distinct, nil
 }
 

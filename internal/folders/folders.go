@@ -10,9 +10,6 @@ import (
 	"strings"
 )
 
-// PassedOver is the description under which to count what [Search] passes over.
-const PassedOver = "files skipped as hidden or unfinished"
-
 // unfinished has the suffixes that browsers and download tools give a file until it is whole.
 var unfinished = []string{".part", ".partial", ".crdownload", ".download", ".tmp"}
 

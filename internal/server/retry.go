@@ -72,7 +72,7 @@ func (d *Database) RetryLong(ctx context.Context, step func(context.Context) err
 				mpat.Announce(ctx, fmt.Sprintf("ClickHouse: %v; trying again for up to %v", err, d.Patience))
 			}
 			announced = true
-			mpat.Count(ctx, "database retries", 1)
+			mpat.Count(ctx, mpat.DatabaseRetries, 1)
 		},
 	}.Do(ctx, func() error { return step(ctx) })
 	if !lasting(err) {

@@ -157,7 +157,7 @@ func TestWhatHoldsNoHopsIsCounted(t *testing.T) {
 		want := atlas.Result{Firmware: 5080, Start: time.Unix(1, 0).UTC(), ProbeID: 7}
 		assert.Equal(t, []atlas.Result{want, want}, results)
 		assert.Equal(t, map[string]int64{
-			"skipped results in Atlas's first format": 1, "skipped atlas_subscribed messages": 1, "skipped atlas_error messages": 1, "skipped ping results": 1,
+			"skipped results in Atlas's first format": 1, "skipped notices of the streaming API": 2, "skipped ping results": 1,
 		}, stats.Counts)
 	}
 }

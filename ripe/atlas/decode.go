@@ -18,10 +18,12 @@ import (
 // result of another kind of measurement, a notice of the streaming API, or a result
 // in Atlas's first format, which has traceroute's text in place of a list of hops.
 type NotTraceError struct {
-	What string // a plural to count such records by, such as "ping results"
+	Key string // of [mpat.Stats.Counts], for such records: [StreamNotices], [FirstFormatResults] or one of [SkippedResults]
 }
 
-func (e *NotTraceError) Error() string { return "only traceroutes are read, and not " + e.What }
+func (e *NotTraceError) Error() string {
+	return "only traceroutes are read, and not " + strings.TrimPrefix(e.Key, "skipped ")
+}
 
 // firstListedFirmware is the first that writes hops as a list.
 const firstListedFirmware = 4400
@@ -101,7 +103,7 @@ func (d *decoder) unwrap(data []byte) (result []byte, err error) {
 	case len(elements) != 2 || json.Unmarshal(elements[0], &event) != nil || !strings.HasPrefix(event, "atlas_"):
 		return nil, errors.New(`not a message of Atlas's streaming API, such as ["atlas_result", {...}]`)
 	case event != "atlas_result":
-		return nil, &NotTraceError{fmt.Sprintf("%.20s messages", event)}
+		return nil, &NotTraceError{StreamNotices}
 	}
 	return elements[1], nil
 }
@@ -128,11 +130,11 @@ func (d *decoder) decode(data []byte, r *Result) error {
 	}
 	switch {
 	case kind != "" && !strings.EqualFold(kind, "traceroute"):
-		return &NotTraceError{fmt.Sprintf("%.20s results", kind)}
+		return &NotTraceError{SkippedResults(kind)}
 	case err != nil:
 		return err
 	case hopsAreText && r.Firmware > 0 && r.Firmware < firstListedFirmware:
-		return &NotTraceError{"results in Atlas's first format"}
+		return &NotTraceError{FirstFormatResults}
 	case hopsAreText:
 		return errors.New(`key "result": found string instead of a list`)
 	case !hasTimestamp:

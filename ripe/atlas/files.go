@@ -24,7 +24,7 @@ type entry struct {
 // Files is a source of the traceroutes in files, in order, decoded on all cores.
 // A file holds a JSON array, one object after another, or the messages of the
 // streaming API. It may be plain, gzip, bzip2, xz or zstd. Records that hold no
-// traceroute are counted, as in "skipped ping results".
+// traceroute are counted, for example under [SkippedResults].
 //
 // A bad result ends the source with an error that names the file, line and key.
 // So does one of more than 16 MiB, or with more than 65,536 hops or replies.
@@ -38,7 +38,7 @@ func split(ctx context.Context, path string, content io.Reader, add func(entry, 
 	for empty := true; ; empty = false {
 		record, err := splitter.Next()
 		if empty && errors.Is(err, io.EOF) {
-			mpat.Count(ctx, "files without results", 1)
+			mpat.Count(ctx, EmptyFiles, 1)
 		}
 		if err == nil {
 			err = add(entry{path, record}, len(record.JSON)/bytesPerReply)
@@ -55,7 +55,7 @@ func decodeEntries(ctx context.Context, entries []entry) ([]Result, error) {
 		var r Result
 		err := r.UnmarshalJSON(e.JSON)
 		if other, ok := errors.AsType[*NotTraceError](err); ok {
-			mpat.Count(ctx, "skipped "+other.What, 1)
+			mpat.Count(ctx, other.Key, 1)
 		} else if err != nil {
 			return nil, files.Named(e.path, e.Locate(err))
 		} else {

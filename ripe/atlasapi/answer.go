@@ -86,7 +86,7 @@ func (c *Client) decodeRecords(ctx context.Context, records []jsonread.Record) (
 		case err == nil:
 			results = append(results, r)
 		case skipped:
-			mpat.Count(ctx, "skipped "+other.What, 1)
+			mpat.Count(ctx, other.Key, 1)
 		case !json.Valid(record.JSON):
 			return nil, fmt.Errorf("%w: %w", errBrokeOff, record.Locate(errors.New("it is not JSON")))
 		case reasonIn(record.JSON) != "":

@@ -119,7 +119,7 @@ func (c *Client) get(ctx context.Context, path string, parameters url.Values) (*
 func (c *Client) retry(ctx context.Context, what string, attempt func() error) error {
 	policy := retry.Policy{Attempts: c.options.Attempts, Delay: c.options.RetryDelay, MaxDelay: maxRetryDelay}
 	policy.Notify = func(err error, wait time.Duration) {
-		mpat.Count(ctx, "retried requests", 1)
+		mpat.Count(ctx, mpat.RetriedRequests, 1)
 		mpat.Announce(ctx, fmt.Sprintf("%s: %v; trying again in %v", what, err, wait.Round(time.Millisecond)))
 	}
 	err := policy.Do(ctx, attempt)

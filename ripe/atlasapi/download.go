@@ -49,7 +49,7 @@ func (c *Client) download(ctx context.Context, w window, emit func([]atlas.Resul
 		next.end = min(next.start+length, end)
 		switch err := d.readWithRetries(ctx, next); {
 		case errors.Is(err, errAskForLess):
-			mpat.Count(ctx, "requests cut in half", 1)
+			mpat.Count(ctx, HalvedRequests, 1)
 			mpat.Announce(ctx, err.Error())
 			length = (next.end - next.start + 1) / 2
 		case err != nil:
@@ -69,7 +69,7 @@ func (d *download) readWithRetries(ctx context.Context, w window) error {
 		if errors.Is(err, errBlank) {
 			// That may be how Atlas says that there are no results, or a failure. Twice means the first.
 			if err = d.read(ctx, w); errors.Is(err, errBlank) {
-				mpat.Count(ctx, "blank answers taken as having no results", 1)
+				mpat.Count(ctx, BlankAnswers, 1)
 				return nil
 			}
 		}
@@ -135,7 +135,7 @@ func (d *download) isNew(ctx context.Context, r *atlas.Result) bool {
 	id := d.identify(r)
 	answer, seen := d.seen[id]
 	if answer == d.answers {
-		mpat.Count(ctx, "results that Atlas sent twice", 1)
+		mpat.Count(ctx, RepeatedResults, 1)
 	}
 	d.seen[id] = d.answers
 	return !seen

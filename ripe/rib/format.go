@@ -85,11 +85,11 @@ type table struct {
 // add passes on a route that holds all the origins of its prefix.
 func (t *table) add(route Route) error {
 	if len(route.Origins)+len(route.Set) == 0 {
-		t.counts["prefixes without an origin"]++
+		t.counts[PrefixesWithoutOrigin]++
 		return nil
 	}
 	if route.Prefix == mappedBlock {
-		t.counts["routes to ::ffff:0:0/96 left out"]++
+		t.counts[MappedDefaultRoutes]++
 		return nil
 	}
 	t.found, route.Snapshot = true, t.snapshot

@@ -124,7 +124,7 @@ func (r *mrtReader) decode() error {
 		err = r.decodeRIB(&body, addrSize(subtype == ribIPv6AddPath), 4)
 	default:
 		r.updates = r.updates || kind == typeUpdates || kind == typeTimedUpdates
-		r.to.counts["MRT records that are not unicast routes"]++
+		r.to.counts[OtherMRTRecords]++
 		return nil
 	}
 	if err == nil && (body.short || len(body.rest) > 0) {
@@ -243,9 +243,9 @@ func (r *mrtReader) number(p peer) (int, error) {
 func (r *mrtReader) addEntry(prefix packedPrefix, peer int, end pathOrigins) error {
 	switch {
 	case end.malformed:
-		r.to.counts["MRT entries with malformed attributes"]++
+		r.to.counts[MalformedMRTEntries]++
 	case len(end.ases) == 0:
-		r.to.counts["MRT entries without an AS path"]++
+		r.to.counts[MRTEntriesWithoutPath]++
 	}
 	inSet := end.several()
 	for i := 0; i < len(end.ases); i += end.asSize {

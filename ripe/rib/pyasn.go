@@ -42,7 +42,7 @@ func newPyasnParser(to *table) lineParser {
 		},
 		end: func() error {
 			// This is no error, as people filter these tables and keep the header.
-			to.counts["prefixes that a file's header counts but its lines lack"] += max(0, missing)
+			to.counts[MissingPrefixes] += max(0, missing)
 			return nil
 		},
 	}

@@ -51,7 +51,7 @@ func (f textFormat) read(content *bufio.Reader, to *table) error {
 			err = parser.comment(strings.TrimSpace(l.text[1:]))
 		case !l.isData():
 		case !started && l.isHeading():
-			to.counts["lines of headings above a table"]++
+			to.counts[HeadingLines]++
 		default:
 			started, err = true, parser.row(l)
 			if l.unended && !l.isJSON() { // a JSON object shows where it ends

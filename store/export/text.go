@@ -44,7 +44,7 @@ type csv struct {
 }
 
 func newCSV(ctx context.Context, out *bufio.Writer, columns []field) (*csv, error) {
-	c := &csv{out: out, onFormula: func() { mpat.Count(ctx, "cells given an apostrophe, so that spreadsheets do not run them", 1) }}
+	c := &csv{out: out, onFormula: func() { mpat.Count(ctx, EscapedCells, 1) }}
 	var names []reflect.Value
 	for _, column := range columns {
 		c.columns, names = append(c.columns, field{column.name, kind{class: text}}), append(names, reflect.ValueOf(column.name))

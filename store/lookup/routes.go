@@ -16,7 +16,7 @@ const (
 	firstPrivateASN32            = 4_200_000_000
 )
 
-// The reasons of [WhyNoOrigin], worded as a load counts them.
+// The reasons of [WhyNoOrigin], which are also the keys of [mpat.Stats.Counts] under which a load counts such rows.
 const (
 	DefaultRoute  = "rows that give no origin: default routes"
 	ReservedSpace = "rows that give no origin: reserved space"

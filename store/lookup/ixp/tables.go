@@ -72,7 +72,7 @@ type joiner struct {
 func (j *joiner) joinPeeringDB(rows map[string][]row) {
 	current := func(table string) []row {
 		kept := slices.DeleteFunc(rows[table], func(r row) bool { return r.status != "ok" && r.status != "" })
-		j.counts["rows left out as their status is not ok"] += int64(len(rows[table]) - len(kept))
+		j.counts[InactiveRows] += int64(len(rows[table]) - len(kept))
 		return kept
 	}
 	exchanges, ofLAN := map[uint32]*row{}, map[uint32]*row{}
@@ -93,7 +93,7 @@ func (j *joiner) joinPeeringDB(rows map[string][]row) {
 				continue
 			}
 			if len(member.prefixes) == 0 {
-				j.counts["members left out as they have no address"]++
+				j.counts[MembersWithoutAddress]++
 			}
 			j.add(exchanges[member.exchangeID], member.prefixes, member.asn)
 		}
@@ -102,7 +102,7 @@ func (j *joiner) joinPeeringDB(rows map[string][]row) {
 
 func (j *joiner) add(exchange *row, prefixes []netip.Prefix, asn uint32) {
 	if exchange == nil {
-		j.counts["networks left out as their exchange is missing"] += int64(len(prefixes))
+		j.counts[NetworksWithoutExchange] += int64(len(prefixes))
 		return
 	}
 	for _, prefix := range prefixes {
@@ -110,13 +110,13 @@ func (j *joiner) add(exchange *row, prefixes []netip.Prefix, asn uint32) {
 		place, repeated := slices.BinarySearch(others, exchange.id)
 		switch {
 		case addrs.IsPrivate(prefix.Addr()):
-			j.counts["networks left out as private"]++
+			j.counts[PrivateNetworks]++
 			continue
 		case repeated, asn != 0 && others != nil:
-			j.counts["networks left out as listed twice"]++
+			j.counts[RepeatedNetworks]++
 			continue
 		case len(others) == 1:
-			j.counts["prefixes that several exchanges list"]++
+			j.counts[SharedPrefixes]++
 		}
 		j.seen[prefix] = slices.Insert(others, place, exchange.id)
 		j.networks = append(j.networks, Network{

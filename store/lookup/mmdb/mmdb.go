@@ -96,8 +96,8 @@ func decode(ctx context.Context, database []byte, add func(Network) error) error
 			}
 		}
 	}
-	mpat.Count(ctx, "networks left out as they have neither a place nor an AS", blank)
-	mpat.Count(ctx, "networks left out as they are IPv4-mapped", mapped)
+	mpat.Count(ctx, BlankNetworks, blank)
+	mpat.Count(ctx, MappedNetworks, mapped)
 	if seen == blank+mapped {
 		return fmt.Errorf("the database, of the type %.60q, has no place or AS under the keys that MaxMind and IPinfo use", reader.Metadata.DatabaseType)
 	}

@@ -1,0 +1,16 @@
+package fie
+
+// The keys of [mpat.Stats.Counts] for the replies that [Compute] and [ASPaths] read.
+const (
+	RepliesLeftOutByProtocol  = "replies left out for their protocol"
+	RepliesWithoutMeasurement = "replies without a measurement_id" // they are taken as one measurement
+)
+
+// The keys of [mpat.Stats.Counts] for what an analysis leaves out. An FIE is counted once, under
+// the first reason that fits. See [Filter].
+const (
+	FIEsWithoutLink         = "FIEs left out for a missing or repeated address"
+	FIEsWithPrivateAddress  = "FIEs left out for a private address"
+	FIEsReachingDestination = "FIEs left out for a reply from the destination"
+	LessBusyLinks           = "links left out as less busy" // by a graph
+)

@@ -1,0 +1,3 @@
+// Package conventions has only tests, which check the rules that hold across the
+// module's packages: how counts are named, and what each program may link.
+package conventions
