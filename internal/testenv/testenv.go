@@ -3,6 +3,8 @@
 package testenv
 
 import (
+	"errors"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,14 +18,27 @@ func Root() string {
 	return filepath.Join(filepath.Dir(file), "..", "..")
 }
 
+// Slow skips the test under -short. A test that takes more than a few tenths of a second calls it.
+func Slow(tb testing.TB) {
+	tb.Helper()
+	if testing.Short() {
+		tb.Skip("too slow for -short")
+	}
+}
+
 // Shared returns the path of a file in the folder "shared" beside the module,
-// such as "data/warts/trace_test.warts". Without it the test is skipped, or
-// fails if CI is set.
+// such as "data/warts/trace_test.warts". The test is skipped if there is no such
+// folder, as in a bare clone. It fails if the folder is there and lacks the file.
 func Shared(tb testing.TB, name string) string {
 	tb.Helper()
-	path := filepath.Join(Root(), "..", "shared", filepath.FromSlash(name))
-	_, err := os.Stat(path)
-	need(tb, err)
+	folder := filepath.Join(Root(), "..", "shared")
+	if _, err := os.Stat(folder); errors.Is(err, fs.ErrNotExist) {
+		tb.Skipf("needs ../shared/%s, which is not part of mpat", name)
+	}
+	path := filepath.Join(folder, filepath.FromSlash(name))
+	if _, err := os.Stat(path); err != nil {
+		tb.Fatal(err)
+	}
 	return path
 }
 
@@ -32,29 +47,11 @@ func Shared(tb testing.TB, name string) string {
 func Tool(tb testing.TB, name string) string {
 	tb.Helper()
 	path, err := exec.LookPath(name)
-	need(tb, err)
-	return path
-}
-
-// Build compiles one of the example programs and returns its path.
-func Build(tb testing.TB, example string) string {
-	tb.Helper()
-	path := filepath.Join(tb.TempDir(), example)
-	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", path, "./examples/"+example)
-	build.Dir = Root()
-	if out, err := build.CombinedOutput(); err != nil {
-		tb.Fatalf("building %s: %v\n%s", example, err, out)
-	}
-	return path
-}
-
-func need(tb testing.TB, err error) {
-	tb.Helper()
-	switch {
-	case err == nil:
-	case os.Getenv("CI") != "":
+	if err != nil && os.Getenv("CI") != "" {
 		tb.Fatalf("CI needs this: %v", err)
-	default:
-		tb.Skipf("not available: %v", err)
 	}
+	if err != nil {
+		tb.Skipf("needs the program %s", name)
+	}
+	return path
 }
