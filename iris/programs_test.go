@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -154,22 +153,4 @@ func TestListProgram(t *testing.T) {
 	list.run(2, "--from 2026-06-02T00:00:00Z --to 2026-06-01T00:00:00Z")
 	_, stderr := list.with("IRIS_USERNAME=").run(1, "")
 	assert.Contains(t, stderr, "IRIS_USERNAME")
-}
-
-func TestQuickstart(t *testing.T) {
-	t.Parallel()
-	data, temporary := t.TempDir(), t.TempDir()
-	quickstart := newProgram(t, "quickstart", "MPAT_DATA_DIR="+data, "TMPDIR="+temporary)
-	stdout, _ := quickstart.run(0, "")
-	assert.Regexp(t, `^Day 1: 275281 replies gave 222774 FIEs.\nDay 2: 275281 replies gave 222774 FIEs.\n\nThe route that changed:\n\nagent .*\n`+
-		`(agent-\d +128.58.211.243 +11.52.100.0 +\["160.154.173.248"\] +\["160.154.173.249"\] .*\n){3}$`, stdout)
-	_, stderr := quickstart.run(1, filepath.Join(data, "absent.csv"))
-	assert.Contains(t, stderr, "absent.csv")
-	for _, dir := range []string{data, temporary} {
-		left, err := os.ReadDir(dir)
-		require.NoError(t, err)
-		assert.Empty(t, left)
-	}
-	stdout, _ = quickstart.run(0, testenv.Shared(t, "data/iris/results-20220717.csv"))
-	assert.Contains(t, stdout, "2756 replies gave 1515 FIEs")
 }

@@ -1,4 +1,4 @@
-// Quickstart fetches two days of measurements from a fake Iris on this machine, computes
+// Quickstart fetches three days of measurements from a fake Iris on this machine, computes
 // their FIEs and shows the route that changed. It needs no account and keeps nothing.
 package main
 
@@ -7,65 +7,43 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"time"
 
 	"github.com/mpat-go/mpat/examples/cli"
+	"github.com/mpat-go/mpat/examples/toynet"
 	"github.com/mpat-go/mpat/fie"
 	"github.com/mpat-go/mpat/iris"
 	"github.com/mpat-go/mpat/iris/iristest"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/export"
-	"github.com/mpat-go/mpat/store/local"
 )
 
-var firstDay = time.Date(2026, 6, 1, 0, 0, 0, 0, time.UTC)
-
 func main() {
-	program := cli.New("quickstart", "[RESULTS.csv]", "Fetch two days of generated replies, or those in a file, from a fake Iris, and compute their FIEs.")
-	program.Main(func(ctx context.Context, args []string) (err error) {
-		days := [][]iristest.Agent{
-			iristest.Agents(3, iristest.Generated{Seed: 1, Prefixes: 1000}),
-			iristest.Agents(3, iristest.Generated{Seed: 1, Prefixes: 1000, Day: 1, Detours: 1}),
-		}
+	program := cli.New("quickstart", "[RESULTS.csv]", "Fetch three days of a made-up network, or the replies in a file, from a fake Iris, and compute their FIEs.")
+	program.Main(func(ctx context.Context, args []string) error {
+		days := toynet.Measurements()
 		if len(args) > 0 {
-			days = [][]iristest.Agent{{{Data: iristest.CSV(args[0])}}}
+			days = []iristest.Measurement{{Created: toynet.Day(0), Agents: []iristest.Agent{{Data: iristest.CSV(args[0])}}}}
 		}
-		if err := local.Install(ctx, os.Stderr); err != nil {
-			return err
-		}
-		engine, err := local.Start(ctx, local.Temporary)
-		if err != nil {
-			return err
-		}
-		defer func() { err = errors.Join(err, engine.Close()) }()
-		fake, err := iristest.Start(ctx, engine.DSN(), iristest.Options{})
-		if err != nil {
-			return err
-		}
-		defer func() { err = errors.Join(err, fake.Close()) }()
-		for day, agents := range days {
-			if _, err := fake.Add(ctx, iristest.Measurement{Created: firstDay.AddDate(0, 0, day), Agents: agents}); err != nil {
+		return toynet.Serve(ctx, days, func(fake *iristest.Server, dsn string) (err error) {
+			// For the real Iris, take iris.OptionsFromEnv() and a database that lasts, from local.Open.
+			client, err := iris.NewClient(fake.Account(iristest.Ordinary))
+			if err != nil {
 				return err
 			}
-		}
-		// For the real Iris, take iris.OptionsFromEnv() and a database that lasts.
-		client, err := iris.NewClient(fake.Account(iristest.Ordinary))
-		if err != nil {
-			return err
-		}
-		db, err := store.Open(ctx, engine.DSN(), store.Options{})
-		if err != nil {
-			return err
-		}
-		defer func() { err = errors.Join(err, db.Close()) }()
-		return study(ctx, client, db, len(days))
+			db, err := store.Open(ctx, dsn, store.Options{})
+			if err != nil {
+				return err
+			}
+			defer func() { err = errors.Join(err, db.Close()) }()
+			return study(ctx, client, db, len(days))
+		})
 	})
 }
 
 // study does what a daily job would: each day it asks for the whole range, and only the new day is added.
 func study(ctx context.Context, client *iris.Client, db *store.Store, days int) error {
 	for day := range days {
-		soFar := iris.ByQuery(iris.Query{}.Between(firstDay, firstDay.AddDate(0, 0, day)))
+		soFar := iris.ByQuery(iris.Query{}.Between(toynet.Day(0), toynet.Day(day+1)))
 		fetched, err := client.Fetch(ctx, db, soFar, store.Destination{Table: "results", Policy: store.Append}, iris.FetchOptions{})
 		if err != nil {
 			return err
