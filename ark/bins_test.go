@@ -228,7 +228,7 @@ func TestMalformedLinesAreCountedAndPlaced(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, sortedLines(good), binned(t, out))
 	assert.Equal(t, map[string]int64{"bins written": 1, "malformed lines": int64(len(bad)), "files of other kinds skipped": 1}, stats.Counts)
-	assert.Contains(t, notes, "in0.json.gz: malformed lines: 11; the first is line 10001: not one JSON object")
+	assert.Contains(t, notes, "in0.json.gz: malformed lines skipped: 11; the first is line 10001: not one JSON object")
 }
 
 func TestABadInputChangesNoBin(t *testing.T) {
