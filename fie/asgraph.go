@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/sqltext"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
 )
@@ -110,7 +111,7 @@ func checkASLevel(input schema.Table, prefix netip.Prefix, options PathsOptions)
 }
 
 func drawnPaths(prefix netip.Prefix, selection Selection) string {
-	return both(towards(prefix), selection.conditionAt(pathTimeSQL)) + " AND NOT has_loop AND notEmpty(asns)"
+	return sqltext.And(towards(prefix), selection.conditionAt(pathTimeSQL)) + " AND NOT has_loop AND notEmpty(asns)"
 }
 
 const asEdgesSQL = `SELECT near, far, toBool(previous = 0) AS gap, count() AS traces,

@@ -99,6 +99,7 @@ func ASPaths(ctx context.Context, db *store.Store, replies string, dest store.De
 		Identity:   options.method(),
 		Inputs:     []string{replies},
 		Key:        pagingKey(table),
+		Subkeys:    q.flowColumns(),
 		Prepare: func(ctx context.Context, where string) (_ string, err error) {
 			options.Lookup.Study = lookup.Study{Table: replies, Where: where}
 			if set, err = lookup.Open(ctx, db, tables, options.Lookup); err != nil {

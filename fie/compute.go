@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,7 +32,8 @@ type Options struct {
 	Cardinality   Cardinality   // default OneToOne
 	Nullity       Nullity       // default BothSome
 	RTTResolution time.Duration // a unit of the input's rtt, up to a second; default DefaultRTTResolution
-	ChunkPrefixes int           // most destination prefixes in a chunk, which also ends at 500,000 rows; default DefaultChunkPrefixes
+	ChunkPrefixes int           // most destination prefixes in a chunk; default DefaultChunkPrefixes
+	ChunkRows     int           // replies at which a chunk ends, default 500,000; a prefix with over twice as many is split by flow
 	Workers       int           // chunks under way at once; default the server's cores, up to 6
 	// MergeMeasurements allows rows without a measurement_id that are known to be of several
 	// measurements. Their flows then merge, which loses FIEs and invents links.
@@ -45,8 +47,8 @@ func (o Options) Validate() error {
 		return fmt.Errorf("the nullity %v contradicts the cardinality %v; use %v or %v", o.Nullity, o.Cardinality, OneToMany, All)
 	case o.RTTResolution < 0 || o.RTTResolution > time.Second:
 		return fmt.Errorf("the RTT resolution %v is not between 0 and 1s", o.RTTResolution)
-	case o.ChunkPrefixes < 0:
-		return fmt.Errorf("the chunk size %d is negative", o.ChunkPrefixes)
+	case min(o.ChunkPrefixes, o.ChunkRows) < 0:
+		return fmt.Errorf("the chunk size %d is negative", min(o.ChunkPrefixes, o.ChunkRows))
 	case o.Workers < 0:
 		return fmt.Errorf("the number of workers, %d, is negative", o.Workers)
 	}
@@ -83,6 +85,7 @@ func Compute(ctx context.Context, db *store.Store, input string, dest store.Dest
 		},
 		Inputs:        []string{input},
 		Key:           pagingKey(table),
+		Subkeys:       q.flowColumns(),
 		Interim:       q.flows,
 		InterimCounts: q.leftOut(),
 		Query:         q.fies,
@@ -91,6 +94,7 @@ func Compute(ctx context.Context, db *store.Store, input string, dest store.Dest
 		PerShard:      true,
 		Counts:        map[string]string{RepliesLeftOutByProtocol: "NOT " + q.protocols()},
 		ChunkKeys:     cmp.Or(options.ChunkPrefixes, DefaultChunkPrefixes),
+		ChunkRows:     options.ChunkRows,
 		Workers:       options.Workers,
 	})
 }
@@ -102,4 +106,12 @@ func pagingKey(table schema.Table) string {
 		return prefix.Name
 	}
 	return "probe_dst_addr"
+}
+
+// flowColumns names the input's columns in which two flows can differ, in the order of mpat's tables.
+func (q pairing) flowColumns() []string {
+	return slices.DeleteFunc([]string{
+		"probe_src_addr", "probe_protocol", "probe_dst_addr", "probe_src_port", "probe_dst_port", "trace_id",
+		schema.MeasurementID, schema.AgentName, schema.Platform,
+	}, func(name string) bool { return !q.has(name) })
 }

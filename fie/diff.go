@@ -3,6 +3,7 @@ package fie
 import (
 	"fmt"
 
+	"github.com/mpat-go/mpat/internal/sqltext"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
 )
@@ -46,7 +47,7 @@ func Diff(oldFIEs, newFIEs string, options AnalysisOptions) Analysis {
 	a.query = func(in []reading, slice store.Slice) string {
 		rows := func(side diffSide) string {
 			r := in[side.input].pooledIf(options.PoolAgents)
-			return indent(r.forwarding(slice.Inputs[side.input], both(slice.Where, side.condition), "name", "id", "near", "prefix", "far"), 3)
+			return indent(r.forwarding(slice.Inputs[side.input], sqltext.And(slice.Where, side.condition), "name", "id", "near", "prefix", "far"), 3)
 		}
 		return fmt.Sprintf(diffSQL, agentColumn(options.PoolAgents), slice.Set, rows(sides[0]), rows(sides[1]))
 	}

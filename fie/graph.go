@@ -140,7 +140,7 @@ func newGraphQueries(in reading, prefix netip.Prefix, options PathsOptions) (q g
 	answers := func(side string) string {
 		return fmt.Sprintf(",\n    %s AS %s_asns,\n    %s AS %[2]s_exchange,\n    %[4]s AS %[2]s_place", asns(side), side, set.Exchange(side), place(side))
 	}
-	q.towards = both(towards(prefix), in.selection.condition())
+	q.towards = sqltext.And(towards(prefix), in.selection.condition())
 	q.links = fmt.Sprintf(graphLinksSQL, answers("near")+answers("far"), set.MeasurementTime("platform_name", "measurement"),
 		indent(in.forwarding(in.table, q.towards, "near", "far", "platform_name", "measurement"), 2), cmp.Or(options.MaxLinks, DefaultMaxLinks))
 	q.entries = fmt.Sprintf(graphEntriesSQL, agentColumn(false), indent(in.forwarding(in.table, q.towards, "name", "id", "near", "near_ttl"), 2))

@@ -107,7 +107,7 @@ func (r reading) rows(from, where string, columns ...string) string {
 
 // selected is like rows, over the selected FIEs of the whole table.
 func (r reading) selected(where string, columns ...string) string {
-	return r.rows(r.table, both(where, r.selection.condition()), columns...)
+	return r.rows(r.table, sqltext.And(where, r.selection.condition()), columns...)
 }
 
 // forwarding is like rows, but keeps only the FIEs that pass the filter.

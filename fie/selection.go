@@ -68,10 +68,10 @@ func (s Selection) conditionAt(seconds string) string {
 	}
 	if !s.From.IsZero() {
 		// Stored times are whole seconds, so a fraction rounds up.
-		condition = both(condition, fmt.Sprintf("%s >= %d", seconds, s.From.Add(time.Second-1).Unix()))
+		condition = sqltext.And(condition, fmt.Sprintf("%s >= %d", seconds, s.From.Add(time.Second-1).Unix()))
 	}
 	if !s.To.IsZero() {
-		condition = both(condition, fmt.Sprintf("%s <= %d", seconds, s.To.Unix()))
+		condition = sqltext.And(condition, fmt.Sprintf("%s <= %d", seconds, s.To.Unix()))
 	}
 	return condition
 }
@@ -79,30 +79,11 @@ func (s Selection) conditionAt(seconds string) string {
 // measurementCondition holds for the rows of the measurements that have these names,
 // as [measurement.isNamed] does in Go.
 func measurementCondition(names ...string) string {
-	terms := []string{"measurement_id IN (" + quoteAll(names) + ")"}
+	terms := []string{sqltext.In("measurement_id", names)}
 	for _, name := range names {
 		if platform, id, found := strings.Cut(name, "/"); found && id != "" {
 			terms = append(terms, fmt.Sprintf("platform = %s AND measurement_id = %s", sqltext.String(platform), sqltext.String(id)))
 		}
 	}
 	return "(" + strings.Join(terms, " OR ") + ")"
-}
-
-func quoteAll(texts []string) string {
-	quoted := make([]string, len(texts))
-	for i, text := range texts {
-		quoted[i] = sqltext.String(text)
-	}
-	return strings.Join(quoted, ", ")
-}
-
-// both joins two conditions, neither of which has a bare OR.
-func both(a, b string) string {
-	switch {
-	case a == "true":
-		return b
-	case b == "true":
-		return a
-	}
-	return a + " AND " + b
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mpat-go/mpat/internal/sqltext"
 	"github.com/mpat-go/mpat/store"
 )
 
@@ -50,7 +51,7 @@ func survey(ctx context.Context, db *store.Store, inputs []reading) (selected []
 			return nil, noMatch(ctx, db, selection, r)
 		}
 		selected = append(selected, found...)
-		inputs[i].platforms = "CAST([" + quoteAll(platformsOf(found)) + "], 'Array(String)')"
+		inputs[i].platforms = sqltext.Strings(platformsOf(found))
 	}
 	err = checkNames(selection, selected, func(s Selection) error { return noMatch(ctx, db, s, inputs...) })
 	if err != nil {
@@ -98,7 +99,7 @@ func findSharedAgents(ctx context.Context, db *store.Store, inputs []reading, pl
 	}
 	array := ""
 	if len(shared) > 0 {
-		array = "[" + quoteAll(shared) + "]"
+		array = sqltext.Strings(shared)
 	}
 	shareAgents(inputs, array)
 	return nil

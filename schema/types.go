@@ -23,9 +23,10 @@ var widerTypes = map[string][]string{
 // Holds reports whether a column of the type wide keeps every value of the type
 // narrow. Time zones, LowCardinality and the names in a tuple make no difference.
 func Holds(wide, narrow string) bool {
-	wide, narrow = unwrap(wide, "LowCardinality"), unwrap(narrow, "LowCardinality")
-	if inner := unwrap(wide, "Nullable"); inner != wide {
-		return Holds(inner, unwrap(narrow, "Nullable"))
+	wide, takesNull := sqltext.BareType(wide)
+	narrow, hasNull := sqltext.BareType(narrow)
+	if hasNull && !takesNull {
+		return false
 	}
 	for _, container := range []string{"Array", "Tuple"} {
 		if wides, ok := sqltext.Arguments(wide, container); ok {
@@ -39,13 +40,6 @@ func Holds(wide, narrow string) bool {
 		return sqltext.Precision(wide) >= sqltext.Precision(narrow)
 	}
 	return wide == narrow || wideBase == "DateTime" && narrowBase == "DateTime" || slices.Contains(widerTypes[narrowBase], wideBase)
-}
-
-func unwrap(kind, wrapper string) string {
-	if inner, ok := sqltext.Arguments(kind, wrapper); ok && len(inner) == 1 {
-		return inner[0]
-	}
-	return kind
 }
 
 // unnamed drops the name from a tuple's element.

@@ -19,8 +19,15 @@ type Derivation struct {
 	Layout     schema.Table
 	Provenance Provenance
 	Inputs     []string // tables, none of which may be the destination
-	Key        string   // IPv6 column of every input; rows with the same value stay in one chunk
 	Where      string   // condition on the rows of every input that are to be read; default all
+
+	// Key is a column of every input, or an expression over their columns. Rows with the same
+	// value stay in one chunk, so Query may group by it. It can be a number, text, date, time,
+	// address or UUID. Rows where it is NULL or NaN make one chunk. Without a key, all rows do.
+	Key string
+	// Subkeys are further columns that Query always groups by. A value of Key with more than
+	// twice ChunkRows is split between rows that differ in them. Floats and Nullable ones are not used.
+	Subkeys []string
 
 	// Query is a SELECT of the layout's inserted columns for one slice. It must apply
 	// [Slice.Where], and may leave addable columns out. Its columns are matched by name,
@@ -92,8 +99,8 @@ func (s *Store) Derive(ctx context.Context, dest Destination, d Derivation) (mpa
 	switch {
 	case slices.Contains(d.Inputs, dest.Table):
 		return mpat.Stats{}, fmt.Errorf("%s is both an input and the output", schema.Quote(dest.Table))
-	case len(d.Inputs) == 0 || d.Key == "" || d.Query == nil:
-		return mpat.Stats{}, errors.New("a derivation needs inputs, a key and a query")
+	case len(d.Inputs) == 0 || d.Query == nil:
+		return mpat.Stats{}, errors.New("a derivation needs inputs and a query")
 	case d.ChunkKeys < 0 || d.ChunkRows < 0 || d.Workers < 0:
 		return mpat.Stats{}, errors.New("neither the chunk size nor the number of workers can be negative")
 	case d.Prepare != nil && d.Identity == "":

@@ -59,12 +59,17 @@ func (d *deriving) text() string {
 // inputPieces lists the pieces of an incremental derivation's input. The rows of a measurement that mpat
 // did not store as pieces, or that another program has changed, count as one piece known by its content.
 func (d *deriving) inputPieces(ctx context.Context) (pieces []catalog.Piece, err error) {
-	in, traceID := &d.inputs[0], schema.Traces().Sequence
-	contents, now, err := catalog.Current(ctx, d.db, in.table, traceID)
+	table, err := d.db.RequireTable(ctx, d.job.Inputs[0])
 	if err != nil {
 		return nil, err
 	}
-	in.version = now
+	traceID := schema.Traces().Sequence
+	contents, version, err := catalog.Current(ctx, d.db, table, traceID)
+	if err != nil {
+		return nil, err
+	}
+	in := input{table: table, version: version}
+	d.inputs = []input{in}
 	var altered []catalog.Piece
 	for _, id := range slices.Sorted(maps.Keys(contents.Measurements)) {
 		m := contents.Measurements[id]
@@ -132,7 +137,7 @@ func rowsOf(table schema.Table, group []catalog.Piece, fillRange bool) string {
 	for i, p := range group {
 		ids[i] = p.Measurement
 	}
-	return and(where, inMeasurements(table, ids))
+	return sqltext.And(where, inMeasurements(table, ids))
 }
 
 // portionsOf divides the lacking pieces of a table. Each measurement that has a partition of its own is a portion.

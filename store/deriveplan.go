@@ -1,17 +1,13 @@
 package store
 
 import (
-	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/catalog"
 	"github.com/mpat-go/mpat/internal/server"
-	"github.com/mpat-go/mpat/internal/sqltext"
 	"github.com/mpat-go/mpat/schema"
 )
 
@@ -41,27 +37,14 @@ type slicePlan struct {
 	keys    keyRange
 }
 
-func and(a, b string) string {
-	switch {
-	case a == "true":
-		return b
-	case b == "true":
-		return a
-	}
-	return a + " AND " + b
-}
-
 // plan finds what the destination lacks, and cuts that into slices.
 func (d *deriving) plan(ctx context.Context) error {
 	w := d.finite.write
 	var pieces []catalog.Piece
 	err := d.db.RetryLong(ctx, func(ctx context.Context) (err error) {
-		if d.inputs, err = d.readInputs(ctx); err != nil {
-			return err
-		}
 		if d.job.Incremental {
 			pieces, err = d.inputPieces(ctx)
-		} else {
+		} else if d.inputs, err = d.readInputs(ctx); err == nil {
 			pieces, err = d.wholePiece(ctx)
 		}
 		return err
@@ -118,13 +101,15 @@ func (d *deriving) cut(ctx context.Context) error {
 		}
 		d.workers = max(1, min(int(cores), maxDefaultWorkers))
 	}
-	maxRows, counts := cmp.Or(d.job.ChunkRows, defaultChunkRows), map[string]int64{}
-	d.slices = nil
+	c, err := d.newCutter(ctx)
+	if err != nil {
+		return err
+	}
+	d.cutter, d.slices = c, nil
 	for _, p := range d.portions {
-		ranges := []keyRange{{rows: p.rows}}
-		if p.rows == 0 || p.rows > uint64(min(maxRows, cmp.Or(d.job.ChunkKeys, maxRows))) {
-			var err error
-			if ranges, err = splitKeys(ctx, d.db.Head, d.job.Inputs, d.job.Key, p.where, d.job.ChunkKeys, maxRows); err != nil {
+		ranges := []keyRange{{condition: "true", rows: p.rows}}
+		if p.rows == 0 || p.rows > uint64(min(c.maxRows, c.maxKeys)) {
+			if ranges, err = c.cut(ctx, p.where); err != nil {
 				return err
 			}
 		}
@@ -132,6 +117,7 @@ func (d *deriving) cut(ctx context.Context) error {
 			d.slices = append(d.slices, slicePlan{p, r})
 		}
 	}
+	counts := map[string]int64{}
 	conditions := map[string]string{}
 	for what, condition := range d.job.Counts {
 		conditions[what] = "countIf(" + condition + ")"
@@ -172,49 +158,4 @@ func addCounts(ctx context.Context, n server.Node, counts map[string]int64, expr
 		counts[descriptions[i]] += value
 	}
 	return err
-}
-
-// sortInputs copies, in the key's order, each input that every chunk would
-// otherwise read most of. That keeps the time linear.
-func (d *deriving) sortInputs(ctx context.Context) error {
-	const fewChunks = 8
-	if len(d.slices) <= fewChunks*len(d.portions) {
-		return nil
-	}
-	var wanted uint64
-	for _, s := range d.slices {
-		wanted += s.keys.rows
-	}
-	for i := range d.inputs {
-		in := &d.inputs[i]
-		if in.table.Engine == "Distributed" || in.version.Rows < defaultChunkRows {
-			continue
-		}
-		// Without an estimate, a MergeTree's index has ruled out every row, and any other table is read whole.
-		unindexed := in.version.Rows
-		if strings.HasSuffix(in.table.Engine, "MergeTree") {
-			unindexed = 0
-		}
-		var estimate uint64
-		err := d.db.Head.Row(ctx, fmt.Sprintf("SELECT toUInt64(if(count() = 0, %d, sum(rows))) FROM (EXPLAIN ESTIMATE SELECT * FROM %s WHERE %s)",
-			unindexed, schema.Quote(in.table.Name), d.where(len(d.slices)/2)), &estimate)
-		if err != nil {
-			return err
-		}
-		if estimate < max(min(in.version.Rows, wanted)/2, defaultChunkRows/2) {
-			continue
-		}
-		mpat.Announce(ctx, fmt.Sprintf("%s is not in the order of %s; making a sorted copy", schema.Quote(in.table.Name), d.job.Key))
-		in.sortedCopy = d.finite.write.staging.NewName("input")
-		var columns []string
-		for _, c := range in.table.Columns {
-			columns = append(columns, c.Name)
-		}
-		err = createScratch(ctx, d.db.Head, in.sortedCopy, schema.Quote(d.job.Key),
-			fmt.Sprintf("SELECT %s FROM %s WHERE %s", sqltext.Names(columns), schema.Quote(in.table.Name), d.anyPortion()))
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

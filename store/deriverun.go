@@ -22,6 +22,7 @@ type deriving struct {
 
 	inputs   []input
 	portions []portion
+	cutter   cutter
 	slices   []slicePlan
 	workers  int
 	perShard bool
@@ -117,7 +118,7 @@ func (d *deriving) checkSession(ctx context.Context, s *session, n server.Node) 
 }
 
 func (d *deriving) where(index int) string {
-	return and(d.slices[index].portion.where, d.slices[index].keys.condition(d.job.Key))
+	return sqltext.And(d.slices[index].portion.where, d.slices[index].keys.condition)
 }
 
 func (d *deriving) slice(index, shard, shards int) Slice {

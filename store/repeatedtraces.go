@@ -78,5 +78,5 @@ func (f *finite) dropRepeatedTraces(ctx context.Context) (kept tallies, err erro
 
 // createScratch stores a query's result in a table that a power cut cannot empty unnoticed.
 func createScratch(ctx context.Context, n server.Node, name, order, query string) error {
-	return n.Exec(ctx, "CREATE TABLE %s ENGINE = MergeTree ORDER BY %s SETTINGS %s AS %s SETTINGS %s", name, order, server.DurableSettings, query, boundedMemory)
+	return n.Exec(ctx, "CREATE TABLE %s ENGINE = MergeTree ORDER BY %s SETTINGS allow_nullable_key = 1, %s AS %s SETTINGS %s", name, order, server.DurableSettings, query, boundedMemory)
 }

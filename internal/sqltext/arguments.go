@@ -37,6 +37,17 @@ func Arguments(text, name string) (args []string, ok bool) {
 	return args, true
 }
 
+// BareType is a type without LowCardinality and Nullable around it.
+func BareType(kind string) (bare string, nullable bool) {
+	if inner, ok := Arguments(kind, "LowCardinality"); ok && len(inner) == 1 {
+		kind = inner[0]
+	}
+	if inner, ok := Arguments(kind, "Nullable"); ok && len(inner) == 1 {
+		return inner[0], true
+	}
+	return kind, false
+}
+
 // Precision is the number of decimal places that a type of time keeps: 0 unless it is a DateTime64.
 func Precision(kind string) int {
 	_, arguments, found := strings.Cut(kind, "DateTime64")

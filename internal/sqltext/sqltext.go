@@ -21,10 +21,12 @@ var (
 func Name(name string) string { return "`" + nameEscaper.Replace(name) + "`" }
 
 // Names quotes identifiers and joins them with commas.
-func Names(names []string) string {
-	quoted := make([]string, len(names))
-	for i, name := range names {
-		quoted[i] = Name(name)
+func Names(names []string) string { return list(names, Name) }
+
+func list(items []string, quote func(string) string) string {
+	quoted := make([]string, len(items))
+	for i, item := range items {
+		quoted[i] = quote(item)
 	}
 	return strings.Join(quoted, ", ")
 }
@@ -81,11 +83,21 @@ func In(value string, texts []string) string {
 	if len(texts) == 0 {
 		return "false"
 	}
-	quoted := make([]string, len(texts))
-	for i, text := range texts {
-		quoted[i] = String(text)
+	return value + " IN (" + list(texts, String) + ")"
+}
+
+// Strings is an Array(String) of the texts.
+func Strings(texts []string) string { return "CAST([" + list(texts, String) + "], 'Array(String)')" }
+
+// And joins two conditions, neither of which has an OR outside brackets.
+func And(a, b string) string {
+	switch {
+	case a == "true":
+		return b
+	case b == "true":
+		return a
 	}
-	return value + " IN (" + strings.Join(quoted, ", ") + ")"
+	return a + " AND " + b
 }
 
 // Hash is a 64-bit hash of a row's values in the columns.
