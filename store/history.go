@@ -4,11 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"runtime/debug"
-	"sync"
 	"time"
 
 	"github.com/mpat-go/mpat/internal/catalog"
+	"github.com/mpat-go/mpat/internal/version"
 )
 
 // A Provenance says where rows came from, in words for people.
@@ -48,17 +47,6 @@ func (s *Store) History(ctx context.Context, table string) ([]Record, error) {
 func (d Destination) record(fallback Provenance) catalog.Record {
 	return catalog.Record{
 		Source: cmp.Or(d.Provenance.Source, fallback.Source), Selection: cmp.Or(d.Provenance.Selection, fallback.Selection),
-		Method: cmp.Or(d.Provenance.Method, fallback.Method), Policy: d.Policy.String(), Version: version(),
+		Method: cmp.Or(d.Provenance.Method, fallback.Method), Policy: d.Policy.String(), Version: version.Module(),
 	}
 }
-
-var version = sync.OnceValue(func() string {
-	if build, ok := debug.ReadBuildInfo(); ok {
-		for _, module := range append(build.Deps, &build.Main) {
-			if module.Path == "github.com/mpat-go/mpat" && module.Version != "" {
-				return module.Version
-			}
-		}
-	}
-	return "(devel)"
-})

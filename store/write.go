@@ -9,6 +9,7 @@ import (
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/server"
 	"github.com/mpat-go/mpat/internal/staging"
+	"github.com/mpat-go/mpat/internal/version"
 	"github.com/mpat-go/mpat/schema"
 )
 
@@ -96,7 +97,7 @@ func (w *write) stage(ctx context.Context, job staging.Job) ([]staging.Chunk, er
 		return nil, err
 	}
 	if job.ID != "" {
-		job.ID = staging.Digest(job.ID, version(), w.layout.DDL(""), w.dest.Policy.String())
+		job.ID = staging.Digest(job.ID, version.Module(), w.layout.DDL(""), w.dest.Policy.String())
 		if old := w.target.Old; old != nil {
 			job.ID = staging.Digest(job.ID, old.ID, old.Definition)
 		}

@@ -28,8 +28,11 @@ func (p *Program) AnalysisFlags() *Analyzer {
 	p.FilterFlag(&a.Options.Filter)
 	p.Func("workers", "`number` of chunks at once; default the server's cores, up to 6", func(text string) error {
 		n, err := strconv.ParseUint(text, 10, 16)
+		if err != nil {
+			return errors.New("must be a whole number, such as 4")
+		}
 		a.Options.Workers = int(n)
-		return err
+		return nil
 	})
 	p.BoolVar(&a.PrintSQL, "print-sql", false, "print the query and write no table")
 	a.Database = p.DeriveFlags(store.Fail)
@@ -54,7 +57,7 @@ func (p *Program) PoolAgentsFlag(pool *bool) {
 
 // FilterFlag adds --filter, which alone means both filters.
 func (p *Program) FilterFlag(filter *fie.Filter) {
-	p.TextVar(filter, "filter", fie.Filter(0), "leave out private addresses and replies from the destination; `which`: private, destination or both")
+	p.TextVar(filter, "filter", fie.Filter(0), "leave out FIEs with a private address, with a reply from the destination, or both; `which` is private, destination or both")
 	p.Lookup("filter").NoOptDefVal = (fie.NoPrivate | fie.NoDestination).String()
 }
 

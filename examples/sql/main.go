@@ -34,8 +34,7 @@ func main() {
 			case *path != "":
 				_, err = export.File(ctx, db, args[0], *path)
 			default:
-				program.HideProgress() // a bar would be drawn among the rows
-				_, err = export.Write(ctx, db, args[0], os.Stdout, format)
+				_, err = export.Write(ctx, db, args[0], program.Stdout(), format)
 			}
 			return err
 		})

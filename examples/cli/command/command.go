@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime"
 	"strings"
 	"syscall"
 	"time"
@@ -17,10 +18,11 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/version"
 )
 
 // A Program is a command line: define its flags, then call [Program.Main].
-// Flags may follow arguments.
+// Flags may follow arguments. Every program has --help and --version.
 type Program struct {
 	*pflag.FlagSet
 
@@ -43,10 +45,10 @@ func (p *Program) SmoothingFlag() {
 	p.Float64Var(&p.smoothing, "ewma-alpha", p.smoothing, "weight of the newest rate in the estimate of the time left")
 }
 
-// HideProgress leaves only notes and counts on standard error. It is for a result
-// that goes to standard output, among whose rows the bar would be drawn. Call it
+// Stdout is standard output for a result that is printed during a run. On a terminal
+// the progress bar gives way to it, and a log gets only notes and counts. Call it
 // before the run starts.
-func (p *Program) HideProgress() { p.display.noBar = true }
+func (p *Program) Stdout() io.Writer { return p.display.share(os.Stdout) }
 
 // Main parses the command line, calls run and exits: with 0 on success, 2 after
 // wrong usage and 1 after any other error. Ctrl-C and SIGTERM cancel the context,
@@ -63,14 +65,17 @@ func (p *Program) Main(run func(ctx context.Context, args []string) error) {
 // words of a command line and returns the exit code.
 func (p *Program) Execute(ctx context.Context, words []string, stdout, stderr io.Writer, run func(context.Context, []string) error) int {
 	usage := strings.TrimSpace(fmt.Sprintf("usage: %s [flags] %s", p.Name(), p.arguments))
-	err := p.parse(words)
-	if errors.Is(err, pflag.ErrHelp) {
+	args, err := p.parse(words)
+	switch {
+	case errors.Is(err, pflag.ErrHelp):
 		fmt.Fprintf(stdout, "%s\n\n%s\n\n%s", usage, p.summary, p.FlagUsages())
 		return 0
-	}
-	if err == nil {
+	case errors.Is(err, errVersion):
+		fmt.Fprintf(stdout, "%s (mpat) %s, built with %s for %s/%s\n", p.Name(), version.Module(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		return 0
+	case err == nil:
 		p.display.start(stderr)
-		err = run(mpat.WithProgress(ctx, mpat.ProgressOptions{Report: p.display.show, Smoothing: p.smoothing}), p.Args())
+		err = run(mpat.WithProgress(ctx, mpat.ProgressOptions{Report: p.display.show, Smoothing: p.smoothing}), args)
 		p.display.finish()
 	}
 	if err == nil {
@@ -82,23 +87,6 @@ func (p *Program) Execute(ctx context.Context, words []string, stdout, stderr io
 		return 2
 	}
 	return 1
-}
-
-func (p *Program) parse(words []string) error {
-	if err := p.Parse(words); err != nil {
-		return Usagef("%w", err)
-	}
-	names := strings.Fields(p.arguments)
-	required := len(names) - strings.Count(p.arguments, "[")
-	switch {
-	case p.NArg() < required:
-		return Usagef("missing %s", strings.Join(names[p.NArg():required], " "))
-	case p.NArg() > len(names) && !strings.Contains(p.arguments, "..."):
-		return Usagef("unexpected argument %q", p.Arg(len(names)))
-	case !(p.smoothing > 0 && p.smoothing <= 1):
-		return Usagef("--ewma-alpha is %v; it must be above 0 and at most 1", p.smoothing)
-	}
-	return nil
 }
 
 type usageError struct{ error }

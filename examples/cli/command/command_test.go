@@ -63,7 +63,7 @@ func TestProgressIsLinesOrABar(t *testing.T) {
 func TestNotesAndCountsAreShownWithoutProgress(t *testing.T) {
 	var out strings.Builder
 	program := New("tool", "", "Does things.")
-	program.HideProgress()
+	program.Stdout()
 	program.Execute(t.Context(), nil, &out, &out, func(ctx context.Context, _ []string) error {
 		mpat.Announce(ctx, "outside")
 		for _, skipped := range []int64{0, 3} {
@@ -79,4 +79,56 @@ func TestNotesAndCountsAreShownWithoutProgress(t *testing.T) {
 		return errors.New("it failed")
 	})
 	assert.Regexp(t, `^outside\ninside\ninside\n5 read, 5 written in \S+; skipped: 3\nretries: 2\ntool: it failed\n$`, out.String())
+}
+
+func TestTheBarGivesWayToAResult(t *testing.T) {
+	var screen strings.Builder
+	d := &display{out: &screen, terminal: true, shared: true}
+	running := mpat.Progress{Stats: mpat.Stats{Read: 5}, Total: 10}
+	d.show(running)
+	_, err := resultWriter{d, &screen}.Write([]byte("row\n"))
+	require.NoError(t, err)
+	d.show(running)
+	d.show(mpat.Progress{Stats: running.Stats, Done: true})
+	assert.Regexp(t, `5 of 10.*\x1b\[2K\rrow\n$`, screen.String())
+	d.show(running)
+	assert.Regexp(t, `row\n.*5 of 10`, screen.String(), "the next run has a bar again")
+}
+
+func TestCommandLines(t *testing.T) {
+	for line, want := range map[string]string{
+		"a b":                        "[a b] none",
+		"a b --filter":               "[a b] both",
+		"--filter a b":               "[a b] both",
+		"a b --filter=private":       "[a b] private",
+		"a b --filter private":       "[a b] private",
+		"--filter private a b":       "[a b] private",
+		"a --filter private b":       "[a b] private",
+		"--filter private b":         "[private b] both",
+		"private --filter private b": "[private b] private",
+		"a b --filter privat":        `invalid argument "privat" for "--filter" flag: no such filter`,
+		"a b --filter=both private":  `unexpected argument "private"`,
+		"--version":                  "tool (mpat) (devel), built with go",
+		"a b --filtre":               "unknown flag: --filtre; did you mean --filter?",
+		"a b -filter":                "did you mean --filter?",
+		"a b --work 2":               "did you mean --workers?",
+		"a b --nope":                 "unknown flag: --nope\n",
+	} {
+		var out strings.Builder
+		program, filter := New("tool", "IN OUT", "Does things."), "none"
+		program.Func("filter", "", func(text string) error {
+			if text != "both" && text != "private" {
+				return errors.New("no such filter")
+			}
+			filter = text
+			return nil
+		})
+		program.Lookup("filter").NoOptDefVal = "both"
+		program.Int("workers", 0, "")
+		program.Execute(t.Context(), strings.Fields(line), &out, &out, func(_ context.Context, args []string) error {
+			_, err := fmt.Fprint(&out, args, " ", filter)
+			return err
+		})
+		assert.Contains(t, out.String(), want, line)
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -19,9 +20,11 @@ const lineInterval = 5 * time.Second
 
 // A display shows progress as a bar on a terminal and as plain lines elsewhere.
 type display struct {
+	mu       sync.Mutex
 	out      io.Writer
 	terminal bool
-	noBar    bool // show only notes and counts
+	shared   bool // the program prints its result during runs
+	printing bool // this run has begun to print where a bar would be in the way
 	bar      *progressbar.ProgressBar
 	lastLine time.Duration
 	outside  map[string]int64 // counts made outside any run, which come one by one
@@ -32,9 +35,40 @@ func (d *display) start(out io.Writer) {
 	d.out, d.terminal, d.outside = out, ok && term.IsTerminal(int(file.Fd())), map[string]int64{}
 }
 
-func (d *display) show(p mpat.Progress) {
-	if d.bar != nil && (p.Done || p.Note != "") {
+// share returns a writer for results, which may appear on the same screen as the bar.
+func (d *display) share(out *os.File) io.Writer {
+	d.shared = true
+	if info, err := out.Stat(); err == nil && info.Mode().IsRegular() {
+		return out
+	}
+	return resultWriter{d, out} // what goes into a pipe often reaches the screen too
+}
+
+type resultWriter struct {
+	display *display
+	out     io.Writer
+}
+
+func (w resultWriter) Write(data []byte) (int, error) {
+	w.display.mu.Lock()
+	w.display.clear()
+	w.display.printing = true
+	w.display.mu.Unlock()
+	return w.out.Write(data)
+}
+
+func (d *display) clear() {
+	if d.bar != nil {
 		_ = d.bar.Clear() // a display that fails must not end the run
+	}
+	d.bar = nil
+}
+
+func (d *display) show(p mpat.Progress) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if p.Done || p.Note != "" {
+		d.clear()
 	}
 	switch {
 	case p.Done && p.Outside:
@@ -42,13 +76,13 @@ func (d *display) show(p mpat.Progress) {
 			d.outside[what] += n
 		}
 	case p.Done:
-		if p.Read > 0 && !d.noBar || len(p.Counts) > 0 {
+		if p.Read > 0 && !d.shared || len(p.Counts) > 0 {
 			fmt.Fprintln(d.out, p.Stats)
 		}
-		d.bar, d.lastLine = nil, 0
+		d.printing, d.lastLine = false, 0
 	case p.Note != "":
 		fmt.Fprintln(d.out, p.Note)
-	case d.noBar:
+	case d.printing, d.shared && !d.terminal:
 	case d.terminal:
 		d.draw(p)
 	case p.Elapsed-d.lastLine >= lineInterval:
