@@ -284,11 +284,11 @@ func TestAnalysesRefuseBeforeAnythingChanges(t *testing.T) {
 	storetest.Exec(t, db, schema.ResultsLite().DDL("results"), schema.FIEs().DDL("empty"))
 	var none fie.AnalysisOptions
 	for cause, analysis := range map[string]fie.Analysis{
-		"no such table":                     fie.Diff("fies", "absent", none),
-		"missing column near_reply_address": fie.Links("results", nil, none),
-		"is not one of none, private":       fie.RouteScores("fies", fie.AnalysisOptions{Filter: 4}),
-		"negative":                          fie.RouteScores("fies", fie.AnalysisOptions{Workers: -1}),
-		"asks nothing":                      {},
+		"no such table":               fie.Diff("fies", "absent", none),
+		"holds replies, not FIEs":     fie.Links("results", nil, none),
+		"is not one of none, private": fie.RouteScores("fies", fie.AnalysisOptions{Filter: 4}),
+		"negative":                    fie.RouteScores("fies", fie.AnalysisOptions{Workers: -1}),
+		"asks nothing":                {},
 	} {
 		_, err := analysis.Run(t.Context(), db, store.Destination{Table: "out"})
 		assert.ErrorContains(t, err, cause)

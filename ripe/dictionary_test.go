@@ -101,7 +101,7 @@ func TestDictionaryRefuses(t *testing.T) {
 	}{
 		{"missing", ripe.DictionaryOptions{}, "no such table"},
 		{"empty", ripe.DictionaryOptions{}, "no rows"},
-		{"other", ripe.DictionaryOptions{}, "missing column network"},
+		{"other", ripe.DictionaryOptions{}, "holds no prefixes"},
 		{"prefixes", ripe.DictionaryOptions{Name: "other"}, "belongs to a table"},
 	} {
 		_, err := ripe.NewDictionary(t.Context(), db, c.table, c.options)

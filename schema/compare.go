@@ -14,13 +14,19 @@ type MismatchError struct {
 	Mismatched    []Mismatch // in both, but defined differently
 	Other         []string   // differences in engine, keys, TTL or column order
 	Widen         []string   // statements that make the table hold the layout, if any do
+
+	wrongKind string // the whole message, if the table is for something else altogether
 }
 
 // A Mismatch is a column that the table has otherwise than the layout wants it.
 type Mismatch struct{ Want, Have Column }
 
-// Error gives one line for each difference and each statement.
+// Error gives one line for each difference and each statement. For another kind of
+// table, such as replies in place of FIEs, it is one line that says what to do.
 func (e *MismatchError) Error() string {
+	if e.wrongKind != "" {
+		return e.wrongKind
+	}
 	var b strings.Builder
 	fmt.Fprintf(&b, "table %s does not match the layout %s:", Quote(e.Table), e.Layout)
 	for _, c := range e.Missing {
@@ -75,6 +81,7 @@ func CheckSubset(layout, table Table) error {
 	if unrelated := len(e.Missing) > len(layout.Columns)/2 && len(e.Extra) > len(table.Columns)/2; !unrelated {
 		e.Widen = widen(layout, table, e)
 	}
+	e.wrongKind = wrongDestination(layout, table, e.Missing)
 	return e
 }
 
@@ -82,6 +89,15 @@ func CheckSubset(layout, table Table) error {
 // from the table: it has each inserted column that is not optional, in a wider
 // or a narrower type, and without NULLs.
 func CheckReadable(layout, table Table) error {
+	e := unreadable(layout, table)
+	if e == nil {
+		return nil
+	}
+	e.wrongKind = wrongInput(layout, table, e.Missing)
+	return e
+}
+
+func unreadable(layout, table Table) *MismatchError {
 	e := compare(layout, table, func(want, have Column) bool {
 		return want.computed() || Holds(want.Type, have.Type) ||
 			Holds(have.Type, want.Type) && !strings.Contains(have.Type, "Nullable") && !strings.Contains(have.Type, "Float")

@@ -11,7 +11,7 @@ func Recognize(table Table) (Table, bool) {
 		LinksWithOrigins(), Links(), RouteScores(), RouteChanges(), Diff(), ForwardingTable(),
 		ASPaths(), ASLinks(),
 	}
-	i := slices.IndexFunc(layouts, func(layout Table) bool { return CheckReadable(layout, table) == nil })
+	i := slices.IndexFunc(layouts, func(layout Table) bool { return unreadable(layout, table) == nil })
 	if i < 0 {
 		return Table{}, false
 	}
