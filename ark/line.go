@@ -1,6 +1,7 @@
 package ark
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/go-faster/jx"
+	"github.com/tidwall/gjson"
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/ripe/atlas"
@@ -17,6 +19,7 @@ import (
 
 const (
 	maxLine      = 4 << 20
+	maxDepth     = 10_000  // the limit of jx
 	maxTimestamp = 1 << 33 // in the year 2242, which refuses milliseconds
 )
 
@@ -59,42 +62,34 @@ func encodeLines(_ context.Context, results []atlas.Result) ([]Line, error) {
 }
 
 // parseLine checks that text is one JSON object with a timestamp.
-func parseLine(d *jx.Decoder, text []byte) (Line, error) {
-	d.ResetBytes(text)
+func parseLine(text []byte) (Line, error) {
 	switch {
-	case d.Next() != jx.Object || d.Validate() != nil:
+	case !isJSON(text) || !bytes.HasPrefix(text, []byte("{")):
 		return Line{}, errors.New("not one JSON object")
 	case !utf8.Valid(text):
 		return Line{}, errors.New("not UTF-8")
 	}
-	return parseCheckedLine(d, text)
+	return parseCheckedLine(text)
+}
+
+// isJSON reports whether text is one JSON value, nested at most maxDepth deep. gjson
+// is nearly twice as fast as jx, but it has no limit on nesting. So it gets only the
+// lines that are too short to pass the limit, which is nearly all of them.
+func isJSON(text []byte) bool {
+	if len(text) <= 2*maxDepth {
+		return gjson.ValidBytes(text)
+	}
+	return jx.Valid(text)
 }
 
 // parseCheckedLine reads only as far as the timestamp.
-func parseCheckedLine(d *jx.Decoder, text []byte) (Line, error) {
-	d.ResetBytes(text)
-	for object, err := d.ObjIter(); err == nil && object.Next(); err = d.Skip() {
-		if string(object.Key()) == "timestamp" {
-			seconds, err := d.Float64()
-			if err != nil || seconds < 0 || seconds >= maxTimestamp {
-				return Line{}, errors.New(`"timestamp" is not a number of seconds since 1970`)
-			}
-			return Line{json: slices.Clip(text), millis: int64(seconds * 1000)}, nil
-		}
+func parseCheckedLine(text []byte) (Line, error) {
+	seconds := gjson.GetBytes(text, "timestamp")
+	switch {
+	case !seconds.Exists():
+		return Line{}, errors.New(`no "timestamp"`)
+	case seconds.Type != gjson.Number || seconds.Num < 0 || seconds.Num >= maxTimestamp:
+		return Line{}, errors.New(`"timestamp" is not a number of seconds since 1970`)
 	}
-	return Line{}, errors.New(`no "timestamp"`)
+	return Line{json: slices.Clip(text), millis: int64(seconds.Num * 1000)}, nil
 }
-
-// An arena makes many small byte slices out of few allocations.
-type arena struct{ free []byte }
-
-func (a *arena) take(n int) []byte {
-	if n > len(a.free) {
-		a.free = make([]byte, max(n, 64<<10))
-	}
-	taken := a.free[:n:n]
-	a.free = a.free[n:]
-	return taken
-}
-
-func (a *arena) clone(text []byte) []byte { return append(a.take(len(text))[:0], text...) }

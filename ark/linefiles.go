@@ -10,8 +10,6 @@ import (
 	"runtime"
 	"sync/atomic"
 
-	"github.com/go-faster/jx"
-
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/files"
 )
@@ -150,14 +148,13 @@ func (r lineReader) parseBlock(b *block) *block {
 	if r.checked {
 		parse = parseCheckedLine
 	}
-	var decoder jx.Decoder
 	b.lines = make([]Line, 0, bytes.Count(b.text, []byte("\n"))+1)
 	for text := range bytes.Lines(b.text) {
 		b.newlines++
 		if text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF"))); len(text) == 0 {
 			continue
 		}
-		line, err := parse(&decoder, text)
+		line, err := parse(text)
 		if err == nil {
 			line.input = b.input
 			b.lines = append(b.lines, line)

@@ -22,7 +22,6 @@ func (c *conversion) selectHops(t *warts.Trace) (hasPublic bool) {
 			c.offPath++
 		case h.IsTimeExceeded() || h.IsEchoReply() || h.IsUnreachable() || h.IsPacketTooBig() || !h.IsICMP():
 			sorted = sorted && (len(c.hops) == 0 || c.hops[len(c.hops)-1].ProbeTTL <= h.ProbeTTL)
-			hasPublic = hasPublic || !addrs.IsPrivate(h.Addr)
 			c.hops = append(c.hops, h)
 		default:
 			c.otherICMP++
@@ -31,7 +30,12 @@ func (c *conversion) selectHops(t *warts.Trace) (hasPublic bool) {
 	if !sorted {
 		slices.SortStableFunc(c.hops, func(a, b *warts.Hop) int { return cmp.Compare(a.ProbeTTL, b.ProbeTTL) })
 	}
-	return hasPublic
+	for _, h := range slices.Backward(c.hops) { // the first hops are often private, and the last rarely
+		if !addrs.IsPrivate(h.Addr) {
+			return true
+		}
+	}
+	return false
 }
 
 // path gives every TTL its replies from c.hops, which is not empty, or one star.

@@ -1,6 +1,7 @@
 package ark_test
 
 import (
+	"bytes"
 	"encoding/json"
 	"path/filepath"
 	"slices"
@@ -8,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-faster/jx"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -97,12 +97,38 @@ func TestParseTime(t *testing.T) {
 	}
 }
 
+func TestOnlyANumberAtTheTopIsTheTimestamp(t *testing.T) {
+	for text, want := range map[string]int64{
+		`{"a": {"timestamp": 1}, "b": "\"timestamp\": 2", "timestamp": 3.5}`: 3500,
+		`{"time\u0073tamp": 1e3}`: 1_000_000,
+	} {
+		line, err := ark.ParseLine([]byte(text))
+		require.NoError(t, err, text)
+		assert.Equal(t, want, line.Time().UnixMilli(), text)
+	}
+	for _, text := range []string{`{"a": {"timestamp": 1}}`, `{"timestamp": "1"}`, `{"timestamp": true}`, `{"timestamp": null}`, `{"timestamp": 1e999}`} {
+		_, err := ark.ParseLine([]byte(text))
+		assert.ErrorContains(t, err, `"timestamp"`, text)
+	}
+}
+
+func TestALineMayBeNestedTenThousandDeep(t *testing.T) {
+	for depth, allowed := range map[int]bool{9_000: true, 10_000: true, 10_001: false} {
+		_, err := ark.ParseLine([]byte(`{"timestamp":1,"a":` + strings.Repeat("[", depth-1) + strings.Repeat("]", depth-1) + "}"))
+		assert.Equal(t, allowed, err == nil, depth)
+	}
+}
+
+// FuzzParseLine compares with the standard library which lines are JSON objects.
 func FuzzParseLine(f *testing.F) {
-	f.Add([]byte(`{"a": [1, {"b": "\u00e9"}], "timestamp": 1.5e3}`))
+	f.Add([]byte(`{"a": [1, {"b": "\u00e9"}, -0.5, true, null], "timestamp": 1.5e3}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		if line, err := ark.ParseLine(new(jx.Decoder), text); err == nil {
-			var object map[string]json.RawMessage
-			require.NoError(t, json.Unmarshal(line.JSON(), &object))
+		text = bytes.TrimSpace(text)
+		var object map[string]json.RawMessage
+		isObject := json.Unmarshal(text, &object) == nil && object != nil
+		_, err := ark.ParseLine(text)
+		require.Equal(t, isObject, err == nil || err.Error() != "not one JSON object", err)
+		if err == nil {
 			require.Contains(t, object, "timestamp")
 		}
 	})

@@ -51,8 +51,8 @@ type sorter struct {
 
 	held  []Line
 	size  int
-	texts arena
-	runs  []*sortedRun // oldest first
+	texts reusableArena // of the held lines
+	runs  []*sortedRun  // oldest first
 }
 
 func (s *sorter) isEmpty() bool { return len(s.held)+len(s.runs) == 0 }
@@ -89,6 +89,7 @@ func (s *sorter) spill(ctx context.Context) error {
 		return err
 	}
 	clear(s.held)
+	s.texts.reuse()
 	s.runs, s.held, s.size = append(s.runs, run), s.held[:0], 0
 	for first := len(s.runs) - mergeWidth; first >= 0 && s.runs[first].level == run.level; first = len(s.runs) - mergeWidth {
 		if run, err = writeRun(ctx, s.dir, s.merge(s.runs[first:], nil)); err != nil {

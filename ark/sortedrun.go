@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	runBlockSize  = 128 << 10
+	runBlockSize  = 64 << 10
 	runHeaderSize = 16 // of each line: time, input and length
 )
 
@@ -40,7 +40,7 @@ func writeRun(ctx context.Context, dir string, next cursor) (*sortedRun, error) 
 }
 
 func writeLines(ctx context.Context, out io.Writer, next cursor) error {
-	var record []byte
+	var header [runHeaderSize]byte
 	for ctx.Err() == nil {
 		line, err := next()
 		if errors.Is(err, io.EOF) {
@@ -49,11 +49,13 @@ func writeLines(ctx context.Context, out io.Writer, next cursor) error {
 		if err != nil {
 			return err
 		}
-		record = binary.LittleEndian.AppendUint64(record[:0], uint64(line.millis))
-		record = binary.LittleEndian.AppendUint32(record, line.input)
-		record = binary.LittleEndian.AppendUint32(record, uint32(len(line.json)))
-		record = append(record, line.json...)
-		if _, err := out.Write(record); err != nil {
+		binary.LittleEndian.PutUint64(header[:], uint64(line.millis))
+		binary.LittleEndian.PutUint32(header[8:], line.input)
+		binary.LittleEndian.PutUint32(header[12:], uint32(len(line.json)))
+		if _, err := out.Write(header[:]); err != nil {
+			return err
+		}
+		if _, err := out.Write(line.json); err != nil {
 			return err
 		}
 	}

@@ -22,7 +22,7 @@ type target struct{ floor, aim float64 }
 
 var (
 	fakeIPsTarget = target{floor: 1.1, aim: 1.1} // the script's time
-	binTarget     = target{floor: 0.4, aim: 0.25}
+	binTarget     = target{floor: 0.3, aim: 0.2}
 	pushTarget    = target{floor: 0.5, aim: 0.3}
 )
 

@@ -11,7 +11,7 @@ import (
 
 const (
 	memberSize = 512 << 10
-	gzipLevel  = 2
+	gzipLevel  = gzip.BestSpeed // on traceroutes, the next level saves 3% of the size for 15% more time
 
 	// maxCompressors is more than one goroutine that produces JSON can keep busy.
 	maxCompressors = 4
