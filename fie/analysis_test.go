@@ -19,6 +19,7 @@ import (
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/ripe"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
@@ -124,6 +125,7 @@ var someSelection = fie.Selection{
 }
 
 func TestAnalysesMatchTheirReferences(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	server := storetest.Start(t)
 	overHTTP, native := storetest.Connect(t, server.URL(), store.Options{}), storetest.Connect(t, server.DSN(), store.Options{})
@@ -143,6 +145,7 @@ func TestAnalysesMatchTheirReferences(t *testing.T) {
 }
 
 func TestAnalysesReadTablesOfMp(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	db := storetest.Open(t)
 	oldFIEs, newFIEs := storeFIEs(t, db, "ours", randomFIEs(3, 1000)), storeFIEs(t, db, "new", randomFIEs(4, 1000))
@@ -165,6 +168,7 @@ func TestAnalysesReadTablesOfMp(t *testing.T) {
 }
 
 func TestAnalysesOnACluster(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	servers := storetest.StartCluster(t, 2)
 	db := storetest.Connect(t, servers[0].DSN(), store.Options{Cluster: storetest.Cluster})
@@ -186,6 +190,7 @@ func TestAnalysesOnACluster(t *testing.T) {
 }
 
 func TestAnInterruptedDiffResumes(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	server := storetest.Start(t)
 	db := storetest.Connect(t, server.URL(), store.Options{})
@@ -223,6 +228,7 @@ func TestAnInterruptedDiffResumes(t *testing.T) {
 }
 
 func TestInterruptedRouteChangesResumeOnlyWithTheSameSelection(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	server := storetest.Start(t)
 	db := storetest.Connect(t, server.URL(), store.Options{})
@@ -250,6 +256,7 @@ func TestInterruptedRouteChangesResumeOnlyWithTheSameSelection(t *testing.T) {
 }
 
 func TestLinksResumeWithAnotherDictionaryOfTheSameRows(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	server := storetest.Start(t)
 	db := storetest.Connect(t, server.URL(), store.Options{})
@@ -278,6 +285,7 @@ func TestLinksResumeWithAnotherDictionaryOfTheSameRows(t *testing.T) {
 }
 
 func TestAnalysesRefuseBeforeAnythingChanges(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	db := storetest.Open(t)
 	storeFIEs(t, db, "fies", randomFIEs(9, 50))

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/lookup"
@@ -75,6 +76,7 @@ func walkTopology(traces int) (replies []fie.Reply, network internet, paths []st
 }
 
 func TestAKnownTopologyGivesItsPathsAndThePicture(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	ctx, db := t.Context(), storetest.Open(t)
 	replies, network, want := walkTopology(120)

@@ -17,6 +17,7 @@ import (
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/fie"
 	"github.com/mpat-go/mpat/internal/sqltext"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/ripe"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
@@ -192,6 +193,7 @@ func TestEachRuleOfASPaths(t *testing.T) {
 var addr = netip.MustParseAddr
 
 func TestASPathsAndLinksMatchTheirReferences(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	servers := storetest.StartCluster(t, 2)
 	cluster := store.Options{Cluster: storetest.Cluster}
@@ -248,6 +250,7 @@ func TestASPathsAndLinksMatchTheirReferences(t *testing.T) {
 }
 
 func TestASPathsOfAnOldTableResume(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	server := storetest.Start(t)
 	db := storetest.Connect(t, server.URL(), store.Options{})
@@ -284,6 +287,7 @@ func TestASPathsOfAnOldTableResume(t *testing.T) {
 }
 
 func TestADailyJobAddsEachASPathOnce(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	db := storetest.Open(t)
 	var options fie.ASPathOptions
@@ -324,6 +328,7 @@ func TestADailyJobAddsEachASPathOnce(t *testing.T) {
 }
 
 func TestASPathsFollowAnIrisStudy(t *testing.T) {
+	testenv.Slow(t)
 	s := newStudy(t, 1)
 	options := smallInternet.store(t, s.db, firstDay)
 	const flows = `SELECT measurement_id, agent_name, uniqExact(probe_protocol, probe_src_addr, probe_dst_addr, probe_src_port, probe_dst_port)

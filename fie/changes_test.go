@@ -13,6 +13,7 @@ import (
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
@@ -60,6 +61,7 @@ func requireQuestionsOverTime(t *testing.T, db *store.Store) {
 }
 
 func TestQuestionsOverTimeMatchTheirReferences(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	requireQuestionsOverTime(t, connectAsOfOld(t, storetest.Start(t).DSN(), store.Options{}))
 }
@@ -131,6 +133,7 @@ func TestALongHistoryNeedsLittleMemory(t *testing.T) {
 }
 
 func TestQuestionsThatTheFIEsCannotAnswer(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	db := storetest.Open(t)
 	storeSightings(t, db, []fie.FIE{

@@ -63,6 +63,7 @@ func requireComputed(t *testing.T, db *store.Store, input string, replies []repl
 }
 
 func TestComputeMatchesTheReferenceForEveryPolicyPair(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	require.Len(t, policyPairs(), 10)
 	for i, options := range policyPairs() {
@@ -82,6 +83,7 @@ func TestComputeMatchesTheReferenceForEveryPolicyPair(t *testing.T) {
 }
 
 func TestComputeReadsAnyTableWithTheLiteColumns(t *testing.T) {
+	testenv.Slow(t)
 	server := storetest.Start(t)
 	db, replies := storetest.Connect(t, server.URL(), store.Options{}), randomReplies(7, 3000)
 	loadReplies(t, db, "lite", replies)
@@ -106,6 +108,7 @@ func TestComputeReadsAnyTableWithTheLiteColumns(t *testing.T) {
 }
 
 func TestComputeOnAClusterMatchesTheReference(t *testing.T) {
+	testenv.Slow(t)
 	servers, replies := storetest.StartCluster(t, 2), randomReplies(8, 4000)
 	db := storetest.Connect(t, servers[0].DSN(), store.Options{Cluster: storetest.Cluster})
 	loadReplies(t, db, "sharded", replies)
@@ -134,6 +137,7 @@ func TestComputeKeepsTracesApart(t *testing.T) {
 }
 
 func TestComputeAppendsAboveTheHighestNumber(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	loadReplies(t, db, "results", randomReplies(9, 2000))
 	dest := store.Destination{Table: "fies", Policy: store.Append}
@@ -186,6 +190,7 @@ func TestComputeRefusesBeforeAnythingChanges(t *testing.T) {
 }
 
 func TestSQLOnRealIrisRows(t *testing.T) {
+	testenv.Slow(t)
 	sample, err := os.Open(testenv.Shared(t, "data/iris/results-20220717.csv"))
 	require.NoError(t, err)
 	defer sample.Close()

@@ -55,6 +55,7 @@ func requirePaths(t *testing.T, db *store.Store, table string, fies []fie.FIE, p
 }
 
 func TestPathsMatchTheirReference(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	db := storetest.Open(t)
 	fies, prefix := storeFIEs(t, db, "fies", randomFIEs(10, 2000)), netip.MustParsePrefix("8.8.8.8/23")

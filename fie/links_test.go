@@ -13,6 +13,7 @@ import (
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/ripe"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/lookup"
@@ -38,6 +39,7 @@ func lastMatch[T any](rows []T, matches func(T) bool) (found T) {
 }
 
 func TestLinksWithExchangesAndLocationsOfSeveralSnapshots(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	week := func(n int) time.Time { return time.Unix(1_700_000_000, 0).AddDate(0, 0, 7*n) }
 	prefix := netip.MustParsePrefix

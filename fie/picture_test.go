@@ -48,6 +48,7 @@ func pictureReplies() (replies []traces.Reply) {
 }
 
 func TestThePictureInTheDocs(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	ctx, db := t.Context(), storetest.Open(t)
 	var prefixes []ripe.Prefix

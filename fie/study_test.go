@@ -13,6 +13,7 @@ import (
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/iris"
 	"github.com/mpat-go/mpat/iris/iristest"
 	"github.com/mpat-go/mpat/schema"
@@ -136,6 +137,7 @@ func (s *study) requireFIEs(options fie.Options) {
 }
 
 func TestMeasurementsInOneTableStayApartUnderEveryPolicyPair(t *testing.T) {
+	testenv.Slow(t)
 	for _, shards := range []int{1, 2} {
 		t.Run(fmt.Sprint(shards, " shards"), func(t *testing.T) {
 			s := newStudy(t, shards)
@@ -161,6 +163,7 @@ func TestMeasurementsInOneTableStayApartUnderEveryPolicyPair(t *testing.T) {
 }
 
 func TestADailyJobKeepsBothTablesExact(t *testing.T) {
+	testenv.Slow(t)
 	for _, shards := range []int{1, 2} {
 		t.Run(fmt.Sprint(shards, " shards"), func(t *testing.T) {
 			s, ctx := newStudy(t, shards), t.Context()
@@ -209,6 +212,7 @@ func TestADailyJobKeepsBothTablesExact(t *testing.T) {
 }
 
 func TestChangesByAnotherProgramAreNeverDoubled(t *testing.T) {
+	testenv.Slow(t)
 	s, ctx := newStudy(t, 1), t.Context()
 	s.addDay()
 	s.addDay()
@@ -262,6 +266,7 @@ func TestChangesByAnotherProgramAreNeverDoubled(t *testing.T) {
 }
 
 func TestAnAppendUnderAnotherSourceFilterIsRefused(t *testing.T) {
+	testenv.Slow(t)
 	s := newStudy(t, 1)
 	id := uuid.New()
 	_, err := s.fake.Add(t.Context(), iristest.Measurement{UUID: id, Created: studyBegins, Tags: []string{"zeph"}, Agents: []iristest.Agent{{Data: s.data(id, 0, 1)}}})
@@ -285,6 +290,7 @@ func TestAnAppendUnderAnotherSourceFilterIsRefused(t *testing.T) {
 }
 
 func TestAnAnalysisOfRebuiltFIEsIsNotAppendedTwice(t *testing.T) {
+	testenv.Slow(t)
 	s := newStudy(t, 1)
 	links := func() error {
 		_, err := fie.Links("fies", nil, fie.AnalysisOptions{}).Run(t.Context(), s.db, store.Destination{Table: "links", Policy: store.Append})
@@ -308,6 +314,7 @@ func TestAnAnalysisOfRebuiltFIEsIsNotAppendedTwice(t *testing.T) {
 }
 
 func TestTheFIEsOfEachTraceAreComputedOnce(t *testing.T) {
+	testenv.Slow(t)
 	for _, shards := range []int{1, 2} {
 		t.Run(fmt.Sprint(shards, " shards"), func(t *testing.T) {
 			s, ctx, codec := newStudy(t, shards), t.Context(), fie.ReplyCodec(schema.Traces())
@@ -365,6 +372,7 @@ func TestTheFIEsOfEachTraceAreComputedOnce(t *testing.T) {
 }
 
 func TestRepliesWithoutAMeasurementAreNotMergedSilently(t *testing.T) {
+	testenv.Slow(t)
 	db, notes := storetest.Open(t), ""
 	ctx := mpat.WithProgress(t.Context(), mpat.ProgressOptions{Report: func(p mpat.Progress) { notes += p.Note }})
 	loadReplies(t, db, "results", randomReplies(1, 500))

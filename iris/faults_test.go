@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/iris"
 	"github.com/mpat-go/mpat/iris/iristest"
 	"github.com/mpat-go/mpat/store"
@@ -39,6 +40,7 @@ var endings = map[iristest.Ending]string{
 }
 
 func TestBrokenAnswersNeverPass(t *testing.T) {
+	testenv.Slow(t)
 	r := newRig(t, iristest.Options{})
 	selection, _ := r.addOne(iristest.Generated{Prefixes: 10})
 	for _, encoding := range []accepting{"frames", "zstd", "gzip", "identity"} {
@@ -60,6 +62,7 @@ func TestBrokenAnswersNeverPass(t *testing.T) {
 }
 
 func TestChunksAreRetriedWithoutDuplicates(t *testing.T) {
+	testenv.Slow(t)
 	r := newRig(t, iristest.Options{})
 	selection, table := r.addOne(iristest.Generated{Prefixes: 20})
 	faults := []iristest.Fault{{Status: 502}, {Status: 504}, {Status: 429}}
@@ -87,6 +90,7 @@ func TestCutAfterPartOfAChunkIsStored(t *testing.T) {
 }
 
 func TestFramesPassThroughUntilTheLinkProvesSlow(t *testing.T) {
+	testenv.Slow(t)
 	r := newRig(t, iristest.Options{})
 	selection, table := r.addOne(iristest.Generated{Prefixes: 50})
 	var passedOn atomic.Int64
@@ -108,6 +112,7 @@ func TestFramesPassThroughUntilTheLinkProvesSlow(t *testing.T) {
 }
 
 func TestPlanningSurvivesFaults(t *testing.T) {
+	testenv.Slow(t)
 	r := newRig(t, iristest.Options{})
 	selection, table := r.addOne(iristest.Generated{Prefixes: 20})
 	for ending := range endings {
@@ -123,6 +128,7 @@ func TestPlanningSurvivesFaults(t *testing.T) {
 }
 
 func TestRealExceptionAfterStatus200(t *testing.T) {
+	testenv.Slow(t)
 	r := newRig(t, iristest.Options{Settings: map[string]string{
 		"max_threads": "1", "max_block_size": "8192", "max_result_rows": "150000", "http_response_buffer_size": "0",
 	}})
@@ -133,6 +139,7 @@ func TestRealExceptionAfterStatus200(t *testing.T) {
 }
 
 func TestStallEndsAndSlownessDoesNot(t *testing.T) {
+	testenv.Slow(t)
 	r := newRig(t, iristest.Options{Link: iristest.Link{ConnectionBandwidth: 150_000}})
 	selection, table := r.addOne(iristest.Generated{Prefixes: 800})
 	r.logIn(iristest.Ordinary, func(o *iris.Options) { o.IdleTimeout = 1500 * time.Millisecond })
@@ -148,6 +155,7 @@ func TestStallEndsAndSlownessDoesNot(t *testing.T) {
 }
 
 func TestCredentialsKnownLateAndVoidedEarly(t *testing.T) {
+	testenv.Slow(t)
 	r := newRig(t, iristest.Options{NewUserDelay: 300 * time.Millisecond})
 	selection, table := r.addOne(iristest.Generated{Prefixes: 50})
 	r.logIn(iristest.Ordinary, func(o *iris.Options) { o.Attempts = 1 })
@@ -158,6 +166,7 @@ func TestCredentialsKnownLateAndVoidedEarly(t *testing.T) {
 }
 
 func TestCredentialsAreRenewedBeforeTheyExpire(t *testing.T) {
+	testenv.Slow(t)
 	const lifetime = 2 * time.Second
 	r := newRig(t, iristest.Options{CredentialLifetime: lifetime})
 	selection, _ := r.addOne(iristest.Generated{})
@@ -176,6 +185,7 @@ func TestNoCredentialService(t *testing.T) {
 }
 
 func TestUserWhoMayChangeNoSetting(t *testing.T) {
+	testenv.Slow(t)
 	r := newRig(t, iristest.Options{NoCompression: true})
 	selection, table := r.addOne(iristest.Generated{Prefixes: 20})
 	r.fetchExactly(selection, iris.FetchOptions{ChunkRows: 500}, table)
@@ -183,6 +193,7 @@ func TestUserWhoMayChangeNoSetting(t *testing.T) {
 }
 
 func TestDestinationRestartsDuringAFetch(t *testing.T) {
+	testenv.Slow(t)
 	r := newRig(t, iristest.Options{})
 	selection, table := r.addOne(iristest.Generated{Prefixes: 40})
 	destination := storetest.Start(t)

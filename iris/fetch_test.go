@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/iris"
 	"github.com/mpat-go/mpat/iris/iristest"
 	"github.com/mpat-go/mpat/schema"
@@ -61,6 +62,7 @@ func collect(t *testing.T, source mpat.Source[iris.Result]) []iris.Result {
 }
 
 func TestBothLayoutsThroughBothProtocols(t *testing.T) {
+	testenv.Slow(t)
 	r := newRig(t, iristest.Options{})
 	id := r.add(iristest.Measurement{Agents: []iristest.Agent{
 		{Data: iristest.Generated{Prefixes: 100}}, {Data: iristest.Generated{Prefixes: 100, IPv6: true}},
@@ -81,6 +83,7 @@ func TestBothLayoutsThroughBothProtocols(t *testing.T) {
 }
 
 func TestTypedRows(t *testing.T) {
+	testenv.Slow(t)
 	// The server's zone must not shift a time.
 	r := newRig(t, iristest.Options{Settings: map[string]string{"session_timezone": "Asia/Tokyo"}})
 	full := awkwardRows(1, 9000)
@@ -115,6 +118,7 @@ func TestTypedRows(t *testing.T) {
 }
 
 func TestRangesCoverEveryRowOnce(t *testing.T) {
+	testenv.Slow(t)
 	// The second profile is as near to ClickHouse 22.8 as the engine comes.
 	for name, settings := range map[string]map[string]string{"new": nil, "old": {"compatibility": "22.8", "enable_analyzer": "0"}} {
 		t.Run(name, func(t *testing.T) {
@@ -129,6 +133,7 @@ func TestRangesCoverEveryRowOnce(t *testing.T) {
 }
 
 func TestEqualKeysStayInOneRange(t *testing.T) {
+	testenv.Slow(t)
 	r := newRig(t, iristest.Options{})
 	// With one row a chunk, a planning query covers 10,000 rows: fewer than share a key here.
 	rows := awkwardRows(1, 3)
@@ -143,6 +148,7 @@ func TestEqualKeysStayInOneRange(t *testing.T) {
 }
 
 func TestRangesAreEvenAndUseTheIndex(t *testing.T) {
+	testenv.Slow(t)
 	r := newRig(t, iristest.Options{Settings: map[string]string{"max_threads": "4"}})
 	selection, table := r.addOne(iristest.Generated{Prefixes: 2000})
 	_, v6 := r.addOne(iristest.Generated{Prefixes: 2000, IPv6: true})
@@ -165,6 +171,7 @@ func TestRangesAreEvenAndUseTheIndex(t *testing.T) {
 }
 
 func TestResume(t *testing.T) {
+	testenv.Slow(t)
 	r := newRig(t, iristest.Options{})
 	selection, table := r.addOne(iristest.Generated{Prefixes: 50})
 	options := iris.FetchOptions{ChunkRows: 1000, Workers: 1}
@@ -192,6 +199,7 @@ func TestResume(t *testing.T) {
 }
 
 func TestSourceThatChanges(t *testing.T) {
+	testenv.Slow(t)
 	r := newRig(t, iristest.Options{})
 	selection, table := r.addOne(iristest.Generated{Prefixes: 30})
 	options := iris.FetchOptions{ChunkRows: 1000, Workers: 1}
@@ -218,6 +226,7 @@ func TestSourceThatChanges(t *testing.T) {
 }
 
 func TestRefusedDestinationCostsNoRequest(t *testing.T) {
+	testenv.Slow(t)
 	r := newRig(t, iristest.Options{})
 	selection, table := r.addOne(iristest.Generated{Prefixes: 1})
 	r.fetchExactly(selection, iris.FetchOptions{}, table)

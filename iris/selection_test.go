@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/iris"
 	"github.com/mpat-go/mpat/iris/iristest"
 	"github.com/mpat-go/mpat/schema"
@@ -17,6 +18,7 @@ import (
 )
 
 func TestFourModesForBothKindsOfAccount(t *testing.T) {
+	testenv.Slow(t)
 	r := newRig(t, iristest.Options{})
 	var ids []uuid.UUID
 	for i, created := range []time.Duration{-time.Microsecond, 0, 24*time.Hour - time.Microsecond, 24 * time.Hour} {
@@ -67,6 +69,7 @@ func TestWrongSelectionsSendNothing(t *testing.T) {
 }
 
 func TestSourceFilter(t *testing.T) {
+	testenv.Slow(t)
 	r := newRig(t, iristest.Options{})
 	_, v6 := r.addOne(iristest.Generated{Prefixes: 5, IPv6: true})
 	mixed := r.tables(r.add(iristest.Measurement{Created: june, Tags: []string{"zeph", "ipv6"}, Agents: iristest.Agents(1, iristest.Generated{Prefixes: 7})}))[0]
@@ -80,6 +83,7 @@ func TestSourceFilter(t *testing.T) {
 }
 
 func TestAgentsAreReportedAndRecorded(t *testing.T) {
+	testenv.Slow(t)
 	r := newRig(t, iristest.Options{})
 	agents := []iristest.Agent{
 		{UUID: uuid.UUID{1}, Data: iristest.Generated{Prefixes: 2, Agent: 3}},
@@ -103,6 +107,7 @@ func TestAgentsAreReportedAndRecorded(t *testing.T) {
 }
 
 func TestTableNamesStayTextAndGrantsHold(t *testing.T) {
+	testenv.Slow(t)
 	r := newRig(t, iristest.Options{})
 	hidden := r.add(iristest.Measurement{Owner: iristest.Superuser, Agents: iristest.Agents(1, iristest.Generated{Prefixes: 2})})
 	table, odd := r.tables(hidden)[0], "it's `odd` \\ -- {x} %s"
@@ -124,6 +129,7 @@ func TestTableNamesStayTextAndGrantsHold(t *testing.T) {
 }
 
 func TestOtherLayoutsAreRefused(t *testing.T) {
+	testenv.Slow(t)
 	r := newRig(t, iristest.Options{})
 	selection, table := r.addOne(iristest.Generated{})
 	alter := func(change string) { storetest.Exec(t, r.Store(), "ALTER TABLE "+table+" "+change) }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
@@ -109,6 +110,7 @@ func TestASourceStopsWhenItsReaderDoes(t *testing.T) {
 }
 
 func TestTablesThatMpMade(t *testing.T) {
+	testenv.Slow(t)
 	db, ctx := storetest.Open(t), t.Context()
 	old := schema.FIEs()
 	old.Columns = slices.DeleteFunc(old.Columns, func(c schema.Column) bool { return c.Optional })
@@ -147,6 +149,7 @@ func TestTablesThatMpMade(t *testing.T) {
 }
 
 func TestADateTime64KeepsItsFraction(t *testing.T) {
+	testenv.Slow(t)
 	db, ctx := storetest.Open(t), t.Context()
 	layout := func(kind string) schema.Table {
 		return schema.Table{Name: "times", Engine: "MergeTree", OrderBy: []string{"t"}, Columns: []schema.Column{{Name: "t", Type: kind}, {Name: "addr", Type: "IPv6", Materialized: "'::'"}}}

@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
@@ -76,6 +77,7 @@ func failAt(bad int) func(int) error {
 }
 
 func TestCopyResumesOnlyTheSameJob(t *testing.T) {
+	testenv.Slow(t)
 	everywhere(t, func(t *testing.T, s setup) {
 		db, ctx, dest := s.connect(t), t.Context(), store.Destination{Table: "t", Policy: store.Append}
 		require.NoError(t, write(ctx, db, "t", store.Fail, items(0, 100)))
@@ -120,6 +122,7 @@ func TestCopyResumesOnlyTheSameJob(t *testing.T) {
 }
 
 func TestSweepFindsStagingThatOnlyAShardHas(t *testing.T) {
+	testenv.Slow(t)
 	s := newSetup(t, "cluster")
 	db, shard := s.connect(t), storetest.Connect(t, s.servers[1].URL(), store.Options{})
 	_, err := db.Copy(t.Context(), store.Destination{Table: "t"}, transfer(0, 2, failAt(1)))
@@ -137,6 +140,7 @@ func TestSweepFindsStagingThatOnlyAShardHas(t *testing.T) {
 }
 
 func TestCopyDoesNotResumeFromDamagedStaging(t *testing.T) {
+	testenv.Slow(t)
 	db, dest := storetest.Open(t), store.Destination{Table: "t"}
 	_, err := db.Copy(t.Context(), dest, transfer(0, 4, failAt(3)))
 	require.ErrorIs(t, err, errBoom)
@@ -153,6 +157,7 @@ func oneChunk(layout schema.Table, rows int64, read func(load func(io.Reader) er
 }
 
 func TestCopyKeepsNothingOfABadAttempt(t *testing.T) {
+	testenv.Slow(t)
 	const rows = 600_000
 	db, whole := storetest.Open(t), native(0, rows, 65409)
 	_, err := db.Copy(t.Context(), store.Destination{Table: "t"}, oneChunk(itemLayout, rows, func(load func(io.Reader) error) error {
@@ -173,6 +178,7 @@ func TestCopyKeepsNothingOfABadAttempt(t *testing.T) {
 }
 
 func TestCopyChecksFramesThatItPassesOn(t *testing.T) {
+	testenv.Slow(t)
 	everywhere(t, func(t *testing.T, s setup) {
 		frames := func(data []byte) (framed []byte) {
 			frame := compress.NewWriter(0, compress.LZ4)
@@ -217,6 +223,7 @@ func TestCopyJoinsBlocksWithLabels(t *testing.T) {
 
 // Each statement of a write in turn loses its answer, or never arrives.
 func TestACutAtAnyStatementChangesNothing(t *testing.T) {
+	testenv.Slow(t)
 	everywhere(t, func(t *testing.T, s setup) {
 		db := s.connect(t)
 		for i, word := range []string{"MOVE PARTITION", "EXCHANGE", "ATTACH PARTITION", "_journal SELECT", "_mpat_history SELECT", "_mpat_contents SELECT", "sleep("} {
@@ -247,6 +254,7 @@ func TestACutAtAnyStatementChangesNothing(t *testing.T) {
 }
 
 func TestARerunFindsOutWhatALostCommitDid(t *testing.T) {
+	testenv.Slow(t)
 	for _, arrives := range []bool{false, true} {
 		s := newSetup(t, "http").patient(time.Second)
 		db, dest := s.connect(t), store.Destination{Table: "t", Policy: store.Append}
@@ -274,6 +282,7 @@ func TestARerunFindsOutWhatALostCommitDid(t *testing.T) {
 }
 
 func TestEachChunkAddsOneDataPart(t *testing.T) {
+	testenv.Slow(t)
 	server := storetest.StartStock(t, 1)[0]
 	db := storetest.Connect(t, server.AdminURL(), store.Options{})
 	storetest.Exec(t, db, copyLayout().DDL("t")+" SETTINGS max_bytes_to_merge_at_max_space_in_pool = 0")

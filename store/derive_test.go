@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
 )
@@ -31,6 +32,7 @@ func copying(input string, visit func(store.Slice) (fail bool)) store.Derivation
 }
 
 func TestDeriveResumesUnlessItsInputChanged(t *testing.T) {
+	testenv.Slow(t)
 	everywhere(t, func(t *testing.T, s setup) {
 		db, ctx, dest := s.connect(t), t.Context(), store.Destination{Table: "out", Policy: store.Replace}
 		require.NoError(t, write(ctx, db, "in", store.Fail, items(0, 50)))
@@ -55,6 +57,7 @@ func TestDeriveResumesUnlessItsInputChanged(t *testing.T) {
 }
 
 func TestDeriveRefusesToMixVersionsOfItsInput(t *testing.T) {
+	testenv.Slow(t)
 	db, ctx := storetest.Open(t), t.Context()
 	const fill = "INSERT INTO input SELECT number, toIPv6(toUInt128(number)), number FROM numbers(50)"
 	for change, refused := range map[string]bool{
@@ -79,6 +82,7 @@ func TestDeriveRefusesToMixVersionsOfItsInput(t *testing.T) {
 }
 
 func TestDeriveGivesUpOnASilentServer(t *testing.T) {
+	testenv.Slow(t)
 	s := newSetup(t, "http").patient(300 * time.Millisecond)
 	db := s.connect(t)
 	require.NoError(t, write(t.Context(), db, "in", store.Fail, items(0, 50)))
@@ -95,6 +99,7 @@ func TestDeriveGivesUpOnASilentServer(t *testing.T) {
 }
 
 func TestDeriveWaitsForASlowQuery(t *testing.T) {
+	testenv.Slow(t)
 	everywhere(t, func(t *testing.T, s setup) {
 		require.NoError(t, write(t.Context(), s.connect(t), "in", store.Fail, items(0, 20)))
 		d := copying("in", func(store.Slice) bool { return false })
@@ -106,6 +111,7 @@ func TestDeriveWaitsForASlowQuery(t *testing.T) {
 }
 
 func TestSettingsCannotCutAResultShort(t *testing.T) {
+	testenv.Slow(t)
 	server := storetest.Start(t)
 	require.NoError(t, write(t.Context(), storetest.Connect(t, server.URL(), store.Options{}), "in", store.Fail, items(0, 100_000)))
 	for settings, fails := range map[string]bool{"limit=1000&offset=1": false, "max_rows_to_read=70000&read_overflow_mode=break": true} {
@@ -128,6 +134,7 @@ func TestSettingsCannotCutAResultShort(t *testing.T) {
 }
 
 func TestDeriveSortsAnInputThatEveryChunkWouldRead(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	const rows = "SELECT number, toIPv6(toUInt128(cityHash64(number % 50000))) AS addr, toUInt32(number) AS value FROM numbers(600000)"
 	for order, copies := range map[string]int{"addr": 0, "value": 1} {
@@ -145,6 +152,7 @@ func TestDeriveSortsAnInputThatEveryChunkWouldRead(t *testing.T) {
 }
 
 func TestDeriveIsRightOrAnError(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	require.NoError(t, write(t.Context(), db, "in", store.Fail, items(0, 100)))
 	for query, refusal := range map[string]string{
@@ -175,6 +183,7 @@ func TestDeriveIsRightOrAnError(t *testing.T) {
 }
 
 func TestAnAppendDoesNotDeriveTheSameInputTwice(t *testing.T) {
+	testenv.Slow(t)
 	db, ctx, dest := storetest.Open(t), t.Context(), store.Destination{Table: "out", Policy: store.Append}
 	derive := func(input string) (mpat.Stats, error) {
 		return db.Derive(ctx, dest, copying(input, func(store.Slice) bool { return false }))

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
@@ -91,6 +92,9 @@ func (s setup) patient(patience time.Duration) setup {
 func everywhere(t *testing.T, test func(t *testing.T, s setup)) {
 	for _, kind := range []string{"native", "http", "cluster"} {
 		t.Run(kind, func(t *testing.T) {
+			if kind != "http" {
+				testenv.Slow(t)
+			}
 			t.Parallel()
 			test(t, newSetup(t, kind))
 		})

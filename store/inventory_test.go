@@ -9,11 +9,13 @@ import (
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
 )
 
 func TestTablesAndMeasurements(t *testing.T) {
+	testenv.Slow(t)
 	everywhere(t, func(t *testing.T, s setup) {
 		db, ctx := s.connect(t), t.Context()
 		at := func(seconds int64) time.Time { return time.Unix(seconds, 0).UTC() }

@@ -9,12 +9,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
 )
 
 func TestLoadResumesAfterItsLastFinishedInput(t *testing.T) {
+	testenv.Slow(t)
 	everywhere(t, func(t *testing.T, s setup) {
 		layout := itemLayout
 		layout.SequenceRepeats = true
@@ -42,6 +44,7 @@ func TestLoadResumesAfterItsLastFinishedInput(t *testing.T) {
 }
 
 func TestLoadStoresEachRowOnceAndReplacesAChangedInput(t *testing.T) {
+	testenv.Slow(t)
 	layout := itemLayout
 	layout.Sequence, layout.Observation = "", []string{"addr", "value"}
 	db, codec := storetest.Open(t), codecOf(layout)

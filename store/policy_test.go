@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
@@ -66,6 +67,7 @@ func TestPolicies(t *testing.T) {
 }
 
 func TestOnlyReplaceChangesATablesOwnLayout(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	for _, policy := range policies {
 		table := policy.String()
@@ -119,6 +121,7 @@ func TestAnAbortLeavesTheDestinationAsItWas(t *testing.T) {
 }
 
 func TestUnfitDestinationsAreRefusedBeforeTheSourceStarts(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	const columns = "(number UInt64, addr IPv6, value UInt32)"
 	storetest.Exec(t, db,
@@ -157,6 +160,7 @@ func TestUnfitDestinationsAreRefusedBeforeTheSourceStarts(t *testing.T) {
 }
 
 func TestASecondWriterIsRefusedAndOtherInsertsSurvive(t *testing.T) {
+	testenv.Slow(t)
 	everywhere(t, func(t *testing.T, s setup) {
 		db, other, ctx := s.connect(t), s.connect(t), t.Context()
 		require.NoError(t, write(ctx, db, "t", store.Fail, items(0, 10)))
@@ -178,6 +182,7 @@ func TestASecondWriterIsRefusedAndOtherInsertsSurvive(t *testing.T) {
 }
 
 func TestAnAppendKeepsAnotherProgramsRunningInsert(t *testing.T) {
+	testenv.Slow(t)
 	for _, kind := range []string{"native", "cluster"} {
 		db := newSetup(t, kind).connect(t)
 		if kind == "native" {
@@ -206,6 +211,7 @@ func TestACommitNoticesThatTheDestinationChanged(t *testing.T) {
 }
 
 func TestSequenceNumbersMustNotRepeat(t *testing.T) {
+	testenv.Slow(t)
 	everywhere(t, func(t *testing.T, s setup) {
 		db, rows := s.connect(t), items(0, 10)
 		rows[0].number, rows[9].number = 90, 0
@@ -261,6 +267,7 @@ func TestAUserWithRightsOnOneDatabaseCanWrite(t *testing.T) {
 }
 
 func TestClusterRefusals(t *testing.T) {
+	testenv.Slow(t)
 	s, ctx := newSetup(t, "cluster").patient(300*time.Millisecond), t.Context()
 	db, plain := s.connect(t), storetest.Connect(t, s.dsn, store.Options{})
 	require.NoError(t, errors.Join(write(ctx, db, "sharded", store.Fail, items(0, 100)), write(ctx, plain, "plain", store.Fail, items(0, 100))))
@@ -290,6 +297,7 @@ func TestClusterRefusals(t *testing.T) {
 }
 
 func TestOpenGivesUpOnAHeadThatGoesSilent(t *testing.T) {
+	testenv.Slow(t)
 	s := newSetup(t, "cluster").patient(time.Second)
 	var silent atomic.Bool
 	s.servers[0].Intercept(func(_ bool, data []byte) bool {

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
 )
@@ -21,6 +22,7 @@ func openStream(t *testing.T, db *store.Store, policy store.Policy) mpat.Writer[
 }
 
 func TestAStreamIsVisibleAsItGrowsAndOutlivesARestart(t *testing.T) {
+	testenv.Slow(t)
 	everywhere(t, func(t *testing.T, s setup) {
 		db, ctx := s.connect(t), t.Context()
 		require.NoError(t, openStream(t, db, store.Fail).Commit(ctx))

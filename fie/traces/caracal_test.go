@@ -85,6 +85,7 @@ func TestIrisSamplesGiveTheirRowsInAnyOrder(t *testing.T) {
 }
 
 func TestIrisSamplesGiveTheirFIEs(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	for _, content := range [][]byte{shuffled(sample(t, "iris/results-20220717.csv")), sample(t, "iris-export/flows-20220717.jsonl")} {
 		_, err := traces.Load(t.Context(), db, []string{write(t, "a", content)}, store.Destination{Table: "traces", Policy: store.Replace}, traces.Options{})
@@ -120,6 +121,7 @@ func TestCSVColumnsThatKeepFlowsApart(t *testing.T) {
 }
 
 func TestAnExportedTableHoldsNothingNew(t *testing.T) {
+	testenv.Slow(t)
 	db, dest := storetest.Open(t), store.Destination{Table: "traces", Policy: store.Append}
 	paths := []string{write(t, "a", multipathWarts(warts.VaryICMPChecksum, branch{2, 2, 1}, branch{1, 3, 200}))}
 	for _, text := range []string{oneRecord["atlas"], oneRecord["trace"], oneRecord["csv"], strings.NewReplacer("m-1", "unknown", "1970", "2022").Replace(irisFlow)} {

@@ -20,6 +20,7 @@ import (
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/ark/warts"
 	"github.com/mpat-go/mpat/fie/traces"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/ripe/atlas"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
@@ -174,6 +175,7 @@ func TestAFolderFromArk(t *testing.T) {
 }
 
 func TestCopiesAndOtherFormsAreStoredOnce(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	load := func(contents ...[]byte) mpat.Stats {
 		var paths []string
@@ -194,6 +196,7 @@ func TestCopiesAndOtherFormsAreStoredOnce(t *testing.T) {
 }
 
 func TestAFailedLoadResumesAfterItsUnchangedFiles(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	traces.ResumeAfterEachFile(t)
 	var paths []string
@@ -213,6 +216,7 @@ func TestAFailedLoadResumesAfterItsUnchangedFiles(t *testing.T) {
 }
 
 func TestAURLIsStreamedAndRetried(t *testing.T) {
+	testenv.Slow(t)
 	content := gzipped(t, encode(t, warts.Trace{Destination: addr("8.8.8.8"), Hops: []warts.Hop{{ProbeTTL: 1, Addr: addr("4.0.0.1")}}}))
 	var requests atomic.Int32
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -263,6 +263,7 @@ func TestEachMethodsFlowIsAPort(t *testing.T) {
 }
 
 func TestMultipathFlowsAreNotCrossed(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	// Flow 3 was not probed at TTL 3, nor flow 4 at TTL 2.
 	content := multipathWarts(warts.VaryICMPChecksum, branch{1, 2, 1}, branch{2, 2, 2}, branch{3, 2, 3}, branch{2, 3, 12}, branch{1, 3, 11}, branch{4, 3, 14})

@@ -138,6 +138,7 @@ const (
 var everyFIE = fie.Options{Cardinality: fie.All, Nullity: fie.Any}
 
 func TestAnExportOfIrisResultsGivesTheSameFIEs(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	db := storetest.Open(t)
 	storeReplies(t, db, "results", schema.Results(), irisStudy()...)
@@ -155,6 +156,7 @@ func TestAnExportOfIrisResultsGivesTheSameFIEs(t *testing.T) {
 }
 
 func TestResultsNameTheirMeasurementAndAgent(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	db := storetest.Open(t)
 	reply := func(ttl uint8, change func(*fie.Reply)) fie.Reply {
@@ -193,6 +195,7 @@ func TestResultsNameTheirMeasurementAndAgent(t *testing.T) {
 }
 
 func TestAtlasAndArkKeepTheirIdentity(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	db := storetest.Open(t)
 	t.Run("every row of Atlas's comes back", func(t *testing.T) {
@@ -217,6 +220,7 @@ func TestAtlasAndArkKeepTheirIdentity(t *testing.T) {
 }
 
 func TestTablesWithoutIdentityAreExported(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	db := storetest.Open(t)
 	one := slices.DeleteFunc(irisStudy(), func(r fie.Reply) bool { return r.MeasurementID != firstUUID || r.AgentName != "iris-0" })
@@ -254,6 +258,7 @@ func TestTablesWithoutIdentityAreExported(t *testing.T) {
 }
 
 func TestMeasurementsWithoutIdentityDoNotMergeUnasked(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	db, study := storetest.Open(t), irisStudy()
 	for i := range study {
@@ -281,6 +286,7 @@ func TestMeasurementsWithoutIdentityDoNotMergeUnasked(t *testing.T) {
 }
 
 func TestAShardedTableGivesTheSameFile(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	head := storetest.StartCluster(t, 2)[0]
 	var written [][]byte
@@ -301,6 +307,7 @@ func TestAShardedTableGivesTheSameFile(t *testing.T) {
 }
 
 func TestARerunLeavesTheFolderRight(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	db := storetest.Open(t)
 	const table, file = "../.day *1", "%2E.%2F.day%20%2A1.json.gz"

@@ -199,6 +199,7 @@ func TestMonitorsAreNamed(t *testing.T) {
 }
 
 func TestABadFileLeavesTheTableAsItWas(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	line := result("ICMP", "8.8.8.8", `{"from":"4.0.0.1","rtt":1}`) + "\n"
 	var lines strings.Builder

@@ -28,6 +28,7 @@ import (
 // TestTheWalkInTheDocs runs the commands of docs/analyses.md and docs/as-paths.md on real Ark, Atlas,
 // pfx2as and PeeringDB files. It finds the links' origins again without mpat's readers or SQL.
 func TestTheWalkInTheDocs(t *testing.T) {
+	testenv.Slow(t)
 	const ark = "trace_192.172.226.122_20250923_230514"
 	data := func(name string) string { return testenv.Shared(t, "data/"+name) }
 	atlas, pfx2as := []string{data("atlas/msm-29792007.jsonl"), data("atlas/firmware-4460-4720.jsonl")}, data("prefixes/routeviews-rv2-20170329-0200.pfx2as.gz")
