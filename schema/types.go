@@ -16,6 +16,7 @@ var widerTypes = map[string][]string{
 	"Int16":    {"Int32", "Int64", "Float32", "Float64"},
 	"Int32":    {"Int64", "Float64"},
 	"Float32":  {"Float64"},
+	"Date":     {"Date32"},
 	"DateTime": {"DateTime64"},
 	"IPv4":     {"IPv6"},
 }
@@ -31,7 +32,11 @@ func Holds(wide, narrow string) bool {
 	for _, container := range []string{"Array", "Tuple"} {
 		if wides, ok := sqltext.Arguments(wide, container); ok {
 			narrows, ok := sqltext.Arguments(narrow, container)
-			return ok && slices.EqualFunc(wides, narrows, func(w, n string) bool { return Holds(unnamed(w), unnamed(n)) })
+			return ok && slices.EqualFunc(wides, narrows, func(w, n string) bool {
+				_, w = sqltext.TupleElement(w)
+				_, n = sqltext.TupleElement(n)
+				return Holds(w, n)
+			})
 		}
 	}
 	wideBase, _, _ := strings.Cut(wide, "(")
@@ -40,12 +45,4 @@ func Holds(wide, narrow string) bool {
 		return sqltext.Precision(wide) >= sqltext.Precision(narrow)
 	}
 	return wide == narrow || wideBase == "DateTime" && narrowBase == "DateTime" || slices.Contains(widerTypes[narrowBase], wideBase)
-}
-
-// unnamed drops the name from a tuple's element.
-func unnamed(element string) string {
-	if name, kind, ok := strings.Cut(element, " "); ok && !strings.Contains(name, "(") {
-		return kind
-	}
-	return element
 }

@@ -16,14 +16,15 @@ type Codec[T any] struct {
 	bindings []binding[T] // one for each inserted column, in order
 }
 
-// A binding ties one column to a part of T.
+// A binding ties one column to a field of T.
 type binding[T any] struct {
 	name string
 	// writer returns an empty column and the function that adds rows to it.
 	writer func(kind string) (proto.ColInput, func(rows []T) error, error)
-	// reader returns what to select, given the column and its type, where to scan it, and the
-	// function that then stores it in a row. It is nil for a column that is not read.
-	reader func(column, kind string) (expression string, into any, store func(*T))
+	// reader is nil for a column that is not read.
+	reader func(resultColumn) (columnReader[T], error)
+	// selectAs, if set, is the expression to read in the column's place. The column stands for its %s.
+	selectAs string
 	// sequence is set for a uint64 field, which may be the layout's sequence.
 	sequence func(*T) *uint64
 }

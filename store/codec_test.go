@@ -84,7 +84,7 @@ func TestEveryKindOfFieldComesBack(t *testing.T) {
 
 		storetest.Exec(t, db, "INSERT INTO t (u16) VALUES (65536)")
 		_, err = mpat.Collect(t.Context(), codec.Source(db, "t"))
-		require.ErrorContains(t, err, "UInt16", "a value that does not fit is not cut")
+		require.ErrorContains(t, err, "column u16: 65536 does not fit a uint16", "a value that does not fit is not cut")
 	})
 }
 

@@ -26,6 +26,7 @@
 //
 // # Reading
 //
-// [Codec.Source] starts a pipeline at a table. [Store.Conn] runs your own SQL.
+// [Codec.Source] starts a pipeline at a table. [Query] gives the rows of any SELECT as Go
+// values, and [Store.Conn] runs any other statement.
 // [Store.Tables] and [Store.Measurements] say what the database holds.
 package store

@@ -1,11 +1,12 @@
 package store
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"math"
-	"net"
 	"net/netip"
+	"reflect"
 	"slices"
 	"time"
 
@@ -15,16 +16,16 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// A Field ties part of T to one or two columns, for [NewCodec].
+// A Field ties a field of T to one or two columns, for [NewCodec].
 type Field[T any] []binding[T]
 
 // A Value is a type that [Column] can store. An IPv4 address is mapped on its way
 // in and unmapped on its way out; the zero Addr is "::" and the zero Time is 0.
 // A time keeps as much of its fraction of a second as its column can: none in a
-// DateTime, where it must also lie between 1970 and 2106.
+// DateTime, where it must also lie between 1970 and 2106. A Date or Date32 keeps its day in UTC.
 type Value interface {
-	uint8 | uint16 | uint32 | uint64 | int64 | float64 | bool | string | netip.Addr | time.Time |
-		[]uint32 | []netip.Addr | []schema.MPLSLabel
+	uint8 | uint16 | uint32 | uint64 | int8 | int16 | int32 | int64 | float32 | float64 | bool | string | netip.Addr | time.Time |
+		[]uint32 | []float64 | []string | []netip.Addr | []schema.MPLSLabel
 }
 
 // Column ties a column to the field that at points to.
@@ -40,8 +41,16 @@ func Column[T any, V Value](name string, at func(*T) *V) Field[T] {
 	case func(*T) *uint64:
 		b = plain(at, func() proto.ColumnOf[uint64] { return new(proto.ColUInt64) })
 		b.sequence = at
+	case func(*T) *int8:
+		b = plain(at, func() proto.ColumnOf[int8] { return new(proto.ColInt8) })
+	case func(*T) *int16:
+		b = plain(at, func() proto.ColumnOf[int16] { return new(proto.ColInt16) })
+	case func(*T) *int32:
+		b = plain(at, func() proto.ColumnOf[int32] { return new(proto.ColInt32) })
 	case func(*T) *int64:
 		b = plain(at, func() proto.ColumnOf[int64] { return new(proto.ColInt64) })
+	case func(*T) *float32:
+		b = plain(at, func() proto.ColumnOf[float32] { return new(proto.ColFloat32) })
 	case func(*T) *float64:
 		b = plain(at, func() proto.ColumnOf[float64] { return new(proto.ColFloat64) })
 	case func(*T) *bool:
@@ -50,7 +59,10 @@ func Column[T any, V Value](name string, at func(*T) *V) Field[T] {
 		b = textBinding(at)
 	case func(*T) *[]uint32:
 		b = plain(at, func() proto.ColumnOf[[]uint32] { return new(proto.ColUInt32).Array() })
-		b.reader = readerOf("accurateCast(%s, 'Array(UInt32)')", func(row *T, values []uint32) { *at(row) = append([]uint32(nil), values...) })
+	case func(*T) *[]float64:
+		b = plain(at, func() proto.ColumnOf[[]float64] { return new(proto.ColFloat64).Array() })
+	case func(*T) *[]string:
+		b = plain(at, func() proto.ColumnOf[[]string] { return new(proto.ColStr).Array() })
 	case func(*T) *netip.Addr:
 		b = addrBinding(func(row *T) netip.Addr { return *at(row) }, func(row *T, addr netip.Addr) { *at(row) = fromStored(addr) })
 	case func(*T) *time.Time:
@@ -83,17 +95,19 @@ func Duration[T any](name string, unit time.Duration, at func(*T) *time.Duration
 			return writerOf(func() proto.ColumnOf[uint32] { return new(proto.ColUInt32) },
 				func(row *T) uint32 { return uint32(units(row, math.MaxUint32)) })(kind)
 		},
-		reader: readerOf("accurateCast(%s, 'UInt32')", func(row *T, n uint32) { *at(row) = time.Duration(n) * unit }),
+		reader: readerOf(func(row *T, n uint32) { *at(row) = time.Duration(n) * unit }),
 	}}
 }
 
 // Prefix ties an IPv6 column and a later UInt8 column to a prefix. An IPv4 /24 has the length 24.
 func Prefix[T any](network, length string, at func(*T) *netip.Prefix) Field[T] {
 	addr := addrBinding(func(row *T) netip.Addr { return at(row).Addr() },
-		func(row *T, addr netip.Addr) { *at(row) = netip.PrefixFrom(addr.Unmap(), 0) })
+		func(row *T, addr netip.Addr) {
+			*at(row) = netip.PrefixFrom(cmp.Or(addr.Unmap(), netip.IPv6Unspecified()), 0)
+		})
 	addr.name = network
 	bits := Computed(length, func(row *T) uint8 { return uint8(max(0, at(row).Bits())) })[0]
-	bits.reader = readerOf("accurateCast(%s, 'UInt8')", func(row *T, bits uint8) { *at(row) = netip.PrefixFrom(at(row).Addr(), int(bits)) })
+	bits.reader = readerOf(func(row *T, bits uint8) { *at(row) = netip.PrefixFrom(at(row).Addr(), int(bits)) })
 	return Field[T]{addr, bits}
 }
 
@@ -116,31 +130,35 @@ func writerOf[T, V any](newColumn func() proto.ColumnOf[V], value func(*T) V) fu
 	}
 }
 
-func readerOf[T, V any](format string, store func(*T, V)) func(column, kind string) (string, any, func(*T)) {
-	return func(column, _ string) (string, any, func(*T)) {
+// readerOf reads a column as a V. Where the driver can scan straight to one, it spares the
+// conversion, and store gets an address or a time just as it is stored.
+func readerOf[T, V any](store func(*T, V)) func(resultColumn) (columnReader[T], error) {
+	return func(c resultColumn) (columnReader[T], error) {
 		value := new(V)
-		return fmt.Sprintf(format, column), value, func(row *T) { store(row, *value) }
+		to := reflect.ValueOf(value).Elem()
+		if c.scansTo(to.Type()) {
+			return columnReader[T]{value, func(row *T) error { store(row, *value); return nil }}, nil
+		}
+		into, set, err := c.convertTo(to.Type())
+		return columnReader[T]{into, func(row *T) error {
+			err := set(to)
+			store(row, *value)
+			return err
+		}}, err
 	}
 }
 
 func plain[T, V any](at func(*T) *V, newColumn func() proto.ColumnOf[V]) binding[T] {
 	return binding[T]{
 		writer: writerOf(newColumn, func(row *T) V { return *at(row) }),
-		reader: readerOf("accurateCast(%s, '"+newColumn().Type().String()+"')", func(row *T, value V) { *at(row) = value }),
+		reader: readerOf(func(row *T, value V) { *at(row) = value }),
 	}
-}
-
-func fromStored(addr netip.Addr) netip.Addr {
-	if addr == netip.IPv6Unspecified() {
-		return netip.Addr{}
-	}
-	return addr.Unmap()
 }
 
 func addrBinding[T any](value func(*T) netip.Addr, store func(*T, netip.Addr)) binding[T] {
 	return binding[T]{
 		writer: writerOf(func() proto.ColumnOf[proto.IPv6] { return new(proto.ColIPv6) }, func(row *T) proto.IPv6 { return value(row).As16() }),
-		reader: readerOf("toIPv6(%s)", store),
+		reader: readerOf(store),
 	}
 }
 
@@ -152,12 +170,7 @@ func addrsBinding[T any](at func(*T) *[]netip.Addr) binding[T] {
 			}
 			return stored
 		}),
-		reader: readerOf("CAST(%s, 'Array(IPv6)')", func(row *T, stored []net.IP) {
-			for _, ip := range stored {
-				addr, _ := netip.AddrFromSlice(ip)
-				*at(row) = append(*at(row), fromStored(addr))
-			}
-		}),
+		reader: readerOf(func(row *T, addrs []netip.Addr) { *at(row) = addrs }),
 	}
 }
 
@@ -178,11 +191,11 @@ func labelsBinding[T any](at func(*T) *[]schema.MPLSLabel) binding[T] {
 			}, checkType(column, kind)
 		},
 		// The driver decodes tuples by reflection, and a string at once.
-		reader: readerOf("arrayStringConcat(arrayMap(l -> char(l.1, bitShiftRight(l.1, 8), bitShiftRight(l.1, 16), bitShiftRight(l.1, 24), l.2, l.3, l.4), %s))",
-			func(row *T, packed string) {
-				for l := range slices.Chunk([]byte(packed), 7) {
-					*at(row) = append(*at(row), schema.MPLSLabel{Label: binary.LittleEndian.Uint32(l), Exp: l[4], BottomOfStack: l[5], TTL: l[6]})
-				}
-			}),
+		selectAs: "arrayStringConcat(arrayMap(l -> char(l.1, bitShiftRight(l.1, 8), bitShiftRight(l.1, 16), bitShiftRight(l.1, 24), l.2, l.3, l.4), %s))",
+		reader: readerOf(func(row *T, packed string) {
+			for l := range slices.Chunk([]byte(packed), 7) {
+				*at(row) = append(*at(row), schema.MPLSLabel{Label: binary.LittleEndian.Uint32(l), Exp: l[4], BottomOfStack: l[5], TTL: l[6]})
+			}
+		}),
 	}
 }

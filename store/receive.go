@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
+	"reflect"
 	"slices"
+	"time"
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/native"
@@ -84,30 +86,27 @@ func (t Transfer) download(ctx context.Context, chunk Chunk) (blocks []receivedB
 func (c Codec[T]) decode(block receivedBlock, emit func([]T) error) error {
 	var (
 		scans    []func(row int)
-		stores   []func(*T)
+		stores   []func(*T) error
 		template T
 	)
 	for _, b := range c.bindings {
 		if b.reader == nil {
 			continue
 		}
-		_, into, store := b.reader("", "")
 		column, sent := block.columns[b.name]
 		if !sent {
-			switch into := into.(type) {
-			case *string:
-				*into = block.identity[b.name]
-			case *netip.Addr:
-				*into, _ = netip.ParseAddr(block.identity[b.name]) // without pieces, it stays zero
+			if err := b.storeText(&template, block.identity[b.name]); err != nil {
+				return err
 			}
-			store(&template)
 			continue
 		}
-		scan := scanner(&column, into)
-		if scan == nil {
-			return fmt.Errorf("column %s is a %s, which cannot be received as rows", b.name, column.Type())
+		kind := string(column.Type())
+		reader, err := b.reader(receivedColumn(b.name, kind))
+		scan := scanner(&column, reader.into)
+		if err != nil || scan == nil {
+			return fmt.Errorf("column %s is a %s, which cannot be received as rows", b.name, kind)
 		}
-		scans, stores = append(scans, scan), append(stores, store)
+		scans, stores = append(scans, scan), append(stores, reader.store)
 	}
 	for first, rows := 0, block.rows; first < rows; first += sourceBatchRows {
 		batch := make([]T, min(sourceBatchRows, rows-first))
@@ -115,7 +114,9 @@ func (c Codec[T]) decode(block receivedBlock, emit func([]T) error) error {
 			batch[row] = template
 			for i, scan := range scans {
 				scan(first + row)
-				stores[i](&batch[row])
+				if err := stores[i](&batch[row]); err != nil {
+					return err
+				}
 			}
 		}
 		if err := emit(batch); err != nil {
@@ -125,35 +126,52 @@ func (c Codec[T]) decode(block receivedBlock, emit func([]T) error) error {
 	return nil
 }
 
+// storeText sets the field of a column that is the same in all rows. Without pieces the text is empty, and the field stays zero.
+func (b binding[T]) storeText(row *T, text string) error {
+	if text == "" {
+		return nil
+	}
+	reader, err := b.reader(resultColumn{name: b.name, kind: "String", scanned: reflect.TypeFor[string]()})
+	if err != nil {
+		return err
+	}
+	reflect.ValueOf(reader.into).Elem().SetString(text)
+	return reader.store(row)
+}
+
+// receivedColumn describes a column as the driver would.
+func receivedColumn(name, kind string) resultColumn {
+	if kind == native.LabelsType {
+		kind = "String" // as labelsBinding selects them
+	}
+	return resultColumn{name: name, kind: kind, scanned: receivedTypes[kind]}
+}
+
+var receivedTypes = map[string]reflect.Type{
+	"UInt8": reflect.TypeFor[uint8](), "UInt16": reflect.TypeFor[uint16](), "UInt32": reflect.TypeFor[uint32](), "UInt64": reflect.TypeFor[uint64](),
+	"String": reflect.TypeFor[string](),
+}
+
 // scanner returns the function that copies one row's value to into, or nil.
 func scanner(c *native.Column, into any) func(row int) {
 	data, little := c.Runs[0], binary.LittleEndian
 	switch into := into.(type) {
 	case *uint8:
-		if c.Type() == "UInt8" {
-			return func(row int) { *into = data[row] }
-		}
+		return func(row int) { *into = data[row] }
 	case *uint16:
-		if c.Type() == "UInt16" {
-			return func(row int) { *into = little.Uint16(data[2*row:]) }
-		}
+		return func(row int) { *into = little.Uint16(data[2*row:]) }
 	case *uint32:
-		switch c.Type() {
-		case "UInt16":
-			return func(row int) { *into = uint32(little.Uint16(data[2*row:])) }
-		case "UInt32", "DateTime":
-			return func(row int) { *into = little.Uint32(data[4*row:]) }
-		}
+		return func(row int) { *into = little.Uint32(data[4*row:]) }
 	case *uint64:
-		if c.Type() == "UInt64" {
-			return func(row int) { *into = little.Uint64(data[8*row:]) }
-		}
+		return func(row int) { *into = little.Uint64(data[8*row:]) }
+	case *time.Time:
+		return func(row int) { *into = time.Unix(int64(little.Uint32(data[4*row:])), 0) }
 	case *netip.Addr:
-		return func(row int) { *into = netip.AddrFrom16([16]byte(data[16*row:])) }
-	case *string:
-		if c.Type() == native.LabelsType {
-			return func(row int) { *into = packedLabels(c, row) }
+		if c.Type() == "IPv6" {
+			return func(row int) { *into = netip.AddrFrom16([16]byte(data[16*row:])) }
 		}
+	case *string:
+		return func(row int) { *into = packedLabels(c, row) }
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -9,8 +10,6 @@ import (
 	"github.com/mpat-go/mpat/internal/sqltext"
 	"github.com/mpat-go/mpat/schema"
 )
-
-const sourceBatchRows = 8192
 
 // Source reads a table, or a view, in no particular order. Its columns may be
 // wider or narrower than the layout's, but a value that does not fit its field
@@ -40,13 +39,11 @@ func (c Codec[T]) Select(db *Store, table string, options SelectOptions) mpat.So
 		}
 		var (
 			selected []string
-			into     []any
-			stores   []func(*T)
+			bindings []binding[T]
 		)
 		for _, b := range c.bindings {
-			if column, present := t.Column(b.name); present && b.reader != nil {
-				expression, value, store := b.reader(schema.Quote(b.name), column.Type)
-				selected, into, stores = append(selected, expression), append(into, value), append(stores, store)
+			if _, present := t.Column(b.name); present && b.reader != nil {
+				selected, bindings = append(selected, fmt.Sprintf(cmp.Or(b.selectAs, "%s"), schema.Quote(b.name))), append(bindings, b)
 			}
 		}
 		from := " FROM " + schema.Quote(table)
@@ -64,27 +61,17 @@ func (c Codec[T]) Select(db *Store, table string, options SelectOptions) mpat.So
 		if err != nil {
 			return err
 		}
-
-		var batch []T
-		err = db.server.Reader.Stream(ctx, "SELECT "+strings.Join(selected, ", ")+from+order, func() error {
-			if batch == nil {
-				batch = make([]T, 0, sourceBatchRows)
+		bind := func(columns []resultColumn) (readers []columnReader[T], err error) {
+			readers = make([]columnReader[T], len(columns))
+			for i := 0; i < len(columns) && err == nil; i++ {
+				readers[i], err = bindings[i].reader(columns[i])
 			}
-			batch = batch[:len(batch)+1]
-			for _, store := range stores {
-				store(&batch[len(batch)-1])
-			}
-			if len(batch) < sourceBatchRows {
-				return nil
-			}
-			full := batch
-			batch = nil
-			return emit(full)
-		}, into...)
-		if err != nil {
+			return readers, err
+		}
+		if err := readRows(ctx, db, "SELECT "+strings.Join(selected, ", ")+from+order, nil, bind, emit); err != nil {
 			return fmt.Errorf("reading %s: %w", schema.Quote(table), err)
 		}
-		return emit(batch)
+		return nil
 	})
 }
 

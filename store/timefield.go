@@ -22,30 +22,42 @@ var (
 func isDateTime64(kind string) bool { return strings.Contains(kind, "DateTime64") }
 
 func timeBinding[T any](at func(*T) *time.Time) binding[T] {
-	seconds := readerOf("toUInt32(%s)", func(row *T, seconds uint32) {
-		if seconds != 0 {
-			*at(row) = time.Unix(int64(seconds), 0).UTC()
-		}
-	})
-	nanoseconds := readerOf("toUnixTimestamp64Nano(toDateTime64(%s, 9))", func(row *T, nanoseconds int64) {
-		if nanoseconds != 0 {
-			*at(row) = time.Unix(0, nanoseconds).UTC()
-		}
-	})
 	return binding[T]{
 		writer: func(kind string) (proto.ColInput, func([]T) error, error) {
-			if isDateTime64(kind) {
+			switch bare, _ := sqltext.BareType(kind); {
+			case isDateTime64(kind):
 				column, write := dateTime64Writer(at, sqltext.Precision(kind))
 				return column, write, nil
+			case bare == "Date":
+				column := new(proto.ColDate)
+				return column, dateWriter(at, bare, 0, math.MaxUint16, func(day int64) { *column = append(*column, proto.Date(day)) }), nil
+			case bare == "Date32":
+				column := new(proto.ColDate32)
+				return column, dateWriter(at, bare, firstDate32, lastDate32, func(day int64) { *column = append(*column, proto.Date32(day)) }), nil
 			}
 			return dateTimeWriter(at, kind)
 		},
-		reader: func(column, kind string) (string, any, func(*T)) {
-			if isDateTime64(kind) {
-				return nanoseconds(column, kind)
+		reader: readerOf(func(row *T, t time.Time) { *at(row) = fromStoredTime(t) }),
+	}
+}
+
+// The days since 1970 that a Date32 can hold: the years 1900 to 2299.
+const firstDate32, lastDate32 = -25567, 120529
+
+func dateWriter[T any](at func(*T) *time.Time, kind string, firstDay, lastDay int64, add func(day int64)) func([]T) error {
+	const secondsInADay = 24 * 60 * 60
+	return func(rows []T) error {
+		for i := range rows {
+			t := *at(&rows[i])
+			day := t.Truncate(24*time.Hour).Unix() / secondsInADay
+			if t.IsZero() {
+				day = 0
+			} else if day < firstDay || day > lastDay {
+				return fmt.Errorf("%v is outside the range of %s", t, kind)
 			}
-			return seconds(column, kind)
-		},
+			add(day)
+		}
+		return nil
 	}
 }
 

@@ -88,14 +88,23 @@ func (n Node) Each(ctx context.Context, sql string, use func(), into ...any) err
 
 // Stream is [Node.Each] for a use that may block or fail. It sets no limit on the server's silence.
 func (n Node) Stream(ctx context.Context, sql string, use func() error, into ...any) error {
+	return n.Scan(ctx, sql, nil, func([]driver.ColumnType) ([]any, error) { return into, nil }, use)
+}
+
+// Scan is [Node.Stream] for a query with arguments. Once the result's columns are known, begin says where to scan them.
+func (n Node) Scan(ctx context.Context, sql string, args []any, begin func([]driver.ColumnType) (into []any, err error), use func() error) error {
 	ctx, cancel := context.WithCancel(ctx)
-	rows, err := n.conn.Query(ctx, sql)
+	rows, err := n.conn.Query(ctx, sql, args...)
 	if err != nil {
 		cancel()
 		return Failure(err)
 	}
 	defer rows.Close()
 	defer cancel() // first, or Close would read the result to its end
+	into, err := begin(rows.ColumnTypes())
+	if err != nil {
+		return err
+	}
 	for rows.Next() {
 		if err := rows.Scan(into...); err != nil {
 			return err

@@ -48,6 +48,14 @@ func BareType(kind string) (bare string, nullable bool) {
 	return kind, false
 }
 
+// TupleElement splits one of a Tuple's [Arguments] into its name, if it has one, and its type.
+func TupleElement(element string) (name, kind string) {
+	if name, kind, ok := strings.Cut(element, " "); ok && !strings.Contains(name, "(") {
+		return strings.Trim(name, "`"), kind
+	}
+	return "", element
+}
+
 // Precision is the number of decimal places that a type of time keeps: 0 unless it is a DateTime64.
 func Precision(kind string) int {
 	_, arguments, found := strings.Cut(kind, "DateTime64")

@@ -1,0 +1,173 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ClickHouse/clickhouse-go/v2"
+
+	"github.com/mpat-go/mpat"
+)
+
+// Params are the values of a query's parameters, which it writes as {name:Type}. They
+// travel beside the query's text, so no value can change its meaning. A value is a number,
+// bool, string, [netip.Addr], [netip.Prefix], [time.Time], nil for NULL, or a slice for an Array.
+// A time given for a Date is its day in UTC.
+type Params map[string]any
+
+// Query is a source of the rows of any SELECT, in the query's order. Params may be nil.
+//
+//	type Link struct {
+//		Near netip.Addr `ch:"near_address"`
+//		FIECount int
+//	}
+//	links, err := mpat.Collect(ctx, store.Query[Link](db,
+//		"SELECT near_address, fie_count FROM links WHERE far_address = {far:IPv6}", store.Params{"far": addr}))
+//
+// If T is a struct, each column needs an exported field, and each such field a column. A field
+// takes the column that its ch tag names, or else the one with its own name, whatever the
+// letter case and underscores. The tag "-" leaves a field out. Any other T takes a single column.
+//
+//	Go                        ClickHouse
+//	integers, big.Int         any integer, Bool
+//	float32, float64          any float or integer
+//	bool                      Bool, or a UInt8 of 0 or 1
+//	string, []byte            String, FixedString, Enum; a string also takes UUID and Decimal
+//	[16]byte, uuid.UUID       UUID
+//	netip.Addr                IPv4, IPv6 or text; IPv4 is unmapped, and "::" is the zero Addr
+//	netip.Prefix              text, or a tuple such as (network, prefix_len)
+//	time.Time                 any date or time, in UTC; the start of 1970 is the zero Time
+//	*V                        Nullable; NULL is nil
+//	[]V, map[K]V, a struct    Array, Map, Tuple; an empty array is nil
+//
+// LowCardinality makes no difference. A value that its field cannot hold exactly, such as 300
+// for a uint8 or NULL for an int, is an error that names the column.
+func Query[T any](db *Store, query string, params Params) mpat.Source[T] {
+	return mpat.SourceFunc[T](func(ctx context.Context, emit func([]T) error) error {
+		return readRows(ctx, db, query, params.arguments(query), fieldReaders[T], emit)
+	})
+}
+
+var dateParameter = regexp.MustCompile(`\{\s*(\w+)\s*:[^{}]*\bDate(?:32)?\b[^{}]*\}`)
+
+// arguments are the parameters as the driver takes them.
+func (p Params) arguments(query string) (arguments []any) {
+	isDate := map[string]bool{}
+	for _, match := range dateParameter.FindAllStringSubmatch(query, -1) {
+		isDate[match[1]] = true
+	}
+	for name, value := range p {
+		arguments = append(arguments, clickhouse.Named(name, spellParameter(value, isDate[name])))
+	}
+	return arguments
+}
+
+// spellParameter turns into text the values that the driver would spell otherwise than the server reads them.
+func spellParameter(value any, isDate bool) any {
+	switch v := value.(type) {
+	case netip.Addr:
+		if !v.IsValid() {
+			return "::"
+		}
+		return v.Unmap().String()
+	case netip.Prefix:
+		return v.String()
+	case time.Time:
+		switch {
+		case v.IsZero() && isDate:
+			return "1970-01-01"
+		case v.IsZero():
+			return "0000000000" // the server takes no shorter number for a time
+		case isDate:
+			return v.UTC().Format(time.DateOnly)
+		}
+		return v
+	case []netip.Addr, []netip.Prefix, []time.Time:
+		elements := []any{}
+		for _, element := range reflect.ValueOf(v).Seq2() {
+			elements = append(elements, spellParameter(element.Interface(), isDate))
+		}
+		return elements
+	}
+	return value
+}
+
+// fieldReaders matches a result's columns with the fields of T, or its only column with T itself.
+func fieldReaders[T any](columns []resultColumn) ([]columnReader[T], error) {
+	row := reflect.TypeFor[T]()
+	unfilled := columnFields(row)
+	scalar := len(unfilled) == 0
+	if scalar && len(columns) != 1 {
+		return nil, fmt.Errorf("the query has %d columns, and a %s takes one; use a struct with exported fields", len(columns), row)
+	}
+	readers := make([]columnReader[T], len(columns))
+	for i, column := range columns {
+		field := reflect.StructField{Type: row}
+		if !scalar {
+			var err error
+			if field, err = fieldFor(row, column.name); err != nil {
+				return nil, err
+			}
+			at := slices.IndexFunc(unfilled, func(f reflect.StructField) bool { return slices.Equal(f.Index, field.Index) })
+			if at < 0 {
+				return nil, fmt.Errorf("the query has two columns for the field %s of %s", field.Name, row)
+			}
+			unfilled = slices.Delete(unfilled, at, at+1)
+		}
+		into, convert, err := column.convertTo(field.Type)
+		if err != nil {
+			return nil, err
+		}
+		readers[i] = columnReader[T]{into, func(row *T) error {
+			to := reflect.ValueOf(row).Elem()
+			if !scalar {
+				to = to.FieldByIndex(field.Index)
+			}
+			return convert(to)
+		}}
+	}
+	if len(unfilled) > 0 {
+		return nil, fmt.Errorf("the query has no column for the field %s of %s; select one, or tag the field `ch:\"-\"`", unfilled[0].Name, row)
+	}
+	return readers, nil
+}
+
+// columnFields lists the fields of a struct that take a column, with those of the structs that it embeds.
+func columnFields(t reflect.Type) (fields []reflect.StructField) {
+	if t.Kind() != reflect.Struct {
+		return nil
+	}
+	for field := range t.Fields() {
+		var embedded []reflect.StructField
+		if field.Anonymous {
+			embedded = columnFields(field.Type)
+		}
+		switch {
+		case field.Tag.Get("ch") == "-":
+		case len(embedded) > 0:
+			for _, inner := range embedded {
+				inner.Index = slices.Concat(field.Index, inner.Index)
+				fields = append(fields, inner)
+			}
+		case field.IsExported():
+			fields = append(fields, field)
+		}
+	}
+	return fields
+}
+
+func fieldFor(t reflect.Type, column string) (reflect.StructField, error) {
+	for _, field := range columnFields(t) {
+		tag := field.Tag.Get("ch")
+		if tag == column || tag == "" && strings.EqualFold(strings.ReplaceAll(field.Name, "_", ""), strings.ReplaceAll(column, "_", "")) {
+			return field, nil
+		}
+	}
+	return reflect.StructField{}, fmt.Errorf("%s has no exported field for the column %s; rename the column with AS, or tag a field `ch:%[2]q`", t, column)
+}
