@@ -14,10 +14,15 @@ package engine
 import (
 	"fmt"
 	"net/url"
+	"path/filepath"
 )
 
-// User is the ClickHouse account through which the engine is used.
-const User = "mpat"
+// The engine's accounts, which share one password.
+const (
+	User   = "mpat"        // for mpat's own programs; may do anything
+	Writer = "mpat_writer" // for other clients; may read and change tables, but has no grant for files or the network
+	Reader = "mpat_reader" // like Writer, but may only read
+)
 
 // Config describes an engine. Only the first user of a directory starts one, so
 // the rest of a later user's Config has no effect.
@@ -36,6 +41,9 @@ type Config struct {
 	UsersXML string `json:"-"` // more accounts
 }
 
+// path names a file of the running engine, as opposed to its data.
+func (c Config) path(name string) string { return filepath.Join(c.Dir, "run", name) }
+
 // An Address says where a running engine is and how to get in.
 type Address struct {
 	TCPPort, HTTPPort int
@@ -50,6 +58,9 @@ func (a Address) Host() string { return fmt.Sprintf("127.0.0.1:%d", a.HTTPPort) 
 func (a Address) NativeHost() string { return fmt.Sprintf("127.0.0.1:%d", a.TCPPort) }
 
 // URL reaches the engine through HTTP.
-func (a Address) URL() string {
-	return (&url.URL{Scheme: "http", User: url.UserPassword(User, a.Password), Host: a.Host()}).String()
+func (a Address) URL() string { return a.URLOf(User) }
+
+// URLOf is [Address.URL] for another account.
+func (a Address) URLOf(account string) string {
+	return (&url.URL{Scheme: "http", User: url.UserPassword(account, a.Password), Host: a.Host()}).String()
 }

@@ -3,14 +3,13 @@
 package engine
 
 import (
-	"crypto/rand"
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"html"
 	"os"
 	"path/filepath"
-	"regexp"
 )
 
 const serverXML = `<clickhouse>
@@ -52,44 +51,55 @@ const settingsXML = `
 
 // The start-up queries must log in as default, with no password. Their session
 // takes that account's only slot, which keeps everybody else out of it.
+//
+// Writer may not create a dictionary, since the engine fills one as default. The
+// settings that the profile "client" fixes would read or write a file without a grant.
 const usersXML = `<clickhouse>
 	<profiles>
 		<default/>
 		<startup><max_sessions_for_user>1</max_sessions_for_user></startup>
+		<client>
+			<cancel_http_readonly_queries_on_client_close>1</cancel_http_readonly_queries_on_client_close>
+			<constraints>
+				<format_schema><readonly/></format_schema>
+				<output_format_schema><readonly/></output_format_schema>
+				<format_template_resultset><readonly/></format_template_resultset>
+				<format_template_row><readonly/></format_template_row>
+				<input_format_record_errors_file_path><readonly/></input_format_record_errors_file_path>
+			</constraints>
+		</client>
 	</profiles>
 	<quotas><default/></quotas>
 	<users>
 		<default><password/><profile>startup</profile><networks><ip>127.0.0.1</ip><ip>::1</ip></networks></default>
-		<%[1]s>
-			<password_sha256_hex>%[2]x</password_sha256_hex><profile>default</profile><networks><ip>127.0.0.1</ip></networks>
-		</%[1]s>
-		%[3]s
+		<` + User + `>%[1]s<profile>default</profile></` + User + `>
+		<` + Writer + `>%[1]s<profile>client</profile><grants>
+			<query>GRANT ` + readGrants + `, INSERT, ALTER TABLE, CREATE TABLE, CREATE VIEW, DROP TABLE, DROP VIEW, TRUNCATE, OPTIMIZE ON *.*</query>
+			<query>GRANT TABLE ENGINE ON MergeTree, TABLE ENGINE ON ReplacingMergeTree, TABLE ENGINE ON SummingMergeTree,
+				TABLE ENGINE ON AggregatingMergeTree, TABLE ENGINE ON Memory, TABLE ENGINE ON Log, TABLE ENGINE ON Set, TABLE ENGINE ON Join</query>
+		</grants></` + Writer + `>
+		<` + Reader + `>%[1]s<profile>client</profile><grants><query>GRANT ` + readGrants + ` ON *.*</query></grants></` + Reader + `>
+		%[2]s
 	</users>
 </clickhouse>`
 
-// path names a file of the running engine, as opposed to its data.
-func (c Config) path(name string) string { return filepath.Join(c.Dir, "run", name) }
+const (
+	loginXML   = `<password_sha256_hex>%x</password_sha256_hex><networks><ip>127.0.0.1</ip></networks>`
+	readGrants = "SELECT, SHOW, dictGet, CREATE TEMPORARY TABLE"
+)
 
 func (c Config) data() dataDir { return dataDir(filepath.Join(c.Dir, "data")) }
 
-// wholePassword does not match what a power cut may leave of one.
-var wholePassword = regexp.MustCompile(`^[[:graph:]]{26,}$`)
-
 // writeFiles keeps the password, so that open connection pools outlive a restart.
 func (c Config) writeFiles() error {
-	password := []byte(c.Password)
-	if len(password) == 0 {
-		if password, _ = os.ReadFile(c.path("password")); !wholePassword.Match(password) {
-			password = []byte(rand.Text())
-		}
-	}
+	password := []byte(cmp.Or(c.Password, storedPassword(c.path("password"))))
 	settings := c.XML
 	if !c.Stock {
 		settings += settingsXML
 	}
 	return errors.Join(
 		os.WriteFile(c.path("password"), password, 0o600),
-		os.WriteFile(c.path("users.xml"), fmt.Appendf(nil, usersXML, User, sha256.Sum256(password), c.UsersXML), 0o600),
+		os.WriteFile(c.path("users.xml"), fmt.Appendf(nil, usersXML, fmt.Sprintf(loginXML, sha256.Sum256(password)), c.UsersXML), 0o600),
 		os.WriteFile(c.path("server.xml"), fmt.Appendf(nil, serverXML, html.EscapeString(c.path("users.xml")), settings), 0o600))
 }
 

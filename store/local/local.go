@@ -11,6 +11,7 @@
 //
 // Any number of programs can use one directory at once. They share its engine,
 // which stops when the last has closed or died, and is started again if it dies.
+// [Serve] opens it to other software, such as a notebook.
 //
 // What the engine has acknowledged survives a power cut. A table whose files are damaged
 // answers with an error that says so, and leaves the others usable.
@@ -79,6 +80,7 @@ func Open(ctx context.Context, dir string, options store.Options) (*store.Store,
 
 // An Engine is a running ClickHouse, for when more than a store needs it.
 type Engine struct {
+	dir     string
 	handle  *engine.Handle
 	address engine.Address
 	close   func() error
@@ -105,7 +107,7 @@ func Start(ctx context.Context, dir string) (*Engine, error) {
 	if err != nil {
 		return nil, errors.Join(err, remove())
 	}
-	e := &Engine{handle: handle, close: sync.OnceValue(func() error { return errors.Join(handle.Close(), remove()) })}
+	e := &Engine{dir: dir, handle: handle, close: sync.OnceValue(func() error { return errors.Join(handle.Close(), remove()) })}
 	if e.address, err = handle.Address(ctx); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
@@ -115,7 +117,8 @@ func Start(ctx context.Context, dir string) (*Engine, error) {
 	return e, nil
 }
 
-// DSN is the address of the engine's HTTP interface, with the password.
+// DSN is the address of the engine's HTTP interface, with the password. Its port changes
+// with every start of the engine; [Serve] gives one that lasts.
 func (e *Engine) DSN() string { return e.address.URL() }
 
 // Close lets go of the engine. If nobody else uses it, Close waits until it has
@@ -130,7 +133,11 @@ func (t tunnel) Dial(ctx context.Context, _ string) (net.Conn, error) {
 	if err := t.handle.DiskFailure(); err != nil {
 		return nil, err
 	}
-	address, err := t.handle.Address(ctx)
+	return t.dial(ctx)
+}
+
+func (e *Engine) dial(ctx context.Context) (net.Conn, error) {
+	address, err := e.handle.Address(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,55 @@
+package gateway
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+)
+
+// memoryBytes is how much of a body is kept in memory. The rest goes to a temporary file.
+const memoryBytes = 4 << 20
+
+// A body is a request's whole body. The engine would store the first rows of an insert
+// that breaks off, so it gets nothing before the last byte has arrived.
+type body struct {
+	head []byte
+	rest *os.File // nil if head is all
+	size int64
+}
+
+func readBody(r *http.Request) (*body, error) {
+	head, err := io.ReadAll(io.LimitReader(r.Body, memoryBytes))
+	b := &body{head: head, size: int64(len(head))}
+	if err != nil || len(head) < memoryBytes {
+		return b, err
+	}
+	if b.rest, err = os.CreateTemp("", "mpat-request-"); err != nil {
+		return nil, err
+	}
+	err = os.Remove(b.rest.Name()) // the open file stays usable, and a kill leaves nothing behind
+	n, copyErr := io.Copy(b.rest, r.Body)
+	if err = errors.Join(err, copyErr); err != nil {
+		return nil, errors.Join(err, b.Close())
+	}
+	b.size += n
+	return b, nil
+}
+
+func (b *body) reader() io.ReadCloser {
+	switch {
+	case b.size == 0:
+		return http.NoBody
+	case b.rest == nil:
+		return io.NopCloser(bytes.NewReader(b.head))
+	}
+	return io.NopCloser(io.MultiReader(bytes.NewReader(b.head), io.NewSectionReader(b.rest, 0, b.size-memoryBytes)))
+}
+
+func (b *body) Close() error {
+	if b.rest == nil {
+		return nil
+	}
+	return b.rest.Close()
+}

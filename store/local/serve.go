@@ -1,0 +1,145 @@
+package local
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/url"
+	"syscall"
+	"time"
+
+	"github.com/mpat-go/mpat/internal/engine"
+	"github.com/mpat-go/mpat/internal/gateway"
+	"github.com/mpat-go/mpat/internal/retry"
+	"github.com/mpat-go/mpat/internal/server"
+	"github.com/mpat-go/mpat/store"
+)
+
+// A directory that has never been served gets the first free port of these. They lie below
+// the ports that the system hands out to connections, so the port is likely to be free next time too.
+const firstPort, portsTried = 18123, 100
+
+// ServeOptions configures [Serve]. The zero value works.
+type ServeOptions struct {
+	Port     int    // on 127.0.0.1; default the directory's last, and at first 18123 or the next free one
+	Database string // in the DSN, default store.DefaultDatabase; created if missing
+	ReadOnly bool   // clients cannot change any table
+}
+
+// A Server lets other software, such as a notebook, use a directory's engine through
+// ClickHouse's HTTP interface.
+type Server struct {
+	engine *Engine
+	http   *http.Server
+	dsn    string
+}
+
+// Serve starts or joins the engine of a directory, and accepts clients until the server
+// is closed. Other programs can use the directory meanwhile.
+//
+// Unlike [Engine.DSN], the server's DSN stays the same when the engine is started again, and in
+// the next run. A malformed request does not reach the engine.
+//
+// Clients can read and change tables. They have no grant for table functions such as file
+// and url, or to create databases and dictionaries. That is no sandbox: chDB lets any account
+// read a file with SELECT file('PATH'), so keep the DSN as secret as your own login.
+func Serve(ctx context.Context, dir string, options ServeOptions) (_ *Server, err error) {
+	if options.Port < 0 || options.Port > 65535 {
+		return nil, fmt.Errorf("port %d is not between 1 and 65535", options.Port)
+	}
+	e, err := Start(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{engine: e, http: &http.Server{
+		ReadHeaderTimeout: time.Minute, MaxHeaderBytes: gateway.MaxHeaderBytes, ErrorLog: log.New(io.Discard, "", 0),
+	}}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, s.Close())
+		}
+	}()
+	account, database := engine.Writer, cmp.Or(options.Database, store.DefaultDatabase)
+	if options.ReadOnly {
+		account = engine.Reader
+	}
+	if err := e.prepare(ctx, account, database); err != nil {
+		return nil, err
+	}
+	login := engine.LoadLogin(e.dir)
+	listener, err := listen(ctx, cmp.Or(options.Port, login.Port))
+	if err != nil {
+		return nil, err
+	}
+	login.Port = listener.Addr().(*net.TCPAddr).Port
+	if err := login.Save(e.dir); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	s.dsn = (&url.URL{Scheme: "http", User: url.UserPassword(engine.User, login.Password), Host: listener.Addr().String(), Path: database}).String()
+	// A browser that was given the password once must not run what another site sends it.
+	s.http.Handler = http.NewCrossOriginProtection().Handler(&gateway.Gateway{
+		User: engine.User, Password: login.Password, Database: database, Dial: e.dialPatiently,
+		Account: func(ctx context.Context) (*url.Userinfo, error) {
+			address, err := e.handle.Address(ctx)
+			return url.UserPassword(account, address.Password), err
+		},
+	})
+	go func() { _ = s.http.Serve(listener) }() // it ends with Close, and outlasts a failed Accept
+	return s, nil
+}
+
+// DSN is the server's address, with its password and database, such as
+// http://mpat:PASSWORD@127.0.0.1:18123/mpat.
+func (s *Server) DSN() string { return s.dsn }
+
+// Close cuts the clients off, and then lets go of the engine as [Engine.Close] does.
+func (s *Server) Close() error { return errors.Join(s.http.Close(), s.engine.Close()) }
+
+// prepare creates the database, and checks that the engine has the clients' account.
+func (e *Engine) prepare(ctx context.Context, account, database string) error {
+	const authenticationFailed = 516
+	owner, client := e.address.URL(), e.address.URLOf(account)
+	for _, dsn := range []string{owner, client} {
+		db, err := store.Open(ctx, dsn, store.Options{Database: database})
+		if server.HasCode(err, authenticationFailed) {
+			return fmt.Errorf("a program of an earlier release has started the engine in %s; try again when it has ended", e.dir)
+		} else if err != nil {
+			return err
+		}
+		if err := db.Close(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func listen(ctx context.Context, port int) (listener net.Listener, err error) {
+	first, last := port, port
+	if port == 0 {
+		first, last = firstPort, firstPort+portsTried-1
+	}
+	for port = first; port <= last; port++ {
+		listener, err = new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprintf("127.0.0.1:%d", port))
+		if !errors.Is(err, syscall.EADDRINUSE) {
+			return listener, err
+		}
+	}
+	return nil, fmt.Errorf("port %d is in use, perhaps by another serve; stop that, or choose another port", last)
+}
+
+// dialPatiently waits out the moment in which a dying engine has closed its port but still seems to run.
+func (e *Engine) dialPatiently(ctx context.Context) (conn net.Conn, err error) {
+	err = retry.Policy{
+		Attempts: 20, Delay: 10 * time.Millisecond, MaxDelay: 500 * time.Millisecond,
+		Permanent: func(err error) bool { return !errors.Is(err, syscall.ECONNREFUSED) },
+	}.Do(ctx, func() error {
+		conn, err = e.dial(ctx)
+		return err
+	})
+	return conn, err
+}
