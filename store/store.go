@@ -83,6 +83,10 @@ func (s *Store) Database() string { return s.server.Name }
 // store's. Quote names with [schema.Quote], and leave closing to the store.
 func (s *Store) Conn() driver.Conn { return s.server.Head.Conn() }
 
+// Session opens a connection of your own, on which temporary tables last from one
+// statement to the next. It runs one statement at a time. Close it before the store.
+func (s *Store) Session() (driver.Conn, error) { return s.server.OpenSession() }
+
 // Close releases the connections. Writes must have ended.
 func (s *Store) Close() (err error) {
 	if s.server != nil {

@@ -46,6 +46,9 @@ func (d *Database) Destination(table string) store.Destination {
 	return store.Destination{Table: table, Policy: d.policy}
 }
 
+// Embedded reports whether the store is on the embedded engine, which can read the user's files.
+func (*Database) Embedded() bool { return os.Getenv("MPAT_CLICKHOUSE") == "" }
+
 // Use opens the store for the length of a call. The store is on the server that
 // MPAT_CLICKHOUSE names, or else on the embedded engine, which is installed if need be.
 func (d *Database) Use(ctx context.Context, use func(*store.Store) error) (err error) {
@@ -61,8 +64,8 @@ func (d *Database) open(ctx context.Context) (*store.Store, error) {
 	options := d.options
 	options.MustExist = d.mustExist && options.Database != ""
 	options.Database = cmp.Or(options.Database, os.Getenv("MPAT_DATABASE"))
-	if dsn := os.Getenv("MPAT_CLICKHOUSE"); dsn != "" {
-		return store.Open(ctx, dsn, options)
+	if !d.Embedded() {
+		return store.Open(ctx, os.Getenv("MPAT_CLICKHOUSE"), options)
 	}
 	if options.Cluster != "" {
 		return nil, Usagef("--cluster needs a server's DSN in MPAT_CLICKHOUSE")

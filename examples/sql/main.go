@@ -1,4 +1,4 @@
-// Sql runs a statement and prints its result, or writes it to a file.
+// Sql runs a statement or a script and prints the results, or writes one to a file.
 package main
 
 import (
@@ -12,29 +12,34 @@ import (
 
 func main() {
 	var format export.Format
-	program := cli.New("sql", "[QUERY]", "Run a statement and print its result, or write it to a file.")
+	program := cli.New("sql", "[QUERY]", "Run QUERY, or else the script on standard input, and print the results or write one to a file.")
 	path := program.StringP("output", "o", "", "write to this `file`: .csv, .jsonl (either may end in .gz) or .parquet")
-	program.TextVar(&format, "format", export.Table, "`format` of standard output: table, csv, jsonl or parquet")
+	program.TextVar(&format, "format", export.Table, "`format` of standard output: table, vertical, csv, jsonl or parquet")
+	program.BoolFunc("vertical", "print a line for each column; short for --format vertical", func(string) error { return program.Set("format", "vertical") })
 	history := program.String("history", "", "in place of a query, print what filled this `table`")
 	database := program.ReadFlags()
+	readScript := program.ScriptFlags(database)
 
 	program.Main(func(ctx context.Context, args []string) error {
 		switch _, err := export.FormatOf(*path); {
-		case (len(args) == 0) == (*history == ""):
+		case *history != "" && len(args) > 0:
 			return cli.Usagef("give either QUERY or --history")
 		case *history != "" && (*path != "" || program.Changed("format")), *path != "" && program.Changed("format"):
 			return cli.Usagef("give only one of --output, --format and --history")
 		case program.Changed("output") && err != nil:
 			return cli.Usagef("%w", err)
+		case *history != "":
+			return database.Use(ctx, func(db *store.Store) error { return cli.PrintHistory(ctx, os.Stdout, db, *history) })
+		}
+		script, err := readScript(args)
+		if err != nil {
+			return err
 		}
 		return database.Use(ctx, func(db *store.Store) (err error) {
-			switch {
-			case *history != "":
-				err = cli.PrintHistory(ctx, os.Stdout, db, *history)
-			case *path != "":
-				_, err = export.File(ctx, db, args[0], *path)
-			default:
-				_, err = export.Write(ctx, db, args[0], program.Stdout(), format)
+			if *path != "" {
+				_, err = script.File(ctx, db, *path)
+			} else {
+				_, err = script.Write(ctx, db, program.Stdout(), format)
 			}
 			return err
 		})

@@ -56,7 +56,11 @@ const settingsXML = `
 // settings that the profile "client" fixes would read or write a file without a grant.
 const usersXML = `<clickhouse>
 	<profiles>
-		<default/>
+		<default>
+			<!-- What is remembered of a file would outlast its replacement by an older one. -->
+			<use_cache_for_count_from_files>0</use_cache_for_count_from_files>
+			<schema_inference_use_cache_for_file>0</schema_inference_use_cache_for_file>
+		</default>
 		<startup><max_sessions_for_user>1</max_sessions_for_user></startup>
 		<client>
 			<cancel_http_readonly_queries_on_client_close>1</cancel_http_readonly_queries_on_client_close>

@@ -76,6 +76,8 @@ type Database struct {
 	Reader Node   // the head without the settings of a write, which a read-only user may not change
 	Shards []Node // empty without a cluster
 	locks  Node   // the head, through connections that may be busy for weeks
+
+	options clickhouse.Options // of the head
 }
 
 // Open connects to the head and to each shard.
@@ -100,7 +102,7 @@ func Open(ctx context.Context, config Config) (_ *Database, err error) {
 	if d.Head, err = d.connect(ctx, &options, config.MustExist); err != nil {
 		return nil, err
 	}
-	d.Reader = d.Head
+	d.Reader, d.options = d.Head, options
 	d.Reader.settings = nil
 	if d.locks, err = openLockPool(options); err != nil {
 		return nil, err

@@ -27,12 +27,17 @@ func ReadFile(path string, limit int) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	content, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(unicode.UTF8.NewDecoder())), int64(limit)+1))
+	content, err := Read(file, limit)
+	return content, files.Named(path, errors.Join(err, file.Close()))
+}
+
+// Read is [ReadFile] for a stream.
+func Read(in io.Reader, limit int) ([]byte, error) {
+	content, err := io.ReadAll(io.LimitReader(transform.NewReader(in, unicode.BOMOverride(unicode.UTF8.NewDecoder())), int64(limit)+1))
 	if len(content) > limit {
 		err = TooLarge(limit)
 	}
-	content = lineEnd.ReplaceAll(content, []byte("\n"))
-	return content, files.Named(path, errors.Join(err, file.Close()))
+	return lineEnd.ReplaceAll(content, []byte("\n")), err
 }
 
 // TooLarge is the error for a file over a limit of whole KiB or MiB.

@@ -4,6 +4,13 @@
 //	stats, err := export.File(ctx, db, "SELECT * FROM links", "links.parquet")
 //
 // Rows are streamed, and are the same through a native and an HTTP connection.
+// A [Script] has several statements, or parameters.
+//
+// # Conditions on addresses
+//
+// Tables hold IPv4 addresses mapped into IPv6, and results show them plain. A condition
+// may be written as results show them: isIPAddressInRange(addr, '192.0.2.0/24'),
+// addr LIKE '192.0.%' and toString(addr) = '192.0.2.1' are rewritten so that they match.
 //
 // # Values
 //
@@ -13,7 +20,7 @@
 // Decimals and integers of more than 64 bits are text in Parquet, as is any type
 // not named here. JSON has null for NaN and the infinities.
 //
-// A string that is not UTF-8 is an error, except in a [Table]; select hex() of it.
+// A string that is not UTF-8 is an error, except in [Table] and [Vertical]; select hex() of it.
 // In CSV, a string that a spreadsheet would run as a formula gets an apostrophe
 // before it, and is counted. The row of WITH TOTALS is no part of a result.
 package export

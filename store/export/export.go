@@ -3,20 +3,14 @@ package export
 import (
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"path/filepath"
 	"reflect"
-	"regexp"
 	"strings"
-
-	"github.com/ClickHouse/clickhouse-go/v2/lib/driver"
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/enum"
-	"github.com/mpat-go/mpat/internal/files"
-	"github.com/mpat-go/mpat/internal/server"
 	"github.com/mpat-go/mpat/store"
 )
 
@@ -29,11 +23,12 @@ const (
 	CSV                     // with a header
 	JSONLines               // an object for each row
 	Parquet                 // compressed with zstd
+	Vertical                // a line for each column, for people who read wide rows
 )
 
-var formatNames = enum.Names[Format]{"table", "csv", "jsonl", "parquet"}
+var formatNames = enum.Names[Format]{"table", "csv", "jsonl", "parquet", "vertical"}
 
-// String is the format's name: table, csv, jsonl or parquet.
+// String is the format's name: table, csv, jsonl, parquet or vertical.
 func (f Format) String() string { return formatNames.String(f) }
 
 // MarshalText implements [encoding.TextMarshaler].
@@ -57,38 +52,14 @@ func FormatOf(path string) (Format, error) {
 	return 0, fmt.Errorf("%s: the name must end in .csv, .csv.gz, .jsonl, .jsonl.gz or .parquet", path)
 }
 
-// File runs a query and replaces a file with its result, in the format that
-// [FormatOf] gives. After an error or a cancel, the file is as it was.
+// File runs a query and replaces a file with its result. It is [Script.File] without parameters.
 func File(ctx context.Context, db *store.Store, query, path string) (mpat.Stats, error) {
-	format, err := FormatOf(path)
-	if err != nil {
-		return mpat.Stats{}, err
-	}
-	return mpat.Measure(ctx, func(ctx context.Context) error {
-		file, err := files.Create(path)
-		if err != nil {
-			return err
-		}
-		out, finish := io.Writer(file), func() error { return nil }
-		if strings.EqualFold(filepath.Ext(path), ".gz") {
-			compressor := files.NewGzipWriter(file)
-			out, finish = compressor, compressor.Close
-		}
-		if err = errors.Join(write(ctx, db, query, out, format), finish()); err != nil {
-			return errors.Join(err, file.Abort())
-		}
-		return file.Commit()
-	})
+	return Script{SQL: query}.File(ctx, db, path)
 }
 
-// Write runs a statement of any kind, once, and writes its result. One that has
-// none, such as CREATE TABLE, writes nothing, which for Parquet is an error.
-// Cancelling ctx stops the statement in the server too.
+// Write runs a statement of any kind and writes its result. It is [Script.Write] without parameters.
 func Write(ctx context.Context, db *store.Store, statement string, out io.Writer, format Format) (mpat.Stats, error) {
-	if err := formatNames.Check(format); err != nil {
-		return mpat.Stats{}, err
-	}
-	return mpat.Measure(ctx, func(ctx context.Context) error { return write(ctx, db, statement, out, format) })
+	return Script{SQL: statement}.Write(ctx, db, out, format)
 }
 
 // An encoder writes the rows of one result. It keeps none of the values that it is given.
@@ -97,80 +68,12 @@ type encoder interface {
 	finish() error
 }
 
-// formatClause would make an HTTP server answer in a way that the driver cannot read.
-var formatClause = regexp.MustCompile(`(?is)\sFORMAT\s+(?:CSV|TSV|TSKV|TabSep|JSON|NDJSON|Pretty|Vertical|Markdown|Parquet|Arrow|Avro|ORC|` +
-	`Values|RowBinary|Raw|XML|SQLInsert|MsgPack|Custom|LineAs)\w*(?:\s+SETTINGS\s.*)?$`)
-
-func write(ctx context.Context, db *store.Store, statement string, out io.Writer, format Format) error {
-	statement = strings.TrimRight(statement, "; \t\r\n")
-	if clause := formatClause.FindString(statement); clause != "" {
-		return fmt.Errorf("leave out %q; the format is chosen outside the statement", strings.TrimSpace(clause))
-	}
-	return server.Cancellable(ctx, db.Conn(), func(running context.Context) error {
-		return run(running, db, statement, out, format, func() []field { return describe(ctx, db, statement) })
-	})
-}
-
-// run calls columnsOf for an answer without columns. That is a query of its own, so it cannot share ctx's query id.
-func run(ctx context.Context, db *store.Store, statement string, out io.Writer, format Format, columnsOf func() []field) error {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	rows, err := db.Conn().Query(ctx, statement)
-	if err == io.EOF { //nolint:errorlint // a wrapped EOF is a cut connection
-		return withoutResult(format)
-	} else if err != nil {
-		return err
-	}
-	defer rows.Close()
-	defer cancel() // first, or Close would read the result to its end
-
-	var columns []field
-	for _, c := range rows.ColumnTypes() {
-		columns = append(columns, field{c.Name(), parseKind(c.DatabaseTypeName())})
-	}
-	if len(columns) == 0 {
-		if err := rows.Close(); err != nil {
-			return err
-		}
-		if columns = columnsOf(); len(columns) == 0 {
-			return withoutResult(format)
-		}
-	}
-	buffered := bufio.NewWriterSize(out, 256<<10)
-	e, err := newEncoder(ctx, buffered, format, columns)
-	if err == nil {
-		err = copyRows(ctx, rows, columns, e)
-	}
-	if err == nil {
-		err = e.finish()
-	}
-	if err != nil {
-		return err
-	}
-	return buffered.Flush()
-}
-
-func withoutResult(format Format) error {
-	if format == Parquet {
-		return errors.New("the statement ran, but has no columns to write as Parquet")
-	}
-	return nil
-}
-
-// describe finds the columns of a query, which an empty answer over HTTP leaves
-// out. It finds none for a statement that is no query.
-func describe(ctx context.Context, db *store.Store, statement string) (columns []field) {
-	described, _ := server.Describe(ctx, db.Conn(), statement) // fails for a statement that is no query
-	for _, c := range described {
-		columns = append(columns, field{c.Name, parseKind(c.Type)})
-	}
-	return columns
-}
-
 func newEncoder(ctx context.Context, out *bufio.Writer, format Format, columns []field) (encoder, error) {
 	switch format {
 	case Table:
 		return newTable(out, columns), nil
+	case Vertical:
+		return newVertical(out, columns), nil
 	case CSV:
 		return newCSV(ctx, out, columns)
 	}
@@ -185,36 +88,4 @@ func newEncoder(ctx context.Context, out *bufio.Writer, format Format, columns [
 		return &jsonLines{out: out, columns: columns}, nil
 	}
 	return newParquet(out, columns), nil
-}
-
-func copyRows(ctx context.Context, rows driver.Rows, columns []field, e encoder) error {
-	const step = 4096
-	var (
-		targets []any
-		values  []reflect.Value
-		n       int64
-	)
-	for i, c := range rows.ColumnTypes() {
-		target := reflect.New(columns[i].scanType(c.ScanType()))
-		targets, values = append(targets, target.Interface()), append(values, target.Elem())
-	}
-	defer func() { mpat.Advance(ctx, n%step, n%step) }()
-	for rows.Next() {
-		for _, v := range values {
-			v.SetZero() // the driver may leave a target as it is for a NULL
-		}
-		if err := rows.Scan(targets...); err != nil {
-			return err
-		}
-		if err := e.row(values); err != nil {
-			return fmt.Errorf("row %d: %w", n+1, err)
-		}
-		if n++; n%step == 0 {
-			mpat.Advance(ctx, step, step)
-		}
-	}
-	if ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	return rows.Err()
 }

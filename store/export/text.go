@@ -107,21 +107,11 @@ func newTable(out *bufio.Writer, columns []field) *table {
 	return t
 }
 
-func (t *table) row(values []reflect.Value) error {
+func (t *table) row(values []reflect.Value) (err error) {
 	cells := make([]string, len(values))
 	for i, v := range values {
-		cell, err := t.columns[i].appendText(nil, v)
-		if err != nil && !errors.Is(err, errBinary) {
-			return t.columns[i].blame(err)
-		}
-		if cells[i] = printable(string(cell)); !content(v).IsValid() {
-			cells[i] = "NULL"
-		} else if len(values) == 1 { // such as the DDL of SHOW CREATE TABLE
-			lines := strings.Split(string(cell), "\n")
-			for n := range lines {
-				lines[n] = printable(lines[n])
-			}
-			cells[i] = strings.Join(lines, "\n")
+		if cells[i], err = t.columns[i].shown(v, len(values) == 1); err != nil {
+			return err
 		}
 	}
 	if t.page = append(t.page, cells); len(t.page) < pageRows {
@@ -151,6 +141,58 @@ func (t *table) finish() error {
 	}
 	t.page = t.page[:0]
 	return nil
+}
+
+// vertical gives each row a heading, and each of its columns a line.
+type vertical struct {
+	out     *bufio.Writer
+	columns []field
+	width   int // of the longest name
+	rows    int
+}
+
+func newVertical(out *bufio.Writer, columns []field) *vertical {
+	v := &vertical{out: out, columns: columns}
+	for _, c := range columns {
+		v.width = max(v.width, utf8.RuneCountInString(printable(c.name)))
+	}
+	return v
+}
+
+func (v *vertical) row(values []reflect.Value) error {
+	if v.rows++; v.rows > 1 {
+		fmt.Fprintln(v.out)
+	}
+	_, err := fmt.Fprintf(v.out, "Row %d:\n", v.rows) // a failed write fails all that follow, so this reports it
+	for i, value := range values {
+		cell, err := v.columns[i].shown(value, true)
+		if err != nil {
+			return err
+		}
+		indented := strings.ReplaceAll(cell, "\n", "\n"+strings.Repeat(" ", v.width+2))
+		fmt.Fprintf(v.out, "%-*s %s\n", v.width+1, printable(v.columns[i].name)+":", indented)
+	}
+	return err
+}
+
+func (*vertical) finish() error { return nil }
+
+// shown spells a value for people. Where there is room, text keeps its lines, as the DDL of SHOW CREATE TABLE needs.
+func (f *field) shown(v reflect.Value, keepLines bool) (string, error) {
+	cell, err := f.appendText(nil, v)
+	switch {
+	case err != nil && !errors.Is(err, errBinary):
+		return "", f.blame(err)
+	case !content(v).IsValid():
+		return "NULL", nil
+	case !keepLines:
+		return printable(string(cell)), nil
+	}
+	lines := strings.Split(string(cell), "\n")
+	for n := range lines {
+		lines[n] = printable(lines[n])
+	}
+	return strings.Join(lines, "\n"), nil
 }
 
 // printable keeps stored text from steering the terminal.

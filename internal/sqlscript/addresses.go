@@ -1,0 +1,153 @@
+package sqlscript
+
+import (
+	"fmt"
+	"net/netip"
+	"regexp"
+	"slices"
+
+	"github.com/mpat-go/mpat/internal/cidr"
+	"github.com/mpat-go/mpat/internal/sqltext"
+)
+
+// Tables hold 192.0.2.1 as the IPv6 address ::ffff:192.0.2.1, and results show it as 192.0.2.1.
+// ClickHouse finds that address in no IPv4 prefix, and its text begins with "::ffff:". So the conditions
+// that a person writes from what they see would silently match nothing. Each rewrite here changes
+// the answer only for mapped addresses, so it needs no knowledge of a column's type.
+
+// These go around a value, and give its text with a mapped address as plain IPv4.
+const unmapBefore, unmapAfter = "replaceRegexpOne(toString(", `), '^::ffff:([0-9]+[.])', '\\1')`
+
+// ipv4Start matches text, a LIKE pattern or a regular expression that begins as an IPv4 address does.
+var ipv4Start = regexp.MustCompile(`^\^?\(?\d{1,3}(\.|\\\.|\[\.\]|%)`)
+
+// UnmapAddresses returns the statement's text, rewritten so that conditions on IPv4 addresses find the mapped ones too.
+func (s Statement) UnmapAddresses(params map[string]string) string {
+	r := newRewriter(s, params)
+	if !s.Begins("SHOW") { // its LIKE has no operand
+		r.unmapAddresses()
+	}
+	return r.apply()
+}
+
+func (r *rewriter) unmapAddresses() {
+	aliases := r.textAliases()
+	for i, t := range r.tokens {
+		if arguments := r.arguments(i, "isIPAddressInRange"); len(arguments) == 2 {
+			r.rewriteInRange(i, arguments[0], arguments[1])
+		}
+		arguments := r.arguments(i, "startsWith", "match", "like", "notLike", "ilike", "notILike")
+		if len(arguments) == 2 && r.looksLikeIPv4(arguments[1]) {
+			r.wrap(arguments[0], unmapBefore, unmapAfter)
+		}
+		if !t.is("LIKE", "ILIKE", "REGEXP", "IN", "=", "==", "!=", "<>") {
+			continue
+		}
+		left, found := r.operandEndingAt(i - 1)
+		if r.at(i - 1).is("NOT") {
+			left, found = r.operandEndingAt(i - 2)
+		}
+		right := []span{{i + 1, i + 1}}
+		if t.is("IN") && r.at(i+1).is("(", "[") {
+			right = r.list(i + 1)
+		}
+		switch {
+		case !found:
+		case t.is("LIKE", "ILIKE", "REGEXP"):
+			if r.looksLikeIPv4(right[0]) {
+				r.wrap(left, unmapBefore, unmapAfter)
+			}
+		case r.isText(left) || left.first == left.last && aliases[r.at(left.first).text]:
+			r.unmapCompared(left, right)
+		case t.kind == symbol && r.looksLikeIPv4(left): // the address is on the left
+			if call := (span{i + 1, r.partners[i+2]}); r.isText(call) {
+				r.wrap(call, unmapBefore, unmapAfter)
+			}
+		}
+	}
+}
+
+// unmapCompared unmaps text that is compared with IPv4 addresses, and with it any of the values that are spelled mapped.
+func (r *rewriter) unmapCompared(text span, values []span) {
+	if !slices.ContainsFunc(values, r.looksLikeIPv4) {
+		return
+	}
+	r.wrap(text, unmapBefore, unmapAfter)
+	for _, s := range values {
+		value, _ := r.constant(s)
+		if addr, err := netip.ParseAddr(value); err == nil && addr.Is4In6() {
+			r.replace(s.first, sqltext.String(addr.Unmap().String()))
+		}
+	}
+}
+
+// rewriteInRange makes the call of isIPAddressInRange at a token find mapped addresses in IPv4 prefixes.
+func (r *rewriter) rewriteInRange(name int, addr, prefix span) {
+	text, known := r.constant(prefix)
+	if !known {
+		// Each row may have a prefix of either family. One of IPv6 needs the address as it is.
+		r.wrap(addr, fmt.Sprintf("if(position(%s, ':') > 0, toString(%s), %s", r.oneLine(prefix), r.oneLine(addr), unmapBefore), unmapAfter+")")
+		return
+	}
+	parsed, err := netip.ParsePrefix(text)
+	if err != nil || !parsed.Addr().Is4() {
+		return
+	}
+	// A range is much faster than text, and uses the table's key. The function takes NULL for false.
+	r.replace(name, "ifNull(toIPv6")
+	r.replace(addr.last+1, ") BETWEEN ")
+	r.replace(prefix.first, fmt.Sprintf("%s AND %s, 0", sqltext.Addr(parsed.Masked().Addr()), sqltext.Addr(cidr.Last(parsed))))
+}
+
+func (r *rewriter) looksLikeIPv4(s span) bool {
+	value, known := r.constant(s)
+	return known && ipv4Start.MatchString(value)
+}
+
+// operandEndingAt finds the name, call or cast that ends at a token.
+func (r *rewriter) operandEndingAt(last int) (operand span, found bool) {
+	for i := last; ; i -= 2 {
+		for r.at(i).is("]") && r.partners[i] > 0 { // an array's element
+			i = r.partners[i] - 1
+		}
+		switch t := r.at(i); {
+		case t.is(")") && r.partners[i] > 0:
+			if i = r.partners[i]; r.at(i-1).kind == word && !r.at(i-1).is(keywords...) {
+				i--
+			}
+		case t.kind == blank || t.kind == symbol || t.is(keywords...):
+			return span{}, false
+		}
+		if !r.at(i-1).is(".", "::") {
+			return span{i, last}, true
+		}
+	}
+}
+
+// keywords may stand next to an operand, and are no part of it.
+var keywords = []string{
+	"SELECT", "DISTINCT", "WITH", "WHERE", "PREWHERE", "HAVING", "QUALIFY", "ON", "BY", "AND", "OR", "NOT", "BETWEEN",
+	"CASE", "WHEN", "THEN", "ELSE", "END", "OVER", "DEFAULT", "MATERIALIZED", "ALIAS", "CHECK", "IN", "GLOBAL",
+}
+
+// isText reports whether an operand turns a value into text.
+func (r *rewriter) isText(s span) bool {
+	isCall := r.at(s.first+1).is("(") && r.partners[s.first+1] == s.last
+	return isCall && r.at(s.first).is("toString", "IPv6NumToString") ||
+		isCall && r.at(s.first).is("CAST") && (r.at(s.last-1).is("String") || r.at(s.last-1).text == "'String'") ||
+		r.at(s.last).is("String") && r.at(s.last-1).is("::")
+}
+
+// textAliases returns the names that the statement gives to text, as in "toString(addr) AS name".
+func (r *rewriter) textAliases() map[string]bool {
+	aliases := map[string]bool{}
+	for i, t := range r.tokens {
+		if !t.is("AS") {
+			continue
+		}
+		if operand, found := r.operandEndingAt(i - 1); found && r.isText(operand) {
+			aliases[r.at(i+1).text] = true
+		}
+	}
+	return aliases
+}
