@@ -11,6 +11,44 @@
 // ripe and ark for the platforms, store for ClickHouse, and fie for what is
 // derived there. [SourceFunc] and [SinkFunc] make your own.
 //
+// # Clients
+//
+// Packages iris, retina, ripe, ripe/atlasapi and ark/archive each have a client for one
+// service, and all five are used in the same way:
+//
+//	client, err := iris.NewClient(iris.OptionsFromEnv())
+//	stats, err := client.Fetch(ctx, db, selection, dest, iris.FetchOptions{})
+//	source := client.Results(selection, iris.FetchOptions{})
+//
+// Options says how to reach the service. Beside any login, it always has these fields.
+// One left at zero takes the package's default, such as DefaultAttempts:
+//
+//	Endpoint     the service's URL
+//	HTTPClient   your own, for a proxy or a certificate; leave its Timeout unset
+//	Attempts     for each request, default 5; 1 turns retries off
+//	RetryDelay   before the second attempt, default 1 s; it then doubles
+//	IdleTimeout  silence that fails an attempt, default 2 minutes
+//
+// Only OptionsFromEnv reads the environment. NewClient checks the options and sends
+// nothing. A client is safe for concurrent use.
+//
+// A selection says what to read, dest where to store it, and FetchOptions how, such as
+// with how many Workers. Fetch returns [Stats]. To store nothing, take the same data as
+// a [Source], from the method that is named after its items.
+//
+// A cut or silent connection and the statuses 408, 429 and 5xx are retried, and counted
+// as [RetriedRequests]. An error that comes from a status wraps an [HTTPError]. No error
+// shows a credential or the query of a URL.
+//
+// Where a service differs, so does its client:
+//
+//   - Retina is one live stream, so there is nothing to select, and Fetch takes a channel
+//     that stops it. The client reconnects sooner and without limit, and counts reconnects.
+//   - In package ripe the selection is a Query, which the client makes. It has the method
+//     Fetch and is itself the source. RIPEstat is slow, so the defaults are more patient.
+//   - Atlas throttles for minutes, so the default is 10 attempts.
+//   - Ark's archive holds files, so Fetch takes a folder in place of db and dest.
+//
 // # Order and back-pressure
 //
 // Nothing starts before [Pipeline.Run]. Every stage keeps the order of its
@@ -26,9 +64,11 @@
 //
 // # Statistics and progress
 //
-// Every long call in this module returns [Stats], and reports its [Progress] if
-// its context comes from [WithProgress]. Sources and transforms add to both with
-// [Expect], [Count] and [Announce]. Work that is no pipeline runs in [Measure].
-// Notes and counts are reported wherever they are made: in a run, in a run nested
-// in another, or outside any. A run's counts include those of the runs nested in it.
+// Every long call in this module returns [Stats]. Whatever it skips is in
+// [Stats.Counts], under a key that has a constant: in this package if several packages
+// count the same thing, and otherwise in the one that does.
+//
+// A call also reports its [Progress] if its context comes from [WithProgress]. Your own
+// sources and transforms add to both with [Expect], [Count] and [Announce]. To give
+// statistics and progress to work that is not a pipeline, run it in [Measure].
 package mpat

@@ -2,12 +2,16 @@ package mpat_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log"
+	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"time"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/ark/warts"
 )
 
 func Example() {
@@ -43,4 +47,15 @@ func ExampleCount() {
 	stats, err := parsed.Run(context.Background(), mpat.SinkFunc[netip.Addr](func(context.Context, []netip.Addr) error { return nil }))
 	fmt.Println(stats.Counts, err)
 	// Output: map[malformed lines:1] <nil>
+}
+
+func ExampleHTTPError() {
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+
+	_, err := mpat.Collect(context.Background(), warts.Files(server.URL+"/missing.warts.gz"))
+	if status, ok := errors.AsType[*mpat.HTTPError](err); ok {
+		fmt.Println(status.StatusCode)
+	}
+	// Output: 404
 }

@@ -1,7 +1,6 @@
 package iris
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,18 +10,21 @@ import (
 	"net/http"
 	"net/url"
 	"os"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/retry"
 	"github.com/mpat-go/mpat/internal/web"
 )
 
-// DefaultEndpoint is the address of the public Iris API.
-const DefaultEndpoint = "https://api.iris.dioptra.io"
+// The defaults of [Options].
+const (
+	DefaultEndpoint    = "https://api.iris.dioptra.io"
+	DefaultAttempts    = 5
+	DefaultRetryDelay  = time.Second
+	DefaultIdleTimeout = 2 * time.Minute
+)
 
 // maxDocument limits an answer that is held whole: one of the API, or of a planning query.
 const maxDocument = 32 << 20
@@ -40,9 +42,9 @@ type Options struct {
 	Endpoint string // default DefaultEndpoint
 
 	HTTPClient  *http.Client  // must have no Timeout, which would cut long downloads
-	Attempts    int           // per request, default 5; 1 turns retries off
-	RetryDelay  time.Duration // before the second attempt, default 1 s; it then doubles
-	IdleTimeout time.Duration // how long a server may send nothing, default 2 minutes
+	Attempts    int           // for each request, default DefaultAttempts; 1 turns retries off
+	RetryDelay  time.Duration // before the second attempt, default DefaultRetryDelay; it doubles up to 30 s
+	IdleTimeout time.Duration // silence that fails an attempt, default DefaultIdleTimeout
 }
 
 // OptionsFromEnv reads IRIS_USERNAME, IRIS_PASSWORD and IRIS_ENDPOINT.
@@ -53,8 +55,8 @@ func OptionsFromEnv() Options {
 // A Client is one account's access to Iris. It logs in when it first needs to, and
 // renews its token and its database credentials. It is safe for concurrent use.
 type Client struct {
-	options  Options
-	endpoint *url.URL
+	web                *web.Client
+	username, password string
 
 	token      renewable[string]
 	databases  sync.Map    // *database by measurement UUID
@@ -85,50 +87,35 @@ func onlyHTTP1() *http.Protocols {
 
 // NewClient checks the options. It sends nothing.
 func NewClient(options Options) (*Client, error) {
-	endpoint, err := web.ParseEndpoint(cmp.Or(options.Endpoint, DefaultEndpoint))
+	service, err := web.NewClient(
+		web.Options{Endpoint: options.Endpoint, HTTPClient: options.HTTPClient, Attempts: options.Attempts, RetryDelay: options.RetryDelay, IdleTimeout: options.IdleTimeout},
+		web.Options{Endpoint: DefaultEndpoint, HTTPClient: defaultHTTPClient, Attempts: DefaultAttempts, RetryDelay: DefaultRetryDelay, IdleTimeout: DefaultIdleTimeout})
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("iris: %w", err)
 	case options.Username == "" || options.Password == "":
 		return nil, errors.New("iris: a username and a password are required (IRIS_USERNAME, IRIS_PASSWORD)")
-	case options.Attempts < 0 || options.RetryDelay < 0 || options.IdleTimeout < 0:
-		return nil, errors.New("iris: Attempts, RetryDelay and IdleTimeout cannot be negative")
 	}
-	options.HTTPClient = cmp.Or(options.HTTPClient, defaultHTTPClient)
-	options.RetryDelay = cmp.Or(options.RetryDelay, time.Second)
-	options.IdleTimeout = cmp.Or(options.IdleTimeout, 2*time.Minute)
-	return &Client{options: options, endpoint: endpoint}, nil
-}
-
-func (c *Client) retry(ctx context.Context, attempt func() error) error {
-	return retry.Policy{Attempts: c.options.Attempts, Delay: c.options.RetryDelay, Notify: func(err error, wait time.Duration) {
-		mpat.Count(ctx, mpat.RetriedRequests, 1)
-		mpat.Announce(ctx, fmt.Sprintf("%v; trying again in %v", err, wait.Round(time.Millisecond)))
-	}}.Do(ctx, attempt)
+	return &Client{web: service, username: options.Username, password: options.Password}, nil
 }
 
 // get decodes an answer of the API. A token is used until it is refused, since
 // its lifetime is not told and it keeps working while logins are suspended.
 func (c *Client) get(ctx context.Context, path string, parameters url.Values, into any) error {
-	address := c.endpoint.JoinPath(path)
-	address.RawQuery = parameters.Encode()
 	attempt := func() error {
 		token, err := c.token.get(ctx, c.login)
 		if err != nil {
 			return err
 		}
-		request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
-		if err != nil {
-			return err
-		}
+		request := web.NewRequest(ctx, http.MethodGet, c.web.URL(path, parameters), "")
 		request.Header.Set("Authorization", "Bearer "+*token)
-		if err = c.call(request, into); hasStatus(err, http.StatusUnauthorized) {
+		if err = c.call(request, into); web.HasStatus(err, http.StatusUnauthorized) {
 			c.token.discard(token)
 		}
 		return err
 	}
-	return c.retry(ctx, func() error {
-		if err := attempt(); !hasStatus(err, http.StatusUnauthorized) {
+	return c.web.Retry(ctx, func() error {
+		if err := attempt(); !web.HasStatus(err, http.StatusUnauthorized) {
 			return err
 		}
 		return attempt()
@@ -136,23 +123,20 @@ func (c *Client) get(ctx context.Context, path string, parameters url.Values, in
 }
 
 func (c *Client) login(ctx context.Context) (*string, error) {
-	form := url.Values{"username": {c.options.Username}, "password": {c.options.Password}}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.endpoint.JoinPath("auth/jwt/login").String(), strings.NewReader(form.Encode()))
-	if err != nil {
-		return nil, err
-	}
+	form := url.Values{"username": {c.username}, "password": {c.password}}
+	request := web.NewRequest(ctx, http.MethodPost, c.web.URL("auth/jwt/login", nil), form.Encode())
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	var answer struct {
 		Token string `json:"access_token"`
 	}
-	err = c.call(request, &answer)
+	err := c.call(request, &answer)
 	if status, ok := errors.AsType[*web.StatusError](err); ok {
-		status.Body = nil // it can repeat the form
+		status.Message = "" // it can repeat the form
 	}
 	switch {
-	case hasStatus(err, http.StatusBadRequest):
-		err = retry.Permanent(ErrLogin)
-	case hasStatus(err, http.StatusServiceUnavailable):
+	case web.HasStatus(err, http.StatusBadRequest):
+		err = fmt.Errorf("%w (%w)", ErrLogin, err)
+	case web.HasStatus(err, http.StatusServiceUnavailable):
 		err = fmt.Errorf("%w (Iris may be under maintenance)", err)
 	case err == nil && answer.Token == "":
 		err = errors.New("the answer has no token")
@@ -164,7 +148,7 @@ func (c *Client) login(ctx context.Context) (*string, error) {
 }
 
 func (c *Client) call(request *http.Request, into any) error {
-	response, err := web.Do(c.options.HTTPClient, request, c.options.IdleTimeout)
+	response, err := c.web.Do(request)
 	if err != nil {
 		return err
 	}
@@ -184,9 +168,4 @@ func decodeDocument(body io.Reader, into any) error {
 		return retry.Permanent(fmt.Errorf("it is over the limit of %d MiB", maxDocument>>20))
 	}
 	return json.Unmarshal(document, into)
-}
-
-func hasStatus(err error, code int) bool {
-	status, ok := errors.AsType[*web.StatusError](err)
-	return ok && status.Code == code
 }

@@ -52,7 +52,7 @@ func (d *database) asUser(ctx context.Context, request func(*credentials) error)
 		}
 		known := user.accepted.Load()
 		err = request(user)
-		if !hasStatus(err, http.StatusUnauthorized) {
+		if !web.HasStatus(err, http.StatusUnauthorized) {
 			return err
 		}
 		if !known && time.Since(user.issued) < newUserPatience {
@@ -68,7 +68,7 @@ func (d *database) asUser(ctx context.Context, request func(*credentials) error)
 		case !renewed:
 			renewed = true
 		case known:
-			return errors.New("the database dropped its new user at once")
+			return fmt.Errorf("the database dropped its new user at once: %w", retry.Temporary(err))
 		default:
 			return fmt.Errorf("the database refuses the credentials that Iris issued: %w", err)
 		}
@@ -98,7 +98,7 @@ func (d *database) newUser(ctx context.Context) (*credentials, error) {
 		err = ask(url.Values{"measurement_uuid": {d.measurement.String()}})
 	}
 	// A superuser can read a table whose measurement is gone. Anyone else is then denied it.
-	if d.measurement == uuid.Nil || hasStatus(err, http.StatusNotFound) {
+	if d.measurement == uuid.Nil || web.HasStatus(err, http.StatusNotFound) {
 		err = ask(nil)
 	}
 	if err != nil {

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/ClickHouse/ch-go/compress"
@@ -63,17 +62,14 @@ func (d *database) send(ctx context.Context, user *credentials, sql, compression
 		parameters.Set(compression, "1")
 	}
 	address.RawQuery = parameters.Encode()
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address.String(), strings.NewReader(sql))
-	if err != nil {
-		return nil, err
-	}
+	request := web.NewRequest(ctx, http.MethodPost, &address, sql)
 	request.SetBasicAuth(user.username, user.password)
 	request.Header.Set("Accept-Encoding", "identity")
 	if compression == httpCompression {
 		request.Header.Set("Accept-Encoding", "zstd, gzip")
 	}
-	request.Header["Idempotency-Key"] = nil                                                       // lets net/http send it again if a kept connection turns out closed
-	response, err := web.Send(d.client.options.HTTPClient, request, d.client.options.IdleTimeout) //nolint:bodyclose // the answer does
+	request.Header["Idempotency-Key"] = nil     // lets net/http send it again if a kept connection turns out closed
+	response, err := d.client.web.Send(request) //nolint:bodyclose // the answer does
 	if err != nil {
 		return nil, err
 	}
@@ -82,7 +78,7 @@ func (d *database) send(ctx context.Context, user *credentials, sql, compression
 	if compression == "compress" && response.StatusCode != http.StatusOK {
 		response.Body = unframed(response.Body)
 	}
-	if err := web.Check(response); err != nil {
+	if err := d.client.web.Check(response); err != nil {
 		a.close()
 		return nil, err
 	}
@@ -93,7 +89,7 @@ func (d *database) send(ctx context.Context, user *credentials, sql, compression
 // rows runs a query whose answer is small and all strings. The format is one JSON
 // document, so that an answer that was cut cannot pass for a shorter one.
 func (d *database) rows(ctx context.Context, columns int, sql string) (rows [][]string, err error) {
-	err = d.client.retry(ctx, func() error {
+	err = d.client.web.Retry(ctx, func() error {
 		a, err := d.open(ctx, sql+" FORMAT JSONCompact", false)
 		if err != nil {
 			return err

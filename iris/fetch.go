@@ -142,7 +142,7 @@ func (f *fetch) plan(ctx context.Context, lacking []store.Piece) (_ store.Proven
 	reportAgents(ctx, reported)
 	reportPlan(ctx, wanted)
 	return store.Provenance{
-		Source:    "Iris at " + web.Redact(f.client.endpoint),
+		Source:    "Iris at " + web.Redact(f.client.web.Endpoint),
 		Selection: f.selection.String() + listAgents(reported),
 		Method:    "layout " + f.layout.Name + ", with each row's measurement and agent",
 	}, chunks, nil

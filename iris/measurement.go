@@ -13,6 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/mpat-go/mpat/internal/enum"
+	"github.com/mpat-go/mpat/internal/web"
 )
 
 // A State is how far a measurement or one of its agents has come.
@@ -95,8 +96,8 @@ func (c *Client) Agents(ctx context.Context, measurement uuid.UUID) ([]Agent, er
 func (c *Client) record(ctx context.Context, id uuid.UUID) (measurementRecord, error) {
 	var record measurementRecord
 	err := c.get(ctx, "measurements/"+id.String(), nil, &record)
-	if hasStatus(err, http.StatusNotFound) {
-		err = fmt.Errorf("%w, or hidden from this account", ErrNotFound)
+	if web.HasStatus(err, http.StatusNotFound) {
+		err = fmt.Errorf("%w, or hidden from this account (%w)", ErrNotFound, err)
 	}
 	if err != nil {
 		return measurementRecord{}, fmt.Errorf("measurement %s: %w", id, err)

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+
+	"github.com/mpat-go/mpat/internal/web"
 )
 
 const pageSize = 200 // the most that Iris allows
@@ -98,17 +100,17 @@ func (c *Client) Measurements(ctx context.Context, query Query) ([]Measurement, 
 func (c *Client) listVisible(ctx context.Context, since time.Time, found map[uuid.UUID]Measurement) error {
 	if !c.ordinary.Load() {
 		err := c.list(ctx, "measurements/", url.Values{"only_mine": {"false"}}, since, found)
-		if !hasStatus(err, http.StatusForbidden) {
+		if !web.HasStatus(err, http.StatusForbidden) {
 			return err
 		}
 		c.ordinary.Store(true)
 	}
 	// An account that may not probe has no listing of its own.
-	if err := c.list(ctx, "measurements/", url.Values{}, since, found); err != nil && !hasStatus(err, http.StatusForbidden) {
+	if err := c.list(ctx, "measurements/", url.Values{}, since, found); err != nil && !web.HasStatus(err, http.StatusForbidden) {
 		return err
 	}
 	err := c.list(ctx, "measurements/public", url.Values{}, since, found)
-	if hasStatus(err, http.StatusForbidden) {
+	if web.HasStatus(err, http.StatusForbidden) {
 		return fmt.Errorf("%w (is the account verified?)", err)
 	}
 	return err

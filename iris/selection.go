@@ -15,6 +15,7 @@ import (
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/enum"
 	"github.com/mpat-go/mpat/internal/sqltext"
+	"github.com/mpat-go/mpat/internal/web"
 )
 
 // A Selection says which results tables to read. Make one with [ByTable],
@@ -59,7 +60,7 @@ func ByTable(name string) Selection {
 		agents, err := c.Agents(ctx, t.measurement)
 		if i := slices.IndexFunc(agents, func(a Agent) bool { return a.Table == name }); i >= 0 {
 			t.agent = agents[i]
-		} else if err != nil && !errors.Is(err, ErrNotFound) && !hasStatus(err, http.StatusForbidden) {
+		} else if err != nil && !errors.Is(err, ErrNotFound) && !web.HasStatus(err, http.StatusForbidden) {
 			return nil, err
 		}
 		return []*table{t}, nil

@@ -151,7 +151,7 @@ func (t *table) describe(ctx context.Context, layout schema.Table) error {
 		t.missing = true
 		return nil
 	case hasCode(err, codeUnknownTable):
-		return ErrNotFound
+		return fmt.Errorf("%w (%w)", ErrNotFound, err)
 	case hasCode(err, codeAccessDenied):
 		return fmt.Errorf("this account may read only the tables of its own and of public measurements: %w", err)
 	case err != nil:
@@ -276,7 +276,7 @@ func (t *table) addChunk(from string, rows int64) {
 	// The source has this order already, and it spares the destination a sort.
 	sql := "SELECT " + t.selected + from + " ORDER BY " + strings.Join(t.key, ", ") + " FORMAT Native"
 	t.chunks = append(t.chunks, store.Chunk{ID: sql, Rows: rows, Read: func(ctx context.Context, load func(io.Reader) error) error {
-		return t.named(t.db.client.retry(ctx, func() error {
+		return t.named(t.db.client.web.Retry(ctx, func() error {
 			err := t.db.stream(ctx, sql, rows, load)
 			if !errors.As(err, new(amiss)) {
 				return err

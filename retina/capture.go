@@ -46,10 +46,12 @@ func newCaptureID() string {
 }
 
 func (c *capture) run(ctx context.Context) error {
-	policy := retry.Policy{Attempts: cmp.Or(c.options.Attempts, -1), Delay: c.options.RetryDelay, Notify: func(err error, wait time.Duration) {
+	policy := c.web.Policy(ctx, "")
+	policy.Permanent = func(error) bool { return false } // isFatal decides
+	policy.Notify = func(err error, wait time.Duration) {
 		mpat.Count(ctx, Reconnects, 1)
 		mpat.Announce(ctx, fmt.Sprintf("Retina: %v; reconnecting in %v", err, wait.Round(time.Millisecond)))
-	}}
+	}
 	// A connection that delivered, or was only quiet, ends one series of attempts,
 	// and its error begins the next, so that the delay starts small again.
 	var lost, fatal error
@@ -69,8 +71,6 @@ func (c *capture) run(ctx context.Context) error {
 			fatal = err
 		case c.next > before || errors.Is(err, web.ErrIdle):
 			lost = err
-		case retry.IsPermanent(err):
-			return errors.New(err.Error()) // so that it is tried again
 		default:
 			return err
 		}
@@ -107,11 +107,7 @@ func (c *capture) isFatal(err error) bool {
 
 // connect reads one connection to its end, which is always an error.
 func (c *capture) connect(ctx context.Context) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, c.endpoint.String(), nil)
-	if err != nil {
-		return unreachableError{err}
-	}
-	response, err := web.Send(c.options.HTTPClient, request, c.options.IdleTimeout)
+	response, err := c.web.Send(web.NewRequest(ctx, http.MethodGet, c.web.Endpoint, ""))
 	if err != nil {
 		if ctx.Err() == nil && !wasConnected(err) {
 			return unreachableError{err}
@@ -119,7 +115,7 @@ func (c *capture) connect(ctx context.Context) error {
 		return err
 	}
 	defer func() { _ = response.Body.Close() }() // it was only read
-	if err := web.Check(response); err != nil {
+	if err := c.web.Check(response); err != nil {
 		return err
 	}
 	if kind, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type")); kind == "text/html" || kind == "text/event-stream" {

@@ -5,7 +5,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"net/url"
+	"os"
 	"time"
 
 	"github.com/mpat-go/mpat"
@@ -18,7 +18,8 @@ import (
 const (
 	DefaultEndpoint    = "http://iprl.dioptra.io/api/v1/stream"
 	DefaultBatchSize   = 1000
-	DefaultBuffer      = 500_000 // 40 seconds of the stream at its full rate
+	DefaultBuffer      = 500_000                // 40 seconds of the stream at its full rate
+	DefaultRetryDelay  = 250 * time.Millisecond // short, as the FIEs that pass meanwhile are lost
 	DefaultIdleTimeout = time.Minute
 )
 
@@ -38,32 +39,35 @@ type Options struct {
 	Buffer      int           // FIEs that may wait for the sink before reading pauses, default DefaultBuffer; at least BatchSize
 	IdleTimeout time.Duration // silence after which a connection is given up, default DefaultIdleTimeout
 	Attempts    int           // connections that may fail in a row, default no limit; 1 turns reconnecting off
-	RetryDelay  time.Duration // before a reconnect, default 250 ms; it doubles up to 30 s while they fail
+	RetryDelay  time.Duration // before a reconnect, default DefaultRetryDelay; it doubles up to 30 s while they fail
 }
+
+// OptionsFromEnv reads MPAT_RETINA_ENDPOINT.
+func OptionsFromEnv() Options { return Options{Endpoint: os.Getenv("MPAT_RETINA_ENDPOINT")} }
 
 // A Client reads one endpoint. It is safe for concurrent use; each run has its own connection.
 type Client struct {
-	options  Options
-	endpoint *url.URL
+	options Options
+	web     *web.Client
 }
 
 // NewClient checks the options. It does not connect.
 func NewClient(options Options) (*Client, error) {
-	endpoint, err := web.ParseEndpoint(cmp.Or(options.Endpoint, DefaultEndpoint))
+	service, err := web.NewClient(
+		web.Options{Endpoint: options.Endpoint, HTTPClient: options.HTTPClient, Attempts: options.Attempts, RetryDelay: options.RetryDelay, IdleTimeout: options.IdleTimeout},
+		web.Options{Endpoint: DefaultEndpoint, Attempts: -1, RetryDelay: DefaultRetryDelay, IdleTimeout: DefaultIdleTimeout})
 	switch {
 	case err != nil:
 		return nil, err
-	case min(options.BatchSize, options.Buffer, options.Attempts) < 0 || min(options.Duration, options.IdleTimeout, options.RetryDelay) < 0:
-		return nil, errors.New("the batch size, buffer, attempts, duration, idle timeout and retry delay must not be negative")
+	case options.BatchSize < 0 || options.Buffer < 0 || options.Duration < 0:
+		return nil, errors.New("the batch size, buffer and duration must not be negative")
 	case options.HTTPClient != nil && options.HTTPClient.Timeout != 0:
 		return nil, errors.New("the HTTP client has a timeout, which would cut the stream; use IdleTimeout or Duration")
 	}
 	options.Follow = options.Follow || options.Duration > 0
 	options.BatchSize = cmp.Or(options.BatchSize, DefaultBatchSize)
 	options.Buffer = cmp.Or(options.Buffer, DefaultBuffer)
-	options.IdleTimeout = cmp.Or(options.IdleTimeout, DefaultIdleTimeout)
-	options.RetryDelay = cmp.Or(options.RetryDelay, 250*time.Millisecond)
-	return &Client{options: options, endpoint: endpoint}, nil
+	return &Client{options: options, web: service}, nil
 }
 
 // Fetch writes the stream to a table, which can be queried meanwhile. It ends with
@@ -111,4 +115,4 @@ func (c *Client) source(reuse bool) mpat.Pipeline[fie.FIE] {
 	}))
 }
 
-func (c *Client) address() string { return web.Redact(c.endpoint) }
+func (c *Client) address() string { return web.Redact(c.web.Endpoint) }

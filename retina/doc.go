@@ -1,6 +1,6 @@
 // Package retina captures Retina's live stream of forwarding info elements:
 //
-//	client, err := retina.NewClient(retina.Options{})
+//	client, err := retina.NewClient(retina.OptionsFromEnv())
 //	stats, err := client.Fetch(ctx, db, store.Destination{Table: "fies", Policy: store.Append}, stop)
 //
 // Closing stop, or the end of [Options.Duration], stores all that was received and
@@ -11,9 +11,9 @@
 //
 // Retina keeps no history, and drops FIEs for a client that falls behind. So the
 // client reads on while the sink is busy, and reconnects when a connection is cut
-// or silent. What is lost all the same is in the run's counts: "gaps in the
-// sequence" and the "FIEs missing in gaps", "malformed lines", "cut lines" and
-// "reconnects". How many FIEs pass between two connections cannot be known.
+// or silent. What is lost all the same is in the run's counts: [Gaps],
+// [FIEsMissingInGaps], [mpat.MalformedLines], [CutLines] and [Reconnects]. How many
+// FIEs pass between two connections cannot be known.
 //
 // Package retinatest has a fake server.
 package retina

@@ -142,10 +142,10 @@ func (r *response) warning() string {
 }
 
 // withReason makes an HTTP error show the messages in its body, and not all of that.
-func withReason(err error) error {
+func (c *Client) withReason(err error) error {
 	var r response
 	if status, ok := errors.AsType[*web.StatusError](err); ok && json.Unmarshal(status.Body, &r) == nil && r.reason() != "" {
-		status.Body = []byte(r.text("error", "warning", "info"))
+		status.Message = c.web.Excerpt(r.text("error", "warning", "info"))
 	}
 	return err
 }

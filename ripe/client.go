@@ -3,7 +3,6 @@ package ripe
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -12,16 +11,16 @@ import (
 	"regexp"
 	"time"
 
-	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/retry"
 	"github.com/mpat-go/mpat/internal/web"
 )
 
 // The defaults of [Options].
 const (
-	DefaultEndpoint   = "https://stat.ripe.net"
-	DefaultAttempts   = 11
-	DefaultRetryDelay = 5 * time.Second
+	DefaultEndpoint    = "https://stat.ripe.net"
+	DefaultAttempts    = 11
+	DefaultRetryDelay  = 5 * time.Second
+	DefaultIdleTimeout = 5 * time.Minute // the answers about the largest ASes take two
 )
 
 const (
@@ -39,7 +38,7 @@ type Options struct {
 	Workers     int           // requests at once, over all of the client's queries; default and at most 8
 	Attempts    int           // for each AS, default DefaultAttempts; 1 turns retries off
 	RetryDelay  time.Duration // between attempts, unless Retry-After asks for more; default DefaultRetryDelay
-	IdleTimeout time.Duration // silence that fails an attempt, default 5 minutes: the largest ASes take two
+	IdleTimeout time.Duration // silence that fails an attempt, default DefaultIdleTimeout
 }
 
 // OptionsFromEnv reads MPAT_RIPE_STAT_ENDPOINT.
@@ -47,18 +46,17 @@ func OptionsFromEnv() Options { return Options{Endpoint: os.Getenv("MPAT_RIPE_ST
 
 // A Client makes queries to RIPEstat. It is safe for concurrent use.
 type Client struct {
-	options  Options
-	endpoint *url.URL
-	slots    chan struct{}
+	web       *web.Client
+	sourceApp string
+	slots     chan struct{}
 }
 
 // NewClient checks the options. It does not connect.
 func NewClient(options Options) (*Client, error) {
 	options.SourceApp = cmp.Or(options.SourceApp, "mpat")
-	options.Attempts = cmp.Or(options.Attempts, DefaultAttempts)
-	options.RetryDelay = cmp.Or(options.RetryDelay, DefaultRetryDelay)
-	options.IdleTimeout = cmp.Or(options.IdleTimeout, 5*time.Minute)
-	endpoint, err := web.ParseEndpoint(cmp.Or(options.Endpoint, DefaultEndpoint))
+	service, err := web.NewClient(
+		web.Options{Endpoint: options.Endpoint, HTTPClient: options.HTTPClient, Attempts: options.Attempts, RetryDelay: options.RetryDelay, IdleTimeout: options.IdleTimeout},
+		web.Options{Endpoint: DefaultEndpoint, Attempts: DefaultAttempts, RetryDelay: DefaultRetryDelay, IdleTimeout: DefaultIdleTimeout})
 	switch {
 	case err != nil:
 		return nil, err
@@ -66,10 +64,8 @@ func NewClient(options Options) (*Client, error) {
 		return nil, fmt.Errorf("the source app %q may have only letters, digits, - and _", options.SourceApp)
 	case options.Workers < 0 || options.Workers > maxWorkers:
 		return nil, fmt.Errorf("%d workers: RIPEstat allows 1 to %d requests at once", options.Workers, maxWorkers)
-	case options.Attempts < 0 || options.RetryDelay < 0 || options.IdleTimeout < 0:
-		return nil, errors.New("the attempts, retry delay and idle timeout must not be negative")
 	}
-	return &Client{options: options, endpoint: endpoint, slots: make(chan struct{}, cmp.Or(options.Workers, maxWorkers))}, nil
+	return &Client{web: service, sourceApp: options.SourceApp, slots: make(chan struct{}, cmp.Or(options.Workers, maxWorkers))}, nil
 }
 
 // ask gets one AS's prefixes in a snapshot, or in the newest if that is zero. It
@@ -81,11 +77,8 @@ func (c *Client) ask(ctx context.Context, asn uint32, snapshot time.Time) (a ans
 	case <-ctx.Done():
 		return a, context.Cause(ctx)
 	}
-	delay := c.options.RetryDelay
-	policy := retry.Policy{Attempts: c.options.Attempts, Delay: delay, MaxDelay: delay, Notify: func(err error, wait time.Duration) {
-		mpat.Count(ctx, mpat.RetriedRequests, 1)
-		mpat.Announce(ctx, fmt.Sprintf("AS%d: %v; trying again in %v", asn, err, wait.Round(time.Millisecond)))
-	}}
+	policy := c.web.Policy(ctx, fmt.Sprint("AS", asn))
+	policy.MaxDelay = policy.Delay
 	err = policy.Do(ctx, func() error {
 		body, err := c.get(ctx, asn, snapshot)
 		if err == nil {
@@ -102,20 +95,14 @@ func (c *Client) ask(ctx context.Context, asn uint32, snapshot time.Time) (a ans
 func (c *Client) get(ctx context.Context, asn uint32, snapshot time.Time) ([]byte, error) {
 	parameters := url.Values{
 		"resource": {fmt.Sprint("AS", asn)}, "list_prefixes": {"true"}, "types": {"o"}, "af": {"v4,v6"},
-		"noise": {"filter"}, "sourceapp": {c.options.SourceApp},
+		"noise": {"filter"}, "sourceapp": {c.sourceApp},
 	}
 	if !snapshot.IsZero() {
 		parameters.Set("query_time", snapshot.Format(timeLayout))
 	}
-	address := c.endpoint.JoinPath("data/ris-prefixes/data.json")
-	address.RawQuery = parameters.Encode()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address.String(), nil)
+	response, err := c.web.Get(ctx, c.web.URL("data/ris-prefixes/data.json", parameters))
 	if err != nil {
-		return nil, retry.Permanent(err)
-	}
-	response, err := web.Do(c.options.HTTPClient, request, c.options.IdleTimeout)
-	if err != nil {
-		return nil, withReason(err)
+		return nil, c.withReason(err)
 	}
 	defer func() { _ = response.Body.Close() }() // it was only read
 	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer+1))

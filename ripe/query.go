@@ -71,7 +71,7 @@ func (q Query) Fetch(ctx context.Context, db *store.Store, dest store.Destinatio
 	if err := q.validate(); err != nil {
 		return mpat.Stats{}, err
 	}
-	dest.Provenance.Source = cmp.Or(dest.Provenance.Source, web.Redact(q.client.endpoint))
+	dest.Provenance.Source = cmp.Or(dest.Provenance.Source, web.Redact(q.client.web.Endpoint))
 	dest.Provenance.Selection = cmp.Or(dest.Provenance.Selection, q.String())
 	return Codec.Load(ctx, db, dest, q.inputs()...)
 }

@@ -35,6 +35,7 @@ type rig struct {
 	*at.Server
 	t       *testing.T
 	options archive.Options
+	workers int
 	dir     string
 	notes   string
 }
@@ -57,7 +58,7 @@ func (r *rig) client() *archive.Client {
 func (r *rig) fetch(selection archive.Selection) (mpat.Stats, error) {
 	r.notes = ""
 	ctx := mpat.WithProgress(r.t.Context(), mpat.ProgressOptions{Report: func(p mpat.Progress) { r.notes += p.Note }})
-	return r.client().Fetch(ctx, selection, r.dir)
+	return r.client().Fetch(ctx, selection, r.dir, archive.FetchOptions{Workers: r.workers})
 }
 
 // mustFetch checks that the folder then holds exactly the given files.
@@ -163,7 +164,7 @@ func TestTrap4TracesAreExactlyThoseOfTheRange(t *testing.T) {
 		}
 		selection := firstDays(2)
 		selection.Kind = kind
-		traces, err := mpat.Collect(t.Context(), r.client().Traces(selection))
+		traces, err := mpat.Collect(t.Context(), r.client().Traces(selection, archive.FetchOptions{}))
 		require.NoError(t, err)
 		var got []time.Time
 		for _, trace := range traces {
@@ -181,7 +182,7 @@ func TestStoppingTracesEndsAStalledDownload(t *testing.T) {
 	r.options.IdleTimeout = time.Hour
 	r.Fail(team("san-us", 0).Name, at.Stall(10))
 	stop := make(chan struct{})
-	stats, err := mpat.From(r.client().Traces(firstDays(1))).StopOn(stop).Run(t.Context(), mpat.SinkFunc[archive.Trace](func(context.Context, []archive.Trace) error {
+	stats, err := mpat.From(r.client().Traces(firstDays(1), archive.FetchOptions{})).StopOn(stop).Run(t.Context(), mpat.SinkFunc[archive.Trace](func(context.Context, []archive.Trace) error {
 		time.AfterFunc(20*time.Millisecond, func() { close(stop) })
 		return nil
 	}))
@@ -247,7 +248,8 @@ func TestTrap6ARefusedLoginIsFinal(t *testing.T) {
 	assert.NotContains(t, err.Error(), "secret")
 	assert.Len(t, r.Requests(), 1)
 
-	r.options = archive.Options{Endpoint: strings.Replace(r.URL, "//", "//me:right@", 1), Workers: 1}
+	r.options = archive.Options{Endpoint: strings.Replace(r.URL, "//", "//me:right@", 1)}
+	r.workers = 1
 	r.Fail(team("ams-nl", 0).Name, at.Status(401))
 	_, err = r.fetch(firstDays(1))
 	require.ErrorIs(t, err, archive.ErrLogin)
@@ -357,7 +359,7 @@ func manyFiles(n int) (files []at.File) {
 func TestBadFilesDoNotStopTheOthersButAnOutageDoes(t *testing.T) {
 	files := manyFiles(20)
 	r := newRig(t, at.Options{}, files...)
-	r.options.Attempts, r.options.Workers = 1, 1
+	r.options.Attempts, r.workers = 1, 1
 	for i, f := range files[:15] {
 		r.Fail(f.Name, []at.Fault{at.Status(404), at.Corrupt()}[i%2], at.Status(503))
 	}
@@ -377,7 +379,7 @@ func TestRunsAtOnceUnderARateLimit(t *testing.T) {
 	var runs sync.WaitGroup
 	for range 3 {
 		runs.Go(func() {
-			_, err := r.client().Fetch(t.Context(), firstDays(1), r.dir)
+			_, err := r.client().Fetch(t.Context(), firstDays(1), r.dir, archive.FetchOptions{})
 			assert.NoError(t, err)
 		})
 	}
@@ -396,7 +398,7 @@ func TestDownloadsRunInParallelAndACancelLeavesNothing(t *testing.T) {
 		defer cancel()
 		assert.Eventually(t, func() bool { return len(r.requestsFor(".gz")) == archive.DefaultWorkers }, time.Minute, time.Millisecond)
 	}()
-	_, err := r.client().Fetch(ctx, firstDays(1), r.dir)
+	_, err := r.client().Fetch(ctx, firstDays(1), r.dir, archive.FetchOptions{})
 	require.ErrorIs(t, err, context.Canceled)
 	r.requireFiles()
 }

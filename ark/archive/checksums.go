@@ -2,7 +2,7 @@ package archive
 
 import (
 	"context"
-	"net/http"
+	"net/url"
 	"path"
 	"regexp"
 	"strings"
@@ -13,7 +13,7 @@ const checksumFile = "md5.md5"
 
 // checksums are those of one folder, which are read when its first file is downloaded.
 type checksums struct {
-	url    string
+	url    *url.URL
 	mu     sync.Mutex
 	byName map[string]string // nil until read
 }
@@ -22,7 +22,7 @@ func checksumsOf(f folder) *checksums {
 	if !f.has(checksumFile) {
 		return nil
 	}
-	return &checksums{url: f.url.JoinPath(checksumFile).String()}
+	return &checksums{url: f.url.JoinPath(checksumFile)}
 }
 
 // md5Of returns a file's MD5 hash in hex, or "" if the archive gives none.
@@ -35,11 +35,11 @@ func (c *Client) md5Of(ctx context.Context, f File) (string, error) {
 	defer sums.mu.Unlock()
 	if sums.byName == nil {
 		var page []byte
-		err := c.retry(ctx, func() (err error) {
+		err := c.web.Retry(ctx, func() (err error) {
 			page, _, err = c.readPage(ctx, sums.url)
 			return err
 		})
-		if status := statusOf(err); err != nil && status != http.StatusNotFound && status != http.StatusForbidden {
+		if err != nil && !isMissing(err) {
 			return "", err
 		}
 		sums.byName = parseChecksums(string(page))

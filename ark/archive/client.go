@@ -2,7 +2,6 @@ package archive
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -10,8 +9,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/mpat-go/mpat"
-	"github.com/mpat-go/mpat/internal/retry"
 	"github.com/mpat-go/mpat/internal/web"
 )
 
@@ -24,9 +21,9 @@ const (
 
 // The defaults of [Options].
 const (
-	DefaultWorkers    = 4
-	DefaultAttempts   = 8
-	DefaultRetryDelay = time.Second
+	DefaultAttempts    = 5
+	DefaultRetryDelay  = time.Second
+	DefaultIdleTimeout = 2 * time.Minute
 )
 
 // ErrLogin means that the archive wants a login, or refused the one given.
@@ -44,10 +41,9 @@ type Options struct {
 	Username, Password string
 
 	HTTPClient  *http.Client  // default http.DefaultClient
-	Workers     int           // downloads at once, default DefaultWorkers
-	Attempts    int           // for each file or listing, default DefaultAttempts; 1 turns retries off
+	Attempts    int           // for each request, default DefaultAttempts; 1 turns retries off
 	RetryDelay  time.Duration // before the second attempt, default DefaultRetryDelay; it doubles up to 30 s
-	IdleTimeout time.Duration // silence that fails an attempt, default 1 minute
+	IdleTimeout time.Duration // silence that fails an attempt, default DefaultIdleTimeout
 }
 
 // OptionsFromEnv reads MPAT_ARK_ENDPOINT, MPAT_ARK_PREFIX_ENDPOINT, ARK_USERNAME and ARK_PASSWORD.
@@ -60,54 +56,47 @@ func OptionsFromEnv() Options {
 
 // A Client reads one archive. It is safe for concurrent use.
 type Client struct {
-	options Options
+	web      *web.Client
+	hasLogin bool
 	// The folders that may hold the traces and the pfx2as files, the likeliest first.
 	traceBases, prefixBases []*url.URL
 }
 
 // NewClient checks the options. It does not connect.
 func NewClient(options Options) (*Client, error) {
-	options.Workers = cmp.Or(options.Workers, DefaultWorkers)
-	options.Attempts = cmp.Or(options.Attempts, DefaultAttempts)
-	options.RetryDelay = cmp.Or(options.RetryDelay, DefaultRetryDelay)
-	options.IdleTimeout = cmp.Or(options.IdleTimeout, time.Minute)
-	if options.Endpoint == "" && options.Username != "" {
-		options.Endpoint = RestrictedEndpoint
+	defaultEndpoint := DefaultEndpoint
+	if options.Username != "" {
+		defaultEndpoint = RestrictedEndpoint
 	}
-	endpoint, err := web.ParseEndpoint(cmp.Or(options.Endpoint, DefaultEndpoint))
+	service, err := web.NewClient(
+		web.Options{Endpoint: options.Endpoint, HTTPClient: options.HTTPClient, Attempts: options.Attempts, RetryDelay: options.RetryDelay, IdleTimeout: options.IdleTimeout},
+		web.Options{Endpoint: defaultEndpoint, Attempts: DefaultAttempts, RetryDelay: DefaultRetryDelay, IdleTimeout: DefaultIdleTimeout})
 	if err != nil {
 		return nil, err
 	}
-	if endpoint.User != nil && options.Username == "" {
-		options.Username = endpoint.User.Username()
-		password, _ := endpoint.User.Password()
-		options.Password = cmp.Or(password, options.Password)
+	if login := service.Endpoint.User; login != nil && options.Username == "" {
+		password, _ := login.Password()
+		options.Username, options.Password = login.Username(), cmp.Or(password, options.Password)
 	}
-	switch {
-	case (options.Username == "") != (options.Password == ""):
+	if (options.Username == "") != (options.Password == "") {
 		return nil, errors.New("a login needs both a user name and a password")
-	case min(options.Workers, options.Attempts) < 0 || min(options.RetryDelay, options.IdleTimeout) < 0:
-		return nil, errors.New("the workers, attempts, retry delay and idle timeout must not be negative")
 	}
-	c := &Client{options: options}
-	if options.Username != "" {
-		client := *cmp.Or(options.HTTPClient, http.DefaultClient)
-		client.Transport = login{cmp.Or(client.Transport, http.DefaultTransport), endpoint, options.Username, options.Password}
-		c.options.HTTPClient = &client
+	c := &Client{web: service, hasLogin: options.Username != ""}
+	if c.hasLogin {
+		service.Authorize(web.BasicAuth(options.Username, options.Password))
 	}
-	if err := c.setBases(asFolder(endpoint)); err != nil {
+	if err := c.setBases(asFolder(service.Endpoint), options.PrefixEndpoint); err != nil {
 		return nil, err
 	}
 	return c, nil
 }
 
-func (c *Client) setBases(endpoint *url.URL) error {
+func (c *Client) setBases(endpoint *url.URL, prefixEndpoint string) error {
 	if endpoint.Path == "/" {
 		c.traceBases = append(c.traceBases, endpoint.JoinPath("datasets/topology/ark/"))
 	}
 	c.traceBases = append(c.traceBases, endpoint)
 
-	prefixEndpoint := c.options.PrefixEndpoint
 	if host := endpoint.Hostname(); host == "data.caida.org" || host == "topo-data.caida.org" {
 		prefixEndpoint = cmp.Or(prefixEndpoint, DefaultPrefixEndpoint)
 	}
@@ -130,52 +119,16 @@ func asFolder(u *url.URL) *url.URL {
 	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: "/"}).JoinPath(u.EscapedPath(), "/")
 }
 
-// A login adds the password to each request for one scheme, host and port. Set on the
-// request instead, it would follow a redirect to a subdomain or to plain HTTP.
-type login struct {
-	transport          http.RoundTripper
-	origin             *url.URL
-	username, password string
-}
-
-func (l login) RoundTrip(request *http.Request) (*http.Response, error) {
-	if request.URL.Scheme == l.origin.Scheme && request.URL.Host == l.origin.Host {
-		request = request.Clone(request.Context())
-		request.SetBasicAuth(l.username, l.password)
-	}
-	return l.transport.RoundTrip(request)
-}
-
-// get makes one request, and returns the response if it is a success.
-func (c *Client) get(ctx context.Context, address string, header http.Header) (*http.Response, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, address, nil)
-	if err != nil {
-		return nil, retry.Permanent(err)
-	}
-	if header != nil {
-		request.Header = header
-	}
-	response, err := web.Do(c.options.HTTPClient, request, c.options.IdleTimeout)
+// explain adds [ErrLogin] to a 401, and drops the text of an error page, which says no more than its status.
+func explain(err error) error {
 	if status, ok := errors.AsType[*web.StatusError](err); ok {
-		status.Body = nil // an error page says no more than its status, and might repeat the login
-		if status.Code == http.StatusUnauthorized {
-			return nil, fmt.Errorf("%w: %w", err, ErrLogin)
-		}
+		status.Message = ""
 	}
-	return response, err
+	if web.HasStatus(err, http.StatusUnauthorized) {
+		return fmt.Errorf("%w: %w", err, ErrLogin)
+	}
+	return err
 }
 
-func (c *Client) retry(ctx context.Context, attempt func() error) error {
-	return retry.Policy{Attempts: c.options.Attempts, Delay: c.options.RetryDelay, Notify: func(err error, wait time.Duration) {
-		mpat.Count(ctx, mpat.RetriedRequests, 1)
-		mpat.Announce(ctx, fmt.Sprintf("%v; trying again in %v", err, wait.Round(time.Millisecond)))
-	}}.Do(ctx, attempt)
-}
-
-// statusOf returns the HTTP status that caused an error, or 0.
-func statusOf(err error) int {
-	if status, ok := errors.AsType[*web.StatusError](err); ok {
-		return status.Code
-	}
-	return 0
-}
+// isMissing reports whether the archive has no such file or folder, or none for this client.
+func isMissing(err error) bool { return web.HasStatus(err, http.StatusNotFound, http.StatusForbidden) }

@@ -2,7 +2,8 @@
 // routing tables that go with them:
 //
 //	client, err := archive.NewClient(archive.OptionsFromEnv())
-//	stats, err := client.Fetch(ctx, archive.Selection{From: day, To: day, Monitors: []string{"ams-nl"}}, "warts")
+//	selection := archive.Selection{From: day, To: day, Monitors: []string{"ams-nl"}}
+//	stats, err := client.Fetch(ctx, selection, "warts", archive.FetchOptions{})
 //
 // The folder is an input for ark.Convert and traces.Load. [Client.List] only names
 // the files, and [Client.Traces] begins a pipeline that keeps none.

@@ -25,7 +25,7 @@ func Example() {
 		log.Panic(err)
 	}
 	selection := archive.Selection{From: day, To: day, Kind: archive.Prefix, Monitors: []string{"ams-nl"}, Prefixes: true}
-	if _, err := client.Fetch(context.Background(), selection, dir); err != nil {
+	if _, err := client.Fetch(context.Background(), selection, dir, archive.FetchOptions{}); err != nil {
 		log.Panic(err)
 	}
 	entries, _ := os.ReadDir(dir)

@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,24 @@ import (
 	"github.com/mpat-go/mpat/internal/retry"
 )
 
+// DefaultWorkers is the default of [FetchOptions.Workers].
+const DefaultWorkers = 4
+
+// FetchOptions says how files are downloaded. The zero value works.
+type FetchOptions struct {
+	Workers int // requests at once, default DefaultWorkers
+}
+
+func (o FetchOptions) workers() int { return cmp.Or(o.Workers, DefaultWorkers) }
+
+// Validate reports what is wrong with the options. The client's methods call it.
+func (o FetchOptions) Validate() error {
+	if o.Workers < 0 {
+		return errors.New("the number of workers cannot be negative")
+	}
+	return nil
+}
+
 // maxFailuresInARow is how many files may fail before the archive is taken to be down.
 const maxFailuresInARow = 10
 
@@ -24,7 +43,10 @@ const maxFailuresInARow = 10
 //
 // A file that cannot be had does not stop the others, and is named in the error. In
 // the statistics, Read is the files dealt with and Written those downloaded.
-func (c *Client) Fetch(ctx context.Context, selection Selection, dir string) (mpat.Stats, error) {
+func (c *Client) Fetch(ctx context.Context, selection Selection, dir string, options FetchOptions) (mpat.Stats, error) {
+	if err := options.Validate(); err != nil {
+		return mpat.Stats{}, err
+	}
 	return mpat.Measure(ctx, func(ctx context.Context) error {
 		files, err := c.List(ctx, selection)
 		if err != nil {
@@ -38,7 +60,7 @@ func (c *Client) Fetch(ctx context.Context, selection Selection, dir string) (mp
 
 		var failures failureList
 		workers, workCtx := errgroup.WithContext(ctx)
-		workers.SetLimit(c.options.Workers)
+		workers.SetLimit(options.workers())
 		for _, f := range files {
 			path := filepath.Join(dir, f.Name)
 			if isThere(path) {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
@@ -30,8 +29,8 @@ func (f folder) has(name string) bool { return slices.Contains(f.names, name) }
 
 func (c *Client) list(ctx context.Context, address *url.URL) (folder, error) {
 	f := folder{url: address}
-	err := c.retry(ctx, func() error {
-		page, final, err := c.readPage(ctx, address.String())
+	err := c.web.Retry(ctx, func() error {
+		page, final, err := c.readPage(ctx, address)
 		if err != nil {
 			return err
 		}
@@ -49,7 +48,7 @@ func (c *Client) listFirst(ctx context.Context, bases []*url.URL, paths ...strin
 	for _, base := range bases {
 		for _, path := range paths {
 			f, err := c.list(ctx, base.JoinPath(path))
-			if status := statusOf(err); status != http.StatusNotFound && status != http.StatusForbidden {
+			if !isMissing(err) {
 				return f, err
 			}
 			refusals = append(refusals, err)
@@ -59,10 +58,10 @@ func (c *Client) listFirst(ctx context.Context, bases []*url.URL, paths ...strin
 }
 
 // readPage returns a small file, and its URL after any redirects.
-func (c *Client) readPage(ctx context.Context, address string) ([]byte, *url.URL, error) {
-	response, err := c.get(ctx, address, nil)
+func (c *Client) readPage(ctx context.Context, address *url.URL) ([]byte, *url.URL, error) {
+	response, err := c.web.Get(ctx, address)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, explain(err)
 	}
 	defer func() { _ = response.Body.Close() }() // it was only read
 	page, err := io.ReadAll(io.LimitReader(response.Body, maxPage+1))

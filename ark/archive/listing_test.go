@@ -49,7 +49,7 @@ func TestEndpoints(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, want, client.traceBases[0].String()+" "+client.prefixBases[0].String())
 	}
-	for _, options := range []Options{{Endpoint: "ftp://a:secret@m"}, {PrefixEndpoint: "m"}, {Password: "secret"}, {Username: "a"}, {Workers: -1}} {
+	for _, options := range []Options{{Endpoint: "ftp://a:secret@m"}, {PrefixEndpoint: "m"}, {Password: "secret"}, {Username: "a"}, {Attempts: -1}} {
 		_, err := NewClient(options)
 		require.Error(t, err)
 		assert.NotContains(t, err.Error(), "secret")

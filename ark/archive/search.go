@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -101,7 +100,7 @@ func (s *search) descend(ctx context.Context, parent folder, daysOf func(name st
 			continue
 		}
 		child, err := s.list(ctx, parent.url.JoinPath(name))
-		if status := statusOf(err); (status == http.StatusForbidden || status == http.StatusNotFound) && s.isEmbargoed(days.last) {
+		if isMissing(err) && s.isEmbargoed(days.last) {
 			continue // explainGaps says why its days are missing
 		}
 		if err == nil {
@@ -200,7 +199,7 @@ func (s *search) collect(ctx context.Context, f folder) error {
 
 // isEmbargoed reports whether a day is too recent for this client.
 func (s *search) isEmbargoed(day time.Time) bool {
-	return s.options.Username == "" && s.isRecentIPv4(day)
+	return !s.hasLogin && s.isRecentIPv4(day)
 }
 
 func (s *search) isRecentIPv4(day time.Time) bool {
@@ -231,7 +230,7 @@ func (s *search) explainGaps(ctx context.Context, files []File) error {
 	switch {
 	case len(inArchive) == 0 && len(embargoed) > 0:
 		return fmt.Errorf("%w for %v: %w", ErrNoFiles, wanted, ErrEmbargo)
-	case len(inArchive) == 0 && s.isRecentIPv4(wanted.last) && s.options.Username != "" && s.options.Endpoint != RestrictedEndpoint:
+	case len(inArchive) == 0 && s.isRecentIPv4(wanted.last) && s.hasLogin && s.traceBases[0].String() != RestrictedEndpoint:
 		return fmt.Errorf("%w for %v; IPv4 traces are under embargo for a year, and until then only at %s", ErrNoFiles, wanted, RestrictedEndpoint)
 	case len(inArchive) == 0:
 		return fmt.Errorf("%w of the kind %v for %v", ErrNoFiles, s.selection.Kind, wanted)

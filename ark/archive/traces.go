@@ -23,8 +23,11 @@ type Trace struct {
 // read too. For Prefix and IPv6 so are the previous day's, which can run past midnight.
 // Each file is checked in a temporary folder, which holds a few at a time, before its
 // traces are yielded. The first that cannot be had ends the source.
-func (c *Client) Traces(selection Selection) mpat.Source[Trace] {
+func (c *Client) Traces(selection Selection, options FetchOptions) mpat.Source[Trace] {
 	return mpat.SourceFunc[Trace](func(ctx context.Context, emit func([]Trace) error) (err error) {
+		if err := options.Validate(); err != nil {
+			return err
+		}
 		days := selection.days().widened(1, 1)
 		if selection.Kind == Team {
 			days.first = selection.days().first
@@ -45,7 +48,7 @@ func (c *Client) Traces(selection Selection) mpat.Source[Trace] {
 		defer context.AfterFunc(ctx, cancel)()
 		downloaded := mpat.Transform(mpat.From(mpat.Items(files...)).Rebatch(1, 0), func(ctx context.Context, one []File) ([]File, error) {
 			return one, c.download(ctx, one[0], filepath.Join(dir, one[0].Name))
-		}, mpat.Workers(c.options.Workers))
+		}, mpat.Workers(options.workers()))
 		for one, err := range downloaded.Batches(downloads) {
 			if err == nil {
 				err = emitFile(ctx, &one[0], filepath.Join(dir, one[0].Name), selection, emit)

@@ -14,6 +14,7 @@ import (
 
 func main() {
 	var selection archive.Selection
+	var fetch archive.FetchOptions
 	options := archive.OptionsFromEnv()
 	program := command.New("fetch-ark-traces", "OUT_DIR",
 		"Download the warts files of whole UTC days into OUT_DIR, except those that are there.\n"+
@@ -24,8 +25,8 @@ func main() {
 	monitors := program.StringArray("monitors", nil, "`names` of the monitors, such as ams-nl,san-us (default all)")
 	program.BoolVar(&selection.Prefixes, "prefixes", false, "add the pfx2as file that is nearest to each day")
 	list := program.Bool("list", false, "print the files' URLs, and download nothing")
-	program.IntVarP(&options.Workers, "workers", "n", archive.DefaultWorkers, "downloads at once")
-	retries := program.Uint16("max-retries", archive.DefaultAttempts-1, "retries for each file")
+	program.IntVarP(&fetch.Workers, "workers", "n", archive.DefaultWorkers, "downloads at once")
+	retries := program.Uint16("max-retries", archive.DefaultAttempts-1, "retries for each request")
 	delay := program.Duration("retry-delay", archive.DefaultRetryDelay, "wait before the first retry; it doubles up to 30s")
 
 	program.Main(func(ctx context.Context, args []string) error {
@@ -38,7 +39,7 @@ func main() {
 		}
 		options.Attempts, options.RetryDelay = int(*retries)+1, cmp.Or(*delay, time.Nanosecond) // 0 would mean the default
 		client, err := archive.NewClient(options)
-		if err = cmp.Or(err, selection.Validate()); err != nil {
+		if err = cmp.Or(err, selection.Validate(), fetch.Validate()); err != nil {
 			return command.Usagef("%w", err)
 		}
 		if *list {
@@ -48,7 +49,7 @@ func main() {
 			}
 			return err
 		}
-		stats, err := client.Fetch(ctx, selection, args[0])
+		stats, err := client.Fetch(ctx, selection, args[0], fetch)
 		if err == nil {
 			fmt.Printf("%d files downloaded to %s, and %d were there\n", stats.Written, args[0], stats.Read-stats.Written)
 		}

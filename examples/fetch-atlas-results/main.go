@@ -16,6 +16,7 @@ import (
 func main() {
 	debug.SetMemoryLimit(200 << 20) // the heap is a few large buffers, so collecting early costs little
 	var selection atlasapi.Selection
+	var fetch atlasapi.FetchOptions
 	options := atlasapi.OptionsFromEnv()
 	program := cli.New("fetch-atlas-results", "DEST",
 		"Store the replies of RIPE Atlas traceroute measurements in the table DEST.\n"+
@@ -24,8 +25,8 @@ func main() {
 	program.Func("measurement", "`ids` of the measurements, such as 5001,5004", addIDs(&selection.Measurements))
 	program.RangeFlags(&selection.From, &selection.To, "traceroutes that began")
 	program.Func("probes", "`ids` of the probes (default all)", addIDs(&selection.Probes))
-	program.DurationVar(&selection.Window, "window", 0, "time that one request covers (default up to about 20,000 results' worth)")
-	program.IntVar(&options.Workers, "workers", atlasapi.DefaultWorkers, "requests at once, while the answers are small")
+	program.DurationVar(&fetch.Window, "window", 0, "time that one request covers (default up to about 20,000 results' worth)")
+	program.IntVar(&fetch.Workers, "workers", atlasapi.DefaultWorkers, "requests at once, while the answers are small")
 	retries := program.Uint16("max-retries", atlasapi.DefaultAttempts-1, "retries for each request")
 	delay := program.Duration("retry-delay", atlasapi.DefaultRetryDelay, "wait before the first retry; it doubles up to two minutes")
 	database := program.WriteFlags(store.Fail)
@@ -36,11 +37,11 @@ func main() {
 		}
 		options.Attempts, options.RetryDelay = int(*retries)+1, cmp.Or(*delay, time.Nanosecond) // 0 would mean the default
 		client, err := atlasapi.NewClient(options)
-		if err = cmp.Or(err, selection.Validate()); err != nil {
+		if err = cmp.Or(err, selection.Validate(), fetch.Validate()); err != nil {
 			return cli.Usagef("%w", err)
 		}
 		return database.Use(ctx, func(db *store.Store) error {
-			stats, err := client.Fetch(ctx, db, selection, database.Destination(args[0]))
+			stats, err := client.Fetch(ctx, db, selection, database.Destination(args[0]), fetch)
 			if err == nil {
 				fmt.Printf("%d replies written to %s\n", stats.Written, args[0])
 			}

@@ -11,11 +11,12 @@ import (
 )
 
 func main() {
-	var options retina.Options
+	options := retina.OptionsFromEnv()
 	program := cli.New("fetch-retina-fies", "DEST", "Store Retina's live FIEs in the table DEST, which can be queried meanwhile.\n"+
 		"Ctrl-C, SIGTERM and --timeout store all that was received, and exit 0.")
 	program.DurationVar(&options.Duration, "timeout", 0, "capture for this long, such as 90s or 24h; 0 reads to the end of the stream")
-	program.StringVar(&options.Endpoint, "endpoint", retina.DefaultEndpoint, "the stream's `URL`")
+	program.StringVar(&options.Endpoint, "endpoint", options.Endpoint, "the stream's `URL`; default MPAT_RETINA_ENDPOINT, else "+retina.DefaultEndpoint)
+	program.Lookup("endpoint").DefValue = "" // the variable may hold a password, which --help must not show
 	program.BoolVar(&options.Follow, "follow", false, "reconnect after a clean end of the stream too, as --timeout does")
 	program.IntVar(&options.BatchSize, "batch-size", retina.DefaultBatchSize, "FIEs that start an insert without waiting a second")
 	program.IntVar(&options.Buffer, "buffer", retina.DefaultBuffer, "FIEs that may wait for the database")
@@ -23,7 +24,7 @@ func main() {
 	database := program.WriteFlags(store.Fail)
 
 	program.Main(func(ctx context.Context, args []string) error {
-		if options.Duration < 0 || options.BatchSize <= 0 || options.Buffer <= 0 || options.IdleTimeout <= 0 || options.Endpoint == "" {
+		if options.Duration < 0 || options.BatchSize <= 0 || options.Buffer <= 0 || options.IdleTimeout <= 0 || program.Changed("endpoint") && options.Endpoint == "" {
 			return cli.Usagef("--batch-size, --buffer and --idle-timeout must be positive, --timeout not negative, and --endpoint not empty")
 		}
 		client, err := retina.NewClient(options)

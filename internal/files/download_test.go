@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func init() { downloadRetry.Delay = time.Microsecond }
+func init() { downloads.RetryDelay = time.Microsecond }
 
 // serve answers each request with the next handler, and then keeps to the last.
 func serve(t *testing.T, handlers ...http.HandlerFunc) string {
@@ -153,8 +153,8 @@ func TestDownloadKeepsCredentialsOutOfErrors(t *testing.T) {
 }
 
 func TestDownloadOutlivesAStall(t *testing.T) {
-	defer func(idle time.Duration) { downloadIdle = idle }(downloadIdle)
-	downloadIdle = 300 * time.Millisecond
+	defer func(idle time.Duration) { downloads.IdleTimeout = idle }(downloads.IdleTimeout)
+	downloads.IdleTimeout = 300 * time.Millisecond
 	file, err := Open(t.Context(), serve(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }, whole([]byte(text))))
 	require.NoError(t, err)
 	got, err := io.ReadAll(file)

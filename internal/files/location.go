@@ -13,6 +13,11 @@ import (
 	"github.com/mpat-go/mpat/internal/web"
 )
 
+// downloads says how a URL is read. The attempts span about half a minute. Tests shorten the times.
+var downloads = web.Options{Attempts: 7, RetryDelay: 500 * time.Millisecond, IdleTimeout: time.Minute}
+
+var errBadURL = errors.New("not a valid http or https URL")
+
 var scheme = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]+://`)
 
 // IsURL reports whether a location is a URL rather than a path.
@@ -52,7 +57,7 @@ func Named(location string, err error) error {
 func parseURL(location string) (*url.URL, error) {
 	u, err := web.ParseEndpoint(location)
 	if err != nil {
-		return nil, Named(location, errors.New("not a valid http or https URL"))
+		return nil, Named(location, errBadURL)
 	}
 	return u, nil
 }
@@ -61,11 +66,11 @@ func parseURL(location string) (*url.URL, error) {
 // waiting for a pipe or a server fails when ctx ends.
 func openStored(ctx context.Context, location string) (io.ReadCloser, error) {
 	if IsURL(location) {
-		u, err := parseURL(location)
+		client, err := web.NewClient(web.Options{Endpoint: location}, downloads)
 		if err != nil {
-			return nil, err
+			return nil, Named(location, errBadURL)
 		}
-		return &download{ctx: ctx, url: u}, nil
+		return client.Download(ctx, client.Endpoint), nil
 	}
 	file, err := os.Open(location)
 	if err != nil {

@@ -35,6 +35,14 @@ type Advisor interface {
 // Permanent marks an error that no retry can mend. It keeps a nil error nil.
 func Permanent(err error) error { return backoff.Permanent(err) }
 
+// Temporary marks an error that a retry may mend, whatever its own advice says.
+func Temporary(err error) error { return temporary{err} }
+
+type temporary struct{ error }
+
+func (e temporary) Unwrap() error                    { return e.error }
+func (temporary) RetryAdvice() (bool, time.Duration) { return true, 0 }
+
 // IsPermanent reports whether an error is marked by [Permanent], or advises against a retry.
 func IsPermanent(err error) bool {
 	if _, marked := errors.AsType[*backoff.PermanentError](err); marked {

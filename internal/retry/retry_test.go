@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/retry"
 	"github.com/mpat-go/mpat/internal/web"
 )
@@ -27,9 +28,9 @@ func TestRetry(t *testing.T) {
 		"capped":          {retry.Policy{Attempts: 4, Delay: time.Minute}, broken, 4, 3 * time.Minute},
 		"out of patience": {retry.Policy{Attempts: -1, Delay: time.Minute, Patience: 90 * time.Second}, broken, 3, 2 * time.Minute},
 		"permanent":       {retry.Policy{}, retry.Permanent(broken), 1, 0},
-		"bad request":     {retry.Policy{}, &web.StatusError{Code: 400}, 1, 0},
-		"asked to wait":   {retry.Policy{Attempts: 2}, &web.StatusError{Code: 503, RetryAfter: time.Minute}, 2, time.Minute},
-		"asked for ages":  {retry.Policy{Attempts: 2}, &web.StatusError{Code: 429, RetryAfter: time.Hour}, 2, 10 * time.Minute},
+		"bad request":     {retry.Policy{}, &web.StatusError{HTTPError: mpat.HTTPError{StatusCode: 400}}, 1, 0},
+		"asked to wait":   {retry.Policy{Attempts: 2}, &web.StatusError{HTTPError: mpat.HTTPError{StatusCode: 503, RetryAfter: time.Minute}}, 2, time.Minute},
+		"asked for ages":  {retry.Policy{Attempts: 2}, &web.StatusError{HTTPError: mpat.HTTPError{StatusCode: 429, RetryAfter: time.Hour}}, 2, 10 * time.Minute},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			start, attempts := time.Now(), 0

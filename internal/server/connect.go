@@ -86,6 +86,7 @@ func Open(ctx context.Context, config Config) (_ *Database, err error) {
 	options.ReadTimeout = cmp.Or(options.ReadTimeout, time.Hour)
 	options.MaxIdleConns = cmp.Or(options.MaxIdleConns, 16)
 	options.MaxOpenConns = cmp.Or(options.MaxOpenConns, max(128, options.MaxIdleConns))
+	options.TransportFunc = newDiscreetTransport
 	direct := options
 	if config.Dial != nil {
 		options.DialContext = config.Dial

@@ -1,64 +1,70 @@
 package web
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
-	"unicode"
+
+	"github.com/mpat-go/mpat"
 )
 
-const (
-	maxErrorBody = 64 << 10 // bytes kept of a failed response
-	maxExcerpt   = 400      // characters shown of them
-)
+const maxErrorBody = 64 << 10 // bytes kept of a failed response
 
-// A StatusError is a response whose status is not 2xx.
+// A StatusError is an [mpat.HTTPError] with the header and body of the response. Clients
+// need those to explain the error, but users must not get them: they may hold credentials.
 type StatusError struct {
-	Request    string // method and URL, without credentials or query
-	Code       int
-	Header     http.Header
-	Body       []byte        // its first 64 KiB
-	RetryAfter time.Duration // how long the server asks to be left alone; 0 if it does not
+	mpat.HTTPError
+
+	Header http.Header
+	Body   []byte // its first 64 KiB
 }
 
-func (e *StatusError) Error() string {
-	text := strings.TrimSpace(fmt.Sprintf("%s: %d %s", e.Request, e.Code, http.StatusText(e.Code)))
-	if excerpt := Excerpt(e.Body); excerpt != "" {
-		text += ": " + excerpt
-	}
-	return text
-}
+// Unwrap returns the error that users match.
+func (e *StatusError) Unwrap() error { return &e.HTTPError }
 
-// Temporary reports whether the status is 408, 429 or 5xx, so that a retry may help.
-func (e *StatusError) Temporary() bool {
-	return e.Code == http.StatusRequestTimeout || e.Code == http.StatusTooManyRequests || e.Code >= 500
-}
-
-// RetryAdvice tells package retry what the status and Retry-After say.
+// RetryAdvice tells package retry that another attempt may help after 408, 429 or 5xx.
 func (e *StatusError) RetryAdvice() (helps bool, wait time.Duration) {
-	return e.Temporary(), e.RetryAfter
+	code := e.StatusCode
+	return code == http.StatusRequestTimeout || code == http.StatusTooManyRequests || code >= 500, e.RetryAfter
+}
+
+// HasStatus reports whether an error comes from a response with one of the statuses.
+func HasStatus(err error, codes ...int) bool {
+	status, ok := errors.AsType[*mpat.HTTPError](err)
+	return ok && slices.Contains(codes, status.StatusCode)
 }
 
 // Check returns nil for a 2xx response. Of any other it closes the body and
 // returns a [*StatusError].
-func Check(response *http.Response) error {
+func (c *Client) Check(response *http.Response) error {
 	if response.StatusCode/100 == 2 {
 		return nil
 	}
-	body, _ := io.ReadAll(io.LimitReader(response.Body, maxErrorBody)) // the status says enough if this fails
+	failure := statusOf(response)
+	failure.Body, _ = io.ReadAll(io.LimitReader(response.Body, maxErrorBody)) // the status says enough if this fails
 	_ = response.Body.Close()
-	failure := &StatusError{
-		Request:    "request",
-		Code:       response.StatusCode,
-		Header:     response.Header,
-		Body:       body,
-		RetryAfter: retryAfter(response.Header.Get("Retry-After")),
+	secrets := c.secrets
+	if response.Request != nil {
+		secrets = slices.Concat(secrets, SecretsInAuthorization(response.Request.Header.Get("Authorization")))
 	}
-	if request := response.Request; request != nil {
-		failure.Request = request.Method + " " + Redact(request.URL)
+	failure.Message = Excerpt(failure.Body, secrets...)
+	return failure
+}
+
+func statusOf(response *http.Response) *StatusError {
+	code := response.StatusCode
+	failure := &StatusError{Header: response.Header, HTTPError: mpat.HTTPError{
+		StatusCode: code,
+		Status:     strings.TrimSpace(fmt.Sprint(code, " ", http.StatusText(code))),
+		RetryAfter: retryAfter(response.Header.Get("Retry-After")),
+	}}
+	if request := response.Request; request != nil { // a user's transport may leave it out
+		failure.Method, failure.URL = request.Method, Redact(request.URL)
 	}
 	return failure
 }
@@ -71,14 +77,4 @@ func retryAfter(value string) time.Duration {
 		return max(0, time.Until(date))
 	}
 	return 0
-}
-
-// Excerpt turns a server's text into one short line that is safe on a terminal.
-func Excerpt(text []byte) string {
-	words := strings.FieldsFunc(string(text), func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
-	line := []rune(strings.Join(words, " "))
-	if len(line) > maxExcerpt {
-		return string(line[:maxExcerpt]) + "..."
-	}
-	return string(line)
 }

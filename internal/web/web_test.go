@@ -20,9 +20,9 @@ func get(t *testing.T, idle, pause time.Duration, handler http.HandlerFunc) (str
 	server := httptest.NewServer(handler)
 	defer server.Close()
 	address := strings.Replace(server.URL, "//", "//me:secret@", 1) + "/path?key=secret"
-	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, address, nil)
+	client, err := NewClient(Options{Endpoint: address, IdleTimeout: idle}, Options{})
 	require.NoError(t, err)
-	response, err := Do(nil, request, idle)
+	response, err := client.Get(t.Context(), client.Endpoint)
 	if err != nil {
 		assert.NotContains(t, err.Error(), "secret")
 		return "", err

@@ -12,7 +12,6 @@ import (
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/jsonread"
 	"github.com/mpat-go/mpat/internal/retry"
-	"github.com/mpat-go/mpat/internal/web"
 	"github.com/mpat-go/mpat/ripe/atlas"
 )
 
@@ -90,7 +89,7 @@ func (c *Client) decodeRecords(ctx context.Context, records []jsonread.Record) (
 		case !json.Valid(record.JSON):
 			return nil, fmt.Errorf("%w: %w", errBrokeOff, record.Locate(errors.New("it is not JSON")))
 		case reasonIn(record.JSON) != "":
-			return nil, fmt.Errorf("%w: %s", errBrokeOff, web.Excerpt([]byte(c.withoutKey(reasonIn(record.JSON)))))
+			return nil, fmt.Errorf("%w: %s", errBrokeOff, c.web.Excerpt(reasonIn(record.JSON)))
 		default:
 			return nil, retry.Permanent(record.Locate(err))
 		}

@@ -11,13 +11,14 @@ import (
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/retry"
+	"github.com/mpat-go/mpat/internal/web"
 )
 
 func TestAnAnswerThatIsCutAnywhereCanBeRetried(t *testing.T) {
 	const whole = ` [{"timestamp":1,"dst_name":"a\"]}"},` + "\n" + `{"timestamp":2,"result":[{"hop":1,"result":[{"x":"*"}]}]}]`
 	decode := func(text string, end io.Reader) (int, error) {
 		body := iotest.HalfReader(io.MultiReader(strings.NewReader(text), end))
-		results, err := mpat.Collect(t.Context(), new(Client).decodeAnswer(body, func() {}))
+		results, err := mpat.Collect(t.Context(), (&Client{web: new(web.Client)}).decodeAnswer(body, func() {}))
 		return len(results), err
 	}
 	for size := range len(whole) {

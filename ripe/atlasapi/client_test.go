@@ -1,7 +1,6 @@
 package atlasapi_test
 
 import (
-	"cmp"
 	"compress/gzip"
 	"context"
 	"encoding/json"
@@ -49,10 +48,15 @@ func serve(t *testing.T, options atlastest.Options) (*atlastest.Server, *atlasap
 
 func connect(t *testing.T, options atlasapi.Options) *atlasapi.Client {
 	t.Helper()
-	options.RetryDelay, options.Workers = time.Microsecond, cmp.Or(options.Workers, 1) // one worker meets the faults in order
+	options.RetryDelay = time.Microsecond
 	client, err := atlasapi.NewClient(options)
 	require.NoError(t, err)
 	return client
+}
+
+// inTurn has one worker, which meets a server's faults in order. A window of 0 is the default.
+func inTurn(window time.Duration) atlasapi.FetchOptions {
+	return atlasapi.FetchOptions{Window: window, Workers: 1}
 }
 
 // texts gives results a form that compares quickly, whatever their order.
@@ -65,19 +69,19 @@ func texts(results []atlas.Result) []string {
 	return lines
 }
 
-func download(t *testing.T, client *atlasapi.Client, selection atlasapi.Selection) (_ []string, counts map[string]int64, _ error) {
+func download(t *testing.T, client *atlasapi.Client, selection atlasapi.Selection, window time.Duration) (_ []string, counts map[string]int64, _ error) {
 	t.Helper()
 	var results []atlas.Result
-	stats, err := mpat.From(client.Results(selection)).Run(t.Context(), mpat.SinkFunc[atlas.Result](func(_ context.Context, batch []atlas.Result) error {
+	stats, err := mpat.From(client.Results(selection, inTurn(window))).Run(t.Context(), mpat.SinkFunc[atlas.Result](func(_ context.Context, batch []atlas.Result) error {
 		results = append(results, batch...)
 		return nil
 	}))
 	return texts(results), stats.Counts, err
 }
 
-func mustGet(t *testing.T, want []atlas.Result, client *atlasapi.Client, selection atlasapi.Selection) (counts map[string]int64) {
+func mustGet(t *testing.T, want []atlas.Result, client *atlasapi.Client, selection atlasapi.Selection, window time.Duration) (counts map[string]int64) {
 	t.Helper()
-	got, counts, err := download(t, client, selection)
+	got, counts, err := download(t, client, selection, window)
 	require.NoError(t, err)
 	require.Len(t, got, len(want))
 	require.True(t, slices.Equal(texts(want), got), "other results than the server has")
@@ -111,7 +115,7 @@ func TestEachResultArrivesOnceThroughAFault(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			server, client := serve(t, atlastest.Options{})
 			server.Fail(fault)
-			counts := mustGet(t, mesh.Generate(1), client, all)
+			counts := mustGet(t, mesh.Generate(1), client, all, 0)
 			assert.Equal(t, [][2]int64{{0, 7201}, {0, 7201}}, boundsOf(server), "the window is repeated whole")
 			assert.Zero(t, counts["results that Atlas sent twice"])
 		})
@@ -123,10 +127,10 @@ func TestASilentAnswerIsRepeatedAndASlowReaderIsNot(t *testing.T) {
 	server, _ := serve(t, atlastest.Options{})
 	server.Fail(atlastest.Stall(300))
 	client := connect(t, atlasapi.Options{Endpoint: server.URL, IdleTimeout: 500 * time.Millisecond})
-	assert.Positive(t, mustGet(t, mesh.Generate(1), client, all)["retried requests"])
+	assert.Positive(t, mustGet(t, mesh.Generate(1), client, all, 0)["retried requests"])
 
 	var got int
-	for batch, err := range client.Results(all).Batches(t.Context()) {
+	for batch, err := range client.Results(all, inTurn(0)).Batches(t.Context()) {
 		require.NoError(t, err)
 		if got == 0 {
 			time.Sleep(time.Second)
@@ -140,7 +144,7 @@ func TestLeavingEndsAStalledRequest(t *testing.T) {
 	t.Parallel()
 	server, _ := serve(t, atlastest.Options{})
 	server.Fail(atlastest.Stall(300))
-	for batch, err := range connect(t, atlasapi.Options{Endpoint: server.URL, IdleTimeout: time.Hour}).Results(all).Batches(t.Context()) {
+	for batch, err := range connect(t, atlasapi.Options{Endpoint: server.URL, IdleTimeout: time.Hour}).Results(all, inTurn(0)).Batches(t.Context()) {
 		require.NoError(t, err)
 		assert.NotEmpty(t, batch, "results are passed on before their answer has ended")
 		break
@@ -153,7 +157,7 @@ func TestRetryAfterIsHonoured(t *testing.T) {
 	server, client := serve(t, atlastest.Options{})
 	server.FailLookups(atlastest.Throttle(time.Second), atlastest.Cut(0), atlastest.Body(http.StatusOK, "{}"))
 	start := time.Now()
-	assert.EqualValues(t, 3, mustGet(t, mesh.Generate(1), client, all)["retried requests"])
+	assert.EqualValues(t, 3, mustGet(t, mesh.Generate(1), client, all, 0)["retried requests"])
 	assert.GreaterOrEqual(t, time.Since(start), time.Second)
 }
 
@@ -161,7 +165,7 @@ func TestAnAnswerThatIsTooLargeIsAskedForInHalves(t *testing.T) {
 	t.Parallel()
 	for _, status := range []int{0, http.StatusRequestEntityTooLarge, http.StatusGatewayTimeout} {
 		_, client := serve(t, atlastest.Options{MaxResults: 150, TooManyStatus: status})
-		assert.EqualValues(t, 2, mustGet(t, mesh.Generate(1), client, all)["requests cut in half"])
+		assert.EqualValues(t, 2, mustGet(t, mesh.Generate(1), client, all, 0)["requests cut in half"])
 	}
 }
 
@@ -182,7 +186,7 @@ func TestFailuresNameTheWindowAndTheCause(t *testing.T) {
 	} {
 		server, client := serve(t, atlastest.Options{})
 		server.Fail(slices.Repeat([]atlastest.Fault{c.fault}, 100)...)
-		_, _, err := download(t, client, all)
+		_, _, err := download(t, client, all, 0)
 		require.ErrorContains(t, err, "measurement 5001, 2026-06-01T00:00:00Z to ")
 		require.ErrorContains(t, err, c.want)
 		assert.Len(t, server.Requests(), c.requests, c.want)
@@ -195,8 +199,8 @@ func TestWindowsShareNoResultAndLoseNone(t *testing.T) {
 	want := slices.DeleteFunc(mesh.Generate(1), func(r atlas.Result) bool { return r.Start.Before(from) || r.Start.After(to) })
 	for _, exclusive := range []bool{false, true} {
 		server, client := serve(t, atlastest.Options{ExclusiveStop: exclusive})
-		selection := atlasapi.Selection{Measurements: []int{mesh.ID, mesh.ID}, From: from.Add(-time.Millisecond), To: to, Window: 30 * time.Minute}
-		assert.Empty(t, mustGet(t, want, client, selection))
+		selection := atlasapi.Selection{Measurements: []int{mesh.ID, mesh.ID}, From: from.Add(-time.Millisecond), To: to}
+		assert.Empty(t, mustGet(t, want, client, selection, 30*time.Minute))
 		assert.Equal(t, [][2]int64{{900, 1800}, {1800, 3600}, {3600, 5400}, {5400, 5401}}, boundsOf(server), "the grid does not depend on From")
 	}
 }
@@ -204,8 +208,8 @@ func TestWindowsShareNoResultAndLoseNone(t *testing.T) {
 func TestSmallWindowsAreRequestedAheadAndArriveInOrder(t *testing.T) {
 	t.Parallel()
 	server, one := serve(t, atlastest.Options{})
-	four := connect(t, atlasapi.Options{Endpoint: server.URL, Workers: 4, IdleTimeout: time.Hour})
-	selection := atlasapi.Selection{Measurements: all.Measurements, Window: 10 * time.Minute}
+	four := connect(t, atlasapi.Options{Endpoint: server.URL, IdleTimeout: time.Hour})
+	ahead := atlasapi.FetchOptions{Window: 10 * time.Minute, Workers: 4}
 
 	// The second window cannot end, so only reading ahead makes five requests. Leaving ends them all.
 	server.Fail(atlastest.Fault{}, atlastest.Stall(0), atlastest.Stall(0), atlastest.Stall(0), atlastest.Stall(0))
@@ -214,13 +218,13 @@ func TestSmallWindowsAreRequestedAheadAndArriveInOrder(t *testing.T) {
 		defer cancel()
 		assert.Eventually(t, func() bool { return len(server.Requests()) == 5 }, time.Minute, time.Millisecond)
 	}()
-	_, err := mpat.Collect(ctx, four.Results(selection))
+	_, err := mpat.Collect(ctx, four.Results(all, ahead))
 	require.ErrorIs(t, err, context.Canceled)
 
-	want, err := mpat.Collect(t.Context(), one.Results(selection))
+	want, err := mpat.Collect(t.Context(), one.Results(all, inTurn(ahead.Window)))
 	require.NoError(t, err)
 	server.Fail(atlastest.Fault{}, atlastest.Cut(3), atlastest.Throttle(0), atlastest.EndEarly(5))
-	got, err := mpat.Collect(t.Context(), four.Results(selection))
+	got, err := mpat.Collect(t.Context(), four.Results(all, ahead))
 	require.NoError(t, err)
 	assert.Equal(t, want, got)
 }
@@ -228,7 +232,7 @@ func TestSmallWindowsAreRequestedAheadAndArriveInOrder(t *testing.T) {
 func TestBoundsOnTheTimeOfStorageAreNoticed(t *testing.T) {
 	t.Parallel()
 	_, client := serve(t, atlastest.Options{BoundStored: true})
-	_, _, err := download(t, client, atlasapi.Selection{Measurements: all.Measurements, Window: 30 * time.Minute})
+	_, _, err := download(t, client, all, 30*time.Minute)
 	require.ErrorContains(t, err, "by when they were stored")
 }
 
@@ -239,7 +243,7 @@ func TestOnlyTrueCopiesAreLeftOut(t *testing.T) {
 	again.Stored = again.Stored.Add(time.Hour)
 	server.Add(again, sameSecond)
 	server.Fail(atlastest.Cut(0))
-	assert.EqualValues(t, 1, mustGet(t, append(mesh.Generate(1), sameSecond), client, all)["results that Atlas sent twice"])
+	assert.EqualValues(t, 1, mustGet(t, append(mesh.Generate(1), sameSecond), client, all, 0)["results that Atlas sent twice"])
 }
 
 func TestProbesAreSelected(t *testing.T) {
@@ -247,11 +251,11 @@ func TestProbesAreSelected(t *testing.T) {
 	want := slices.DeleteFunc(mesh.Generate(1), func(r atlas.Result) bool { return r.ProbeID != 3 && r.ProbeID != 40 })
 	server, client := serve(t, atlastest.Options{})
 	selection := atlasapi.Selection{Measurements: all.Measurements, Probes: []int{40, 3, 40}}
-	mustGet(t, want, client, selection)
+	mustGet(t, want, client, selection, 0)
 	for id := range 2000 {
 		selection.Probes = append(selection.Probes, 1_000_000+id)
 	}
-	mustGet(t, want, client, selection)
+	mustGet(t, want, client, selection, 0)
 	assert.Equal(t, "3,40", server.Requests()[0].Parameters.Get("probe_ids"))
 	assert.False(t, server.Requests()[1].Parameters.Has("probe_ids"), "so long a list would not fit in a URL")
 }
@@ -268,7 +272,7 @@ func TestRequestsStayWithinTheMeasurementsLife(t *testing.T) {
 		var notes []string
 		ctx := mpat.WithProgress(t.Context(), mpat.ProgressOptions{Report: func(p mpat.Progress) { notes = append(notes, p.Note) }})
 		selection := atlasapi.Selection{Measurements: []int{4, 3, 2, 1}, From: monday.AddDate(-5, 0, 0), To: time.Now().AddDate(5, 0, 0)}
-		results, err := mpat.Collect(ctx, client.Results(selection))
+		results, err := mpat.Collect(ctx, client.Results(selection, inTurn(0)))
 		require.NoError(t, err)
 		assert.Len(t, results, 3)
 		assert.Contains(t, strings.Join(notes, "\n"), "measurement 2 did not run in the selected time")
@@ -289,7 +293,7 @@ func TestEveryMeasurementIsCheckedBeforeAnyDownload(t *testing.T) {
 			Key:          "secret", DeniedStatus: denied, FlatErrors: denied == http.StatusForbidden,
 		})
 		for id, want := range map[int]error{6001: atlasapi.ErrNotTraceroute, 6002: atlasapi.ErrDenied, 6003: atlasapi.ErrNotFound} {
-			_, counts, err := download(t, client, atlasapi.Selection{Measurements: []int{mesh.ID, id}})
+			_, counts, err := download(t, client, atlasapi.Selection{Measurements: []int{mesh.ID, id}}, 0)
 			require.ErrorIs(t, err, want)
 			require.ErrorContains(t, err, fmt.Sprint("measurement ", id))
 			assert.NotContains(t, err.Error(), "{", "the reason is taken out of its object")
@@ -310,7 +314,7 @@ func TestTheKeyGoesOnlyToItsHost(t *testing.T) {
 	client := connect(t, atlasapi.OptionsFromEnv())
 
 	server.Fail(atlastest.Redirect(server.URL), atlastest.Redirect(other.URL))
-	mustGet(t, mesh.Generate(1), client, all)
+	mustGet(t, mesh.Generate(1), client, all, 0)
 	require.Len(t, server.Requests(), 2)
 	for _, request := range server.Requests() {
 		assert.Equal(t, "Key "+key, request.Authorization)
@@ -319,10 +323,10 @@ func TestTheKeyGoesOnlyToItsHost(t *testing.T) {
 	assert.Empty(t, other.Requests()[0].Authorization)
 
 	server.Fail(atlastest.Body(http.StatusBadRequest, "bad header Authorization: Key "+key))
-	_, _, err := download(t, client, all)
-	require.ErrorContains(t, err, "Authorization: Key [key]")
+	_, _, err := download(t, client, all, 0)
+	require.ErrorContains(t, err, "Authorization: Key [hidden]")
 
-	_, _, err = download(t, connect(t, atlasapi.Options{Endpoint: server.URL, Key: "expired"}), all)
+	_, _, err = download(t, connect(t, atlasapi.Options{Endpoint: server.URL, Key: "expired"}), all, 0)
 	require.ErrorIs(t, err, atlasapi.ErrDenied)
 	_, err = atlasapi.NewClient(atlasapi.Options{Endpoint: server.URL, Key: "Key " + key})
 	require.Error(t, err)
@@ -336,10 +340,9 @@ func TestBadSelectionsAreRefused(t *testing.T) {
 		"no measurement":    {},
 		"must be positive":  {Measurements: []int{1}, Probes: []int{0}},
 		"ends before":       {Measurements: []int{1}, From: monday, To: monday.Add(-time.Second)},
-		"at least 1m0s":     {Measurements: []int{1}, Window: time.Second},
-		"1000000 windows; ": {Measurements: []int{1}, Window: time.Minute},
+		"1000000 windows; ": {Measurements: []int{1}},
 	} {
-		_, _, err := download(t, client, selection)
+		_, _, err := download(t, client, selection, time.Minute)
 		require.ErrorContains(t, err, want)
 	}
 	assert.Empty(t, server.Requests())
@@ -351,6 +354,8 @@ func TestBadSelectionsAreRefused(t *testing.T) {
 		_, err := atlasapi.ParseIDs(list)
 		require.Error(t, err, list)
 	}
+	_, _, err = download(t, client, all, time.Second)
+	assert.ErrorContains(t, err, "at least 1m0s")
 }
 
 func TestRecordedResultsArriveOnce(t *testing.T) {
@@ -371,7 +376,7 @@ func TestRecordedResultsArriveOnce(t *testing.T) {
 	server, client := serve(t, atlastest.Options{Measurements: []atlastest.Measurement{m}})
 	require.NoError(t, server.AddJSON(slices.Collect(strings.Lines(string(text)))...))
 	server.Fail(atlastest.Cut(150), atlastest.Throttle(0), atlastest.Fault{}, atlastest.EndEarly(200), atlastest.ErrorInList(130))
-	mustGet(t, want, client, atlasapi.Selection{Measurements: []int{m.ID}, Window: 330 * time.Second})
+	mustGet(t, want, client, atlasapi.Selection{Measurements: []int{m.ID}}, 330*time.Second)
 }
 
 func TestRecordedMeasurementsAreDescribed(t *testing.T) {

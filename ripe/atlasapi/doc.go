@@ -2,7 +2,7 @@
 //
 //	client, err := atlasapi.NewClient(atlasapi.OptionsFromEnv())
 //	selection := atlasapi.Selection{Measurements: []int{5001}, From: monday, To: friday}
-//	stats, err := client.Fetch(ctx, db, selection, store.Destination{Table: "traces", Policy: store.Append})
+//	stats, err := client.Fetch(ctx, db, selection, store.Destination{Table: "traces", Policy: store.Append}, atlasapi.FetchOptions{})
 //
 // [Client.Fetch] fills a table for fie.Compute. [Client.Results] is a source of
 // the same results for a pipeline of your own. Their format is package atlas's.

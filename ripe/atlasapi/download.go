@@ -84,10 +84,7 @@ func (d *download) readWithRetries(ctx context.Context, w window) error {
 }
 
 func mayBeTooLarge(err error) bool {
-	if status, ok := errors.AsType[*web.StatusError](err); ok {
-		return status.Code == http.StatusRequestEntityTooLarge || status.Code == http.StatusGatewayTimeout
-	}
-	return errors.Is(err, errBrokeOff) || errors.Is(err, web.ErrIdle)
+	return web.HasStatus(err, http.StatusRequestEntityTooLarge, http.StatusGatewayTimeout) || errors.Is(err, errBrokeOff) || errors.Is(err, web.ErrIdle)
 }
 
 // read makes one request, and passes on the results that are new. It asks for the

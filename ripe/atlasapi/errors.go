@@ -20,25 +20,17 @@ var (
 
 // explain shortens a refusal to Atlas's own reason, and says what the user can do.
 func (c *Client) explain(status *web.StatusError) error {
-	status.Body = []byte(c.withoutKey(cmp.Or(reasonIn(status.Body), string(status.Body))))
-	denied := status.Code == http.StatusUnauthorized || status.Code == http.StatusForbidden
+	status.Message = cmp.Or(c.web.Excerpt(reasonIn(status.Body)), status.Message)
+	denied := web.HasStatus(status, http.StatusUnauthorized, http.StatusForbidden)
 	switch {
-	case status.Code == http.StatusNotFound:
+	case status.StatusCode == http.StatusNotFound:
 		return fmt.Errorf("%w (%w)", ErrNotFound, status)
-	case denied && c.options.Key == "":
+	case denied && !c.hasKey:
 		return fmt.Errorf("%w; a measurement that is not public needs an API key, from ATLAS_API_KEY (%w)", ErrDenied, status)
 	case denied:
 		return fmt.Errorf("%w; the API key is wrong, has expired or may not read this measurement (%w)", ErrDenied, status)
 	}
 	return status
-}
-
-// withoutKey makes a server's text safe to show, as a proxy's page may quote the request.
-func (c *Client) withoutKey(text string) string {
-	if c.options.Key == "" {
-		return text
-	}
-	return strings.ReplaceAll(text, c.options.Key, "[key]")
 }
 
 // A failure is Atlas's account of an error.

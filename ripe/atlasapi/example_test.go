@@ -22,7 +22,7 @@ func ExampleClient_Results() {
 		panic(err)
 	}
 	selection := atlasapi.Selection{Measurements: []int{5001}, Probes: []int{2}, From: start.Add(30 * time.Minute)}
-	results, err := mpat.Collect(context.Background(), client.Results(selection))
+	results, err := mpat.Collect(context.Background(), client.Results(selection, atlasapi.FetchOptions{}))
 	if err != nil {
 		panic(err)
 	}

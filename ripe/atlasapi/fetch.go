@@ -14,6 +14,34 @@ import (
 	"github.com/mpat-go/mpat/store"
 )
 
+// DefaultWorkers is the default of [FetchOptions.Workers].
+const DefaultWorkers = 4
+
+const maxWorkers = 16
+
+// FetchOptions says how results are read. The zero value works.
+type FetchOptions struct {
+	// Window is the time that one request covers: whole seconds, and at least a minute.
+	// By default it is chosen for each measurement, to hold up to about 20,000 results.
+	Window time.Duration
+	// Workers is the number of requests at once, default DefaultWorkers and at most 16.
+	// Large windows are read one at a time all the same.
+	Workers int
+}
+
+func (o FetchOptions) workers() int { return cmp.Or(o.Workers, DefaultWorkers) }
+
+// Validate reports what is wrong with the options. The client's methods call it.
+func (o FetchOptions) Validate() error {
+	switch {
+	case o.Window != 0 && (o.Window < minWindow || o.Window%time.Second != 0):
+		return fmt.Errorf("the window is %v; it must be whole seconds, and at least %v", o.Window, minWindow)
+	case o.Workers < 0 || o.Workers > maxWorkers:
+		return fmt.Errorf("%d workers: want 1 to %d", o.Workers, maxWorkers)
+	}
+	return nil
+}
+
 // settlingTime is how long after its end a window has all its results, but for
 // those of probes that were offline. The usual delay is minutes.
 const settlingTime = day
@@ -24,13 +52,13 @@ const settlingTime = day
 //
 // Every measurement is looked up before the first result is yielded. The error
 // may then be [ErrNotFound], [ErrDenied] or [ErrNotTraceroute].
-func (c *Client) Results(selection Selection) mpat.Source[atlas.Result] {
+func (c *Client) Results(selection Selection, options FetchOptions) mpat.Source[atlas.Result] {
 	return mpat.SourceFunc[atlas.Result](func(ctx context.Context, emit func([]atlas.Result) error) error {
-		windows, err := c.plan(ctx, selection)
+		windows, err := c.plan(ctx, selection, options)
 		if err != nil {
 			return err
 		}
-		reader := c.newWindowReader(windows)
+		reader := c.newWindowReader(windows, options.workers())
 		defer reader.close()
 		return reader.source(0, len(windows))(ctx, emit)
 	})
@@ -42,8 +70,8 @@ func (c *Client) Results(selection Selection) mpat.Source[atlas.Result] {
 // After an interruption, the same call keeps the windows that it had finished, unless
 // they were less than a day old. Under the policy append, it downloads the whole
 // selection and adds the traces that the table lacks, however late they were uploaded.
-func (c *Client) Fetch(ctx context.Context, db *store.Store, selection Selection, dest store.Destination) (mpat.Stats, error) {
-	windows, err := c.plan(ctx, selection)
+func (c *Client) Fetch(ctx context.Context, db *store.Store, selection Selection, dest store.Destination, options FetchOptions) (mpat.Stats, error) {
+	windows, err := c.plan(ctx, selection, options)
 	if err != nil {
 		return mpat.Stats{}, err
 	}
@@ -57,13 +85,13 @@ func (c *Client) Fetch(ctx context.Context, db *store.Store, selection Selection
 		}
 	}
 	windows = slices.Concat(settled, recent)
-	reader := c.newWindowReader(windows)
+	reader := c.newWindowReader(windows, options.workers())
 	defer reader.close()
 	replies := func(first, end int) mpat.Source[traces.Reply] {
 		return traces.FromAtlas(reader.source(first, end), traces.Options{})
 	}
 
-	service := web.Redact(c.endpoint)
+	service := web.Redact(c.web.Endpoint)
 	common := " at " + service + ", probes " + joinIDs(sortedSet(selection.Probes))
 	var inputs []store.Input[traces.Reply]
 	for first := 0; first < len(settled); {

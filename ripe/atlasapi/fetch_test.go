@@ -44,9 +44,10 @@ func TestAnAppendAddsOnlyNewAndLateResults(t *testing.T) {
 	second := atlastest.Measurement{ID: 5004, Start: monday, Stop: monday.Add(time.Hour), Probes: 3}
 	server, client := serve(t, atlastest.Options{Measurements: []atlastest.Measurement{mesh, second}})
 	db, results := storetest.Open(t), append(mesh.Generate(1), second.Generate(1)...)
-	selection := atlasapi.Selection{Measurements: []int{mesh.ID, second.ID}, To: monday.Add(70 * time.Minute), Window: time.Hour}
+	selection := atlasapi.Selection{Measurements: []int{mesh.ID, second.ID}, To: monday.Add(70 * time.Minute)}
+	options := inTurn(time.Hour)
 	fetch := func() mpat.Stats {
-		stats, err := client.Fetch(t.Context(), db, selection, appending)
+		stats, err := client.Fetch(t.Context(), db, selection, appending, options)
 		require.NoError(t, err)
 		return stats
 	}
@@ -65,7 +66,7 @@ func TestAnAppendAddsOnlyNewAndLateResults(t *testing.T) {
 	fetch()
 	mustHold(t, db, results)
 
-	selection.Probes, selection.Window = []int{1, 2}, 0
+	selection.Probes, options.Window = []int{1, 2}, 0
 	assert.Zero(t, fetch().Written, "other windows hold the same traces")
 	history, err := db.History(t.Context(), "fetched")
 	require.NoError(t, err)
@@ -73,7 +74,7 @@ func TestAnAppendAddsOnlyNewAndLateResults(t *testing.T) {
 	assert.Equal(t, "measurements 5001,5004 to 2026-06-01T01:10:00Z", history[0].Selection)
 
 	requests := len(server.Requests())
-	_, err = client.Fetch(t.Context(), db, selection, store.Destination{Table: "fetched"})
+	_, err = client.Fetch(t.Context(), db, selection, store.Destination{Table: "fetched"}, options)
 	require.ErrorIs(t, err, store.ErrNotEmpty)
 	assert.Len(t, server.Requests(), requests, "a refused destination costs no download")
 }
@@ -88,7 +89,7 @@ func TestAFetchResumesButReadsRecentWindowsAgain(t *testing.T) {
 	fetch := func(faults ...atlastest.Fault) (requested [][2]int64, err error) {
 		before := len(server.Requests())
 		server.Fail(faults...)
-		_, err = client.Fetch(t.Context(), db, atlasapi.Selection{Measurements: []int{recent.ID, mesh.ID}, Window: time.Hour}, appending)
+		_, err = client.Fetch(t.Context(), db, atlasapi.Selection{Measurements: []int{recent.ID, mesh.ID}}, appending, inTurn(time.Hour))
 		return boundsOf(server)[before:], err
 	}
 	fine, refusal, start := atlastest.Fault{}, atlastest.Status(http.StatusBadRequest), recent.Start.Unix()-monday.Unix()
@@ -112,11 +113,11 @@ func TestAFetchResumesButReadsRecentWindowsAgain(t *testing.T) {
 func TestSmallWindowsThatShareACheckpointAreRepeatedTogether(t *testing.T) {
 	t.Parallel()
 	server, client := serve(t, atlastest.Options{})
-	db, selection := storetest.Open(t), atlasapi.Selection{Measurements: all.Measurements, Window: 10 * time.Minute}
+	db, options := storetest.Open(t), inTurn(10*time.Minute)
 	server.Fail(append(make([]atlastest.Fault, 11), atlastest.Status(http.StatusBadRequest))...)
-	_, err := client.Fetch(t.Context(), db, selection, appending)
+	_, err := client.Fetch(t.Context(), db, all, appending, options)
 	require.ErrorContains(t, err, "2026-06-01T01:50:00Z to ")
-	_, err = client.Fetch(t.Context(), db, selection, appending)
+	_, err = client.Fetch(t.Context(), db, all, appending, options)
 	require.NoError(t, err)
 	assert.Equal(t, [][2]int64{{6000, 6600}, {6600, 7200}, {7200, 7201}}, boundsOf(server)[12:])
 	mustHold(t, db, mesh.Generate(1))

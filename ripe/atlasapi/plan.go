@@ -38,19 +38,19 @@ func (w window) String() string {
 
 // plan cuts a selection into windows. It looks up every measurement first, so
 // that a wrong id costs no download.
-func (c *Client) plan(ctx context.Context, s Selection) ([]window, error) {
-	if err := s.Validate(); err != nil {
+func (c *Client) plan(ctx context.Context, s Selection, options FetchOptions) ([]window, error) {
+	if err := cmp.Or(s.Validate(), options.Validate()); err != nil {
 		return nil, err
 	}
 	s.Measurements, s.Probes = sortedSet(s.Measurements), sortedSet(s.Probes)
-	measurements, err := c.lookUpTraceroutes(ctx, s.Measurements)
+	measurements, err := c.lookUpTraceroutes(ctx, s.Measurements, options.workers())
 	if err != nil {
 		return nil, err
 	}
 	var windows []window
 	for _, m := range measurements {
 		start, end := s.bounds(m)
-		step := int64(cmp.Or(s.Window, s.windowFor(m)) / time.Second)
+		step := int64(cmp.Or(options.Window, s.windowFor(m)) / time.Second)
 		// The last window keeps its place on the grid, even if it ends in the future.
 		last := min(end, time.Now().Unix()+1)
 		switch {
@@ -69,7 +69,7 @@ func (c *Client) plan(ctx context.Context, s Selection) ([]window, error) {
 	return windows, nil
 }
 
-func (c *Client) lookUpTraceroutes(ctx context.Context, ids []int) ([]Measurement, error) {
+func (c *Client) lookUpTraceroutes(ctx context.Context, ids []int, workers int) ([]Measurement, error) {
 	lookUp := func(ctx context.Context, one []int) ([]Measurement, error) {
 		m, err := c.Measurement(ctx, one[0])
 		if err == nil && m.Type != "traceroute" {
@@ -77,7 +77,7 @@ func (c *Client) lookUpTraceroutes(ctx context.Context, ids []int) ([]Measuremen
 		}
 		return []Measurement{m}, err
 	}
-	return mpat.Collect(ctx, mpat.Transform(mpat.From(mpat.Items(ids...)).Rebatch(1, 0), lookUp, mpat.Workers(c.options.Workers)))
+	return mpat.Collect(ctx, mpat.Transform(mpat.From(mpat.Items(ids...)).Rebatch(1, 0), lookUp, mpat.Workers(workers)))
 }
 
 // bounds gives the seconds of the measurement's life that are selected. The end is excluded.

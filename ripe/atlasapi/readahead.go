@@ -21,6 +21,7 @@ const (
 type windowReader struct {
 	client  *Client
 	windows []window
+	workers int
 
 	ahead   int               // how many windows to request beyond the one being read
 	started map[int]*transfer // by index in windows
@@ -34,8 +35,8 @@ type transfer struct {
 	cancel  context.CancelFunc
 }
 
-func (c *Client) newWindowReader(windows []window) *windowReader {
-	return &windowReader{client: c, windows: windows, started: map[int]*transfer{}}
+func (c *Client) newWindowReader(windows []window, workers int) *windowReader {
+	return &windowReader{client: c, windows: windows, workers: workers, started: map[int]*transfer{}}
 }
 
 // source yields the results of the windows from first up to end. The windows before
@@ -70,7 +71,7 @@ func (r *windowReader) read(ctx context.Context, i int, emit func([]atlas.Result
 		return context.Cause(ctx)
 	}
 	if r.ahead = 0; results < smallWindow {
-		r.ahead = r.client.options.Workers - 1
+		r.ahead = r.workers - 1
 	}
 	return t.err
 }

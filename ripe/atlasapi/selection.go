@@ -17,9 +17,6 @@ type Selection struct {
 	// The defaults are the measurement's start, and its stop or the present.
 	From, To time.Time
 	Probes   []int // default all
-	// Window is the time that one request covers: whole seconds, and at least a minute.
-	// By default it is chosen for each measurement, to hold up to about 20,000 results.
-	Window time.Duration
 }
 
 // ParseIDs reads the numbers of measurements or probes, separated by commas,
@@ -48,8 +45,6 @@ func (s Selection) Validate() error {
 		return errors.New("the ids of measurements and probes must be positive")
 	case !s.To.IsZero() && s.To.Before(s.From):
 		return errors.New("the range of times ends before it starts")
-	case s.Window != 0 && (s.Window < minWindow || s.Window%time.Second != 0):
-		return fmt.Errorf("the window is %v; it must be whole seconds, and at least %v", s.Window, minWindow)
 	}
 	return nil
 }

@@ -19,7 +19,7 @@ func Example() {
 	server.Fail(file.Name, archivetest.Cut(50), archivetest.Status(503))
 
 	client, _ := archive.NewClient(archive.Options{Endpoint: server.URL, RetryDelay: time.Millisecond})
-	traces, err := mpat.Collect(context.Background(), client.Traces(archive.Selection{From: day, To: day.Add(9 * time.Minute)}))
+	traces, err := mpat.Collect(context.Background(), client.Traces(archive.Selection{From: day, To: day.Add(9 * time.Minute)}, archive.FetchOptions{}))
 	fmt.Println(len(traces), traces[0].File.Monitor, err)
 	// Output: 10 ams-nl <nil>
 }

@@ -41,7 +41,7 @@ func Redirect(url string) Fault {
 // Cut closes the connection after the first n bytes of the content.
 func Cut(n int) Fault {
 	return Fault{func(w http.ResponseWriter, _ *http.Request, content []byte) {
-		sendStart(w, content, n)
+		sendCut(w, content, n)
 		panic(http.ErrAbortHandler)
 	}}
 }
@@ -49,10 +49,18 @@ func Cut(n int) Fault {
 // Stall sends the first n bytes of the content, and then nothing until the client gives up.
 func Stall(n int) Fault {
 	return Fault{func(w http.ResponseWriter, r *http.Request, content []byte) {
-		sendStart(w, content, n)
+		sendCut(w, content, n)
 		<-r.Context().Done()
 		panic(http.ErrAbortHandler)
 	}}
+}
+
+// sendCut promises the whole content, as a web server does, and sends its first n bytes.
+func sendCut(w http.ResponseWriter, content []byte, n int) {
+	if n < len(content) { // else the cut would not show
+		w.Header().Set("Content-Length", fmt.Sprint(len(content)))
+	}
+	sendStart(w, content, n)
 }
 
 func sendStart(w http.ResponseWriter, content []byte, n int) {

@@ -19,7 +19,7 @@ func Example() {
 	server.Fail(atlastest.Throttle(0), atlastest.Cut(10))
 
 	client, _ := atlasapi.NewClient(atlasapi.Options{Endpoint: server.URL, RetryDelay: time.Millisecond})
-	results, err := mpat.Collect(context.Background(), client.Results(atlasapi.Selection{Measurements: []int{5001}}))
+	results, err := mpat.Collect(context.Background(), client.Results(atlasapi.Selection{Measurements: []int{5001}}, atlasapi.FetchOptions{}))
 	fmt.Println(len(results), "results after", len(server.Requests()), "requests;", err)
 	// Output: 80 results after 3 requests; <nil>
 }

@@ -1,4 +1,4 @@
-package files
+package web
 
 import (
 	"context"
@@ -11,24 +11,20 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/retry"
-	"github.com/mpat-go/mpat/internal/web"
 )
 
-const userAgent = "mpat (+https://github.com/mpat-go/mpat)"
+// ErrChanged ends a download whose file is no longer the one that it began to deliver.
+var ErrChanged = errors.New("the file changed on the server while it was being read")
 
-// Tests shorten these. The attempts are counted from the last byte that arrived,
-// and span about half a minute.
-var (
-	downloadRetry = retry.Policy{Attempts: 7}
-	downloadIdle  = time.Minute
-)
+var errBadRange = errors.New("the server did not resume where the download stopped")
 
-var (
-	errChanged  = errors.New("the file changed on the server while it was being read")
-	errBadRange = errors.New("the server did not resume where the download stopped")
-)
+// Download returns the file at a URL, as it is stored. It asks for it at the first read,
+// and again after a fault, with the attempts counted from the last byte that arrived.
+// Its errors leave it to the caller to name the file.
+func (c *Client) Download(ctx context.Context, address *url.URL) io.ReadCloser {
+	return &download{client: c, ctx: ctx, url: address, policy: c.Policy(ctx, Redact(address))}
+}
 
 // A download reads one version of the file at a URL, each byte once, over as many
 // requests as that takes.
@@ -37,8 +33,10 @@ var (
 // it gets the whole file again and skips what was delivered, having checked that
 // those bytes are the same.
 type download struct {
-	ctx context.Context
-	url *url.URL
+	client *Client
+	ctx    context.Context
+	url    *url.URL
+	policy retry.Policy
 
 	response  *http.Response // nil between requests
 	version   version
@@ -58,11 +56,7 @@ func (d *download) Read(p []byte) (n int, err error) {
 	if len(p) == 0 {
 		return 0, nil
 	}
-	policy := downloadRetry
-	policy.Notify = func(err error, wait time.Duration) {
-		mpat.Announce(d.ctx, fmt.Sprintf("%s: %v; trying again in %s", web.Redact(d.url), err, wait.Round(time.Millisecond)))
-	}
-	err = policy.Do(d.ctx, func() (err error) {
+	err = d.policy.Do(d.ctx, func() (err error) {
 		for n == 0 && !d.ended && err == nil {
 			n, err = d.readOnce(p)
 		}
@@ -111,20 +105,16 @@ func (d *download) readOnce(p []byte) (int, error) {
 }
 
 // request opens a response whose body continues after the delivered bytes.
-func (d *download) request() error {
-	request, err := http.NewRequestWithContext(d.ctx, http.MethodGet, d.url.String(), nil)
-	if err != nil {
-		return retry.Permanent(errors.Unwrap(err)) // without the whole URL
-	}
-	request.Header.Set("User-Agent", userAgent)
-	request.Header.Set("Accept-Encoding", "identity") // ranges count the stored bytes
+func (d *download) request() (err error) {
+	request := NewRequest(d.ctx, http.MethodGet, d.url, "")
+	request.Header.Set("Accept-Encoding", "identity") // or net/http would unpack a .gz file that a server labels as compressed
 	resuming := d.delivered > 0 && d.version.validator != ""
 	if resuming {
 		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", d.delivered))
 		request.Header.Set("If-Range", d.version.validator)
 	}
-	if d.response, err = web.Send(nil, request, downloadIdle); err != nil { //nolint:bodyclose // Close does
-		return errors.Unwrap(err) // the caller names the file
+	if d.response, err = d.client.send(request); err != nil { //nolint:bodyclose // Close does
+		return err
 	}
 	switch code := d.response.StatusCode; code {
 	case http.StatusPartialContent, http.StatusRequestedRangeNotSatisfiable:
@@ -136,12 +126,8 @@ func (d *download) request() error {
 	case http.StatusOK:
 		return d.skipDelivered()
 	}
-	status, failed := errors.AsType[*web.StatusError](web.Check(d.response))
-	if !failed {
-		status = &web.StatusError{Code: d.response.StatusCode}
-	}
-	status.Request, status.Body = "the server answered", nil // an error page may repeat the query
-	return status
+	status := statusOf(d.response) // a page says no more than its status
+	return reworded{"the server answered " + status.Status, status}
 }
 
 // continues reports whether a partial response starts at the right byte of the
@@ -160,7 +146,7 @@ func (d *download) skipDelivered() error {
 	digest.SetSeed(d.digest.Seed())
 	size := d.response.ContentLength
 	if size >= 0 && size < d.delivered {
-		return retry.Permanent(errChanged)
+		return retry.Permanent(ErrChanged)
 	}
 	if _, err := io.CopyN(&digest, d.response.Body, d.delivered); errors.Is(err, io.EOF) {
 		return io.ErrUnexpectedEOF
@@ -168,7 +154,7 @@ func (d *download) skipDelivered() error {
 		return err
 	}
 	if digest.Sum64() != d.digest.Sum64() {
-		return retry.Permanent(errChanged)
+		return retry.Permanent(ErrChanged)
 	}
 	d.version = version{size: size}
 	if size >= 0 {
