@@ -15,6 +15,7 @@ import (
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/retina"
 	rt "github.com/mpat-go/mpat/retina/retinatest"
 	"github.com/mpat-go/mpat/schema"
@@ -75,6 +76,7 @@ func watch(ctx context.Context) (context.Context, *atomic.Int64) {
 }
 
 func TestPolicies(t *testing.T) {
+	testenv.Slow(t)
 	db, f := storetest.Open(t), rt.Generate(1, 30)
 	require.NoError(t, fetch(t, db, store.Fail, rt.Send(f[:10]...)))
 	require.ErrorIs(t, fetch(t, db, store.Fail, rt.Send(f...)), store.ErrNotEmpty)
@@ -101,6 +103,7 @@ func TestPolicies(t *testing.T) {
 }
 
 func TestReadingGoesOnWhileInsertsStall(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	engine, f := storetest.Start(t), rt.Generate(2, 20_001)
 	db := storetest.Connect(t, engine.DSN(), store.Options{})
@@ -124,6 +127,7 @@ func TestReadingGoesOnWhileInsertsStall(t *testing.T) {
 }
 
 func TestTheBufferIsBounded(t *testing.T) {
+	testenv.Slow(t)
 	engine, f := storetest.Start(t), rt.Generate(2, 20_000)
 	db := storetest.Connect(t, engine.DSN(), store.Options{})
 	send, resume := make(chan struct{}), make(chan struct{})
@@ -145,6 +149,7 @@ func TestTheBufferIsBounded(t *testing.T) {
 }
 
 func TestDatabaseRestart(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	const rate = 12_000
 	engine, f := storetest.Start(t), rt.Generate(3, int(rate*(2+outage.Seconds()*1.2)))
@@ -167,6 +172,7 @@ func TestDatabaseRestart(t *testing.T) {
 }
 
 func TestADatabaseThatStaysDownFailsTheRun(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	engine := storetest.Start(t)
 	db := storetest.Connect(t, engine.URL(), store.Options{Patience: 2 * time.Second})
@@ -179,6 +185,7 @@ func TestADatabaseThatStaysDownFailsTheRun(t *testing.T) {
 }
 
 func TestFIEsBeforeAnErrorAreStored(t *testing.T) {
+	testenv.Slow(t)
 	db, f := storetest.Open(t), rt.Generate(5, 10)
 	server := serve(t, rt.Script{rt.Send(f...), rt.Cut()})
 	_, err := start(t.Context(), connect(t, server.URL, retina.Options{Attempts: 1}), db, store.Fail, nil)()
@@ -187,6 +194,7 @@ func TestFIEsBeforeAnErrorAreStored(t *testing.T) {
 }
 
 func TestOneQueryOnComputedAndStreamedFIEs(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	storetest.Exec(t, db, schema.ResultsLite().DDL("results"), `INSERT INTO results (* EXCEPT (platform, measurement_id, agent_name, agent_address)) VALUES
 		(1781170205, 17, '::ffff:10.0.0.2', '::ffff:203.0.113.9', 1, 2, 7, '::ffff:198.51.100.1', 231),

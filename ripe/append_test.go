@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/ripe"
 	"github.com/mpat-go/mpat/ripe/ripetest"
 	"github.com/mpat-go/mpat/store"
@@ -31,6 +32,7 @@ func appendFiles(t *testing.T, db *store.Store, paths ...string) mpat.Stats {
 }
 
 func TestAppendedFilesAreStoredOnce(t *testing.T) {
+	testenv.Slow(t)
 	const content = "192.0.2.0\t24\t1_2\n"
 	db := storetest.Open(t)
 	ipv4, ipv6 := file(t, "rv2-20260601-1200", content), file(t, "rv6-20260601-1200", "2001:db8::\t32\t6\n")
@@ -54,6 +56,7 @@ func TestAppendedFilesAreStoredOnce(t *testing.T) {
 }
 
 func TestALatestFileKeepsItsEarlierSnapshots(t *testing.T) {
+	testenv.Slow(t)
 	db, latest := storetest.Open(t), file(t, "latest", whoisDump)
 	appendFiles(t, db, latest)
 	require.NoError(t, os.WriteFile(latest, []byte(strings.NewReplacer("Mon Jun  1", "Tue Jun  2", "{3,4}", "5").Replace(whoisDump)), 0o600))
@@ -62,6 +65,7 @@ func TestALatestFileKeepsItsEarlierSnapshots(t *testing.T) {
 }
 
 func TestAChangedFileSparesAnotherCollectorsRows(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	one := file(t, "rib.20260601.1200", "192.0.2.0\t24\t1\n")
 	appendFiles(t, db, one, file(t, "rib.20260601.1200", "198.51.100.0\t24\t2\n"))
@@ -72,6 +76,7 @@ func TestAChangedFileSparesAnotherCollectorsRows(t *testing.T) {
 }
 
 func TestAppendedASesAreStoredOnce(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	fetch := func(prefixes map[uint32][]string, asns ...uint32) mpat.Stats {
 		_, client := serve(t, ripetest.Options{Prefixes: prefixes})

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/ripe"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
@@ -44,6 +45,7 @@ func lookUp(t *testing.T, db *store.Store, d *ripe.Dictionary, addrs ...string) 
 }
 
 func TestDictionaryNeverMixesSnapshots(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	day := dawn.Add(8 * time.Hour)
 	write(t, db, "prefixes", store.Fail, prefix(1, "192.0.2.0/24", dawn), prefix(1, "2001:db8::/32", dawn), prefix(2, "192.0.2.0/24", day))
@@ -61,6 +63,7 @@ func TestDictionaryNeverMixesSnapshots(t *testing.T) {
 }
 
 func TestDictionaryPairsFilesOfEachFamily(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	earlier := dawn.Add(-10 * time.Hour)
 	write(t, db, "prefixes", store.Fail, prefix(4, "192.0.2.0/24", dawn), prefix(6, "2001:db8::/32", earlier))
@@ -80,6 +83,7 @@ func TestDictionaryPairsFilesOfEachFamily(t *testing.T) {
 }
 
 func TestDictionaryOfATableByMP(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	storetest.Exec(t, db, `CREATE TABLE old (asn UInt32, network IPv6, prefix_len UInt8,
 		ip_version UInt8 MATERIALIZED if(isIPv4String(toString(network)), 4, 6), query_time DateTime, fetched_at DateTime)
@@ -90,6 +94,7 @@ func TestDictionaryOfATableByMP(t *testing.T) {
 }
 
 func TestDictionaryRefuses(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	write(t, db, "prefixes", store.Fail, prefix(1, "192.0.2.0/24", dawn))
 	write(t, db, "empty", store.Fail)
@@ -111,6 +116,7 @@ func TestDictionaryRefuses(t *testing.T) {
 }
 
 func TestDictionaryKeepsThePasswordOutOfTheMetadata(t *testing.T) {
+	testenv.Slow(t)
 	server := storetest.Start(t)
 	db := storetest.Connect(t, server.URL(), store.Options{})
 	dsn, err := url.Parse(server.URL())

@@ -51,6 +51,7 @@ func TestLoadKeepsEveryOrigin(t *testing.T) {
 }
 
 func TestLoadFindsTheSnapshotTime(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	for _, c := range []struct {
 		name  string
@@ -77,6 +78,7 @@ func TestLoadFindsTheSnapshotTime(t *testing.T) {
 }
 
 func TestLoadPrefersTheTimeInTheContent(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	paths := []string{testenv.Shared(t, "data/mrt/bview.20190417.0800.gz"), file(t, "riswhois-20200101", whoisDump)}
 	_, err := ripe.Load(t.Context(), db, paths, store.Destination{Table: "prefixes"}, ripe.LoadOptions{})
@@ -89,6 +91,7 @@ const whoisDump = "% This file was generated at Mon Jun  1 02:06:01 UTC 2026.\n"
 	"1\t192.0.2.0/24\t30\n2\t192.0.2.0/24\t1\n{3,4}\t2001:db8::/32\t2\n% End of dump\n"
 
 func TestLoadFiltersByPeers(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	dest, options := store.Destination{Table: "prefixes", Policy: store.Replace}, ripe.LoadOptions{Snapshot: dawn, MinPeers: 2}
 	stats, err := ripe.Load(t.Context(), db, []string{file(t, "dump", whoisDump)}, dest, options)
@@ -101,6 +104,7 @@ func TestLoadFiltersByPeers(t *testing.T) {
 }
 
 func TestLoadFromAURLKeepsItsCredentialsToItself(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "192.0.2.0/24 1\n") }))
 	defer server.Close()
@@ -115,6 +119,7 @@ func TestLoadFromAURLKeepsItsCredentialsToItself(t *testing.T) {
 }
 
 func TestLoadRealFiles(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	for want, names := range map[string][]string{
 		"22234 119": {"RouteViewIPv4.incomplete.gz", "RouteViewIPv6.incomplete.gz"},

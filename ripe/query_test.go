@@ -115,6 +115,7 @@ func TestTheNewestSnapshotIsPinned(t *testing.T) {
 }
 
 func TestFaultsAreRetriedAndNeverStored(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	data := func(text string) ripetest.Fault {
 		return ripetest.Body(`{"status":"ok","data":{"query_time":"2026-06-01T08:00:00",` + text + `}}`)
@@ -218,6 +219,7 @@ func TestRetryAfterIsHonoured(t *testing.T) {
 }
 
 func TestAnswerOverTheLimit(t *testing.T) {
+	testenv.Slow(t)
 	_, err := mpat.Collect(t.Context(), service(func(*http.Request) (int, http.Header, string) {
 		return 200, nil, strings.Repeat(" ", 64<<20+1)
 	}).client(t).ASNs(174))
@@ -264,6 +266,7 @@ func TestRefusedOptionsAndQueries(t *testing.T) {
 }
 
 func TestAListShorterThanItsCountIsReported(t *testing.T) {
+	testenv.Slow(t)
 	server := ripetest.NewServer(ripetest.Options{})
 	defer server.Close()
 	server.Fail(1, ripetest.Body(`{"status":"ok","data":{"resource":"1","query_time":"2026-06-01T08:00:00",

@@ -25,6 +25,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
 )
@@ -63,6 +64,7 @@ func (t task) command(ctx context.Context, tb testing.TB) *exec.Cmd {
 }
 
 func TestAnotherProcessResumesAKilledRun(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	r := newRig(t, "http", storetest.Start(t))
 	for _, name := range []string{"fetch", "compute", "links", "diff", "load with repeats"} {
@@ -133,6 +135,7 @@ func (r *report) String() (text string) {
 
 // Each kind of server has a rig of its own, and -parallel of them run at once.
 func TestBrokenRuns(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	if *only != "" {
 		require.Contains(t, faults, *only)

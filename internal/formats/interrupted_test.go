@@ -10,6 +10,7 @@ import (
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
@@ -40,6 +41,7 @@ func routers(from, to int) (rows []router) {
 // Each table got the routers 0 to 10, and then a write of 10 to 30, which was interrupted
 // in all but "routers". A commit that was only journaled may be finished or discarded.
 func TestAnAppendAfterAnInterruptedCommit(t *testing.T) {
+	testenv.Slow(t)
 	db := openEmbedded(t)
 	for table, outcomes := range map[string][][]router{
 		"routers":           {routers(0, 35)},
@@ -65,6 +67,7 @@ func TestAnAppendAfterAnInterruptedCommit(t *testing.T) {
 }
 
 func TestAnInterruptedComputationIsCompleted(t *testing.T) {
+	testenv.Slow(t)
 	db := openEmbedded(t)
 	dest := store.Destination{Table: "half_computed", Policy: store.Append}
 	_, err := fie.Compute(t.Context(), db, "results", dest, fie.Options{ChunkPrefixes: 2, Workers: 1})
@@ -74,6 +77,7 @@ func TestAnInterruptedComputationIsCompleted(t *testing.T) {
 }
 
 func TestSweepClearsInterruptedRunsAndNothingElse(t *testing.T) {
+	testenv.Slow(t)
 	db := openEmbedded(t)
 	_, err := db.Sweep(t.Context())
 	require.NoError(t, err)

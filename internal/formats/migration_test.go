@@ -11,6 +11,7 @@ import (
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/fie"
 	"github.com/mpat-go/mpat/fie/traces"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/iris"
 	"github.com/mpat-go/mpat/iris/iristest"
 	"github.com/mpat-go/mpat/ripe"
@@ -29,6 +30,7 @@ func requireOldRows(t *testing.T, db *store.Store, table string, stored storedTa
 }
 
 func TestOldTablesTakeAppendsAndNeverDouble(t *testing.T) {
+	testenv.Slow(t)
 	fake, err := iristest.Start(t.Context(), storetest.Start(t).URL(), iristest.Options{})
 	require.NoError(t, err)
 	defer fake.Close()
@@ -78,6 +80,7 @@ func TestOldTablesTakeAppendsAndNeverDouble(t *testing.T) {
 }
 
 func TestOldTracesPrefixesAndLinksTakeAppends(t *testing.T) {
+	testenv.Slow(t)
 	db, ctx := openEmbedded(t), t.Context()
 	replies, err := mpat.Collect(ctx, traces.Codec.Select(db, "traces", store.SelectOptions{OrderBy: []string{"trace_id"}}))
 	require.NoError(t, err)
@@ -109,6 +112,7 @@ func TestOldTracesPrefixesAndLinksTakeAppends(t *testing.T) {
 }
 
 func TestOldTablesOfSeveralMeasurementsAreNotMergedSilently(t *testing.T) {
+	testenv.Slow(t)
 	db := openEmbedded(t)
 	for _, table := range []string{"two_measurements", "two_appends"} {
 		_, err := fie.Compute(t.Context(), db, table, appendTo(table+"_fies"), fie.Options{})

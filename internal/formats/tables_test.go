@@ -11,6 +11,7 @@ import (
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/fie"
 	"github.com/mpat-go/mpat/fie/traces"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/iris"
 	"github.com/mpat-go/mpat/ripe"
 	"github.com/mpat-go/mpat/store"
@@ -33,6 +34,7 @@ func requireReadable[T any](t *testing.T, db *store.Store, codec store.Codec[T],
 }
 
 func TestCodecsReadEveryValue(t *testing.T) {
+	testenv.Slow(t)
 	db := openEmbedded(t)
 	requireReadable(t, db, iris.Codec, "results")
 	requireReadable(t, db, iris.LiteCodec, "resultslite", "two_measurements")
@@ -53,6 +55,7 @@ func requireSameRows(t *testing.T, db *store.Store, stored, made string) {
 }
 
 func TestRepliesGiveTheSameFIEs(t *testing.T) {
+	testenv.Slow(t)
 	db := openEmbedded(t)
 	for input, stored := range map[string]string{"results": "fies", "resultslite": "fies", "traces": "fies_of_traces"} {
 		_, err := fie.Compute(t.Context(), db, input, store.Destination{Table: "new_of_" + input}, fie.Options{})
@@ -62,6 +65,7 @@ func TestRepliesGiveTheSameFIEs(t *testing.T) {
 }
 
 func TestFIEsGiveTheSameAnalyses(t *testing.T) {
+	testenv.Slow(t)
 	db, options := openEmbedded(t), fie.AnalysisOptions{}
 	origins, err := ripe.NewDictionary(t.Context(), db, "ripeprefixes", ripe.DictionaryOptions{Name: "new_origins", AllRoutes: true})
 	require.NoError(t, err)
@@ -79,11 +83,13 @@ func TestFIEsGiveTheSameAnalyses(t *testing.T) {
 }
 
 func TestAKeptDictionaryAnswers(t *testing.T) {
+	testenv.Slow(t)
 	assert.Equal(t, []string{"[64502] [64500]"}, storetest.Rows(t, openEmbedded(t),
 		"SELECT dictGet('ripeprefixes_origins', 'origins', toIPv6('192.0.2.1')), dictGet('ripeprefixes_origins', 'origins', toIPv6('2001:db8::1'))"))
 }
 
 func TestShardedTablesOpenWhole(t *testing.T) {
+	testenv.Slow(t)
 	db := openSharded(t)
 	requireWhole(t, db, manifest.Sharded)
 	assert.Equal(t, []string{"2"}, storetest.Rows(t, db, "SELECT uniqExact(_shard_num) FROM fies"))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mpat-go/mpat/internal/server"
 	"github.com/mpat-go/mpat/internal/staging"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/store/storetest"
 )
 
@@ -36,6 +37,7 @@ func TestLateStatementsChangeNothing(t *testing.T) {
 }
 
 func TestALateExchangeFailsOnceTheDatabaseWasOpened(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	b := newBench(t, "n", storetest.Start(t))
 	b.write(span{0, 100})
@@ -47,6 +49,7 @@ func TestALateExchangeFailsOnceTheDatabaseWasOpened(t *testing.T) {
 }
 
 func TestLateCreatesDoNotHideAnOpenCommit(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	b := newBench(t, "n", storetest.Start(t))
 	b.write(span{0, 100})
@@ -64,6 +67,7 @@ func TestLateCreatesDoNotHideAnOpenCommit(t *testing.T) {
 }
 
 func TestTheOwnerOfALapsedLockCannotCommit(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	b := newBench(t, "n", storetest.Start(t))
 	b.write(span{0, 100})
@@ -105,6 +109,7 @@ func TestAnAppendKeepsAnotherProgramsInsert(t *testing.T) {
 }
 
 func TestAMoveThatTheServerRefusesLeavesNothing(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	b := newBench(t, "", storetest.Start(t))
 	b.write(span{0, 100})
@@ -120,6 +125,7 @@ func TestAMoveThatTheServerRefusesLeavesNothing(t *testing.T) {
 }
 
 func TestACommitThatCannotBeFinishedNamesTheWaysOn(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	b := newBench(t, "n", storetest.Start(t))
 	b.write(span{0, 100})

@@ -9,11 +9,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat/internal/staging"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/store/storetest"
 )
 
 // The engine is killed as soon as the first of the new data parts has its name in the destination's folder.
 func TestTheEngineIsKilledAmidAnAppendsMove(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	const parts = 120
 	b := newBench(t, "", storetest.Start(t))
@@ -74,6 +76,7 @@ func (b poweredBench) cutPower(server int) {
 }
 
 func TestASwapThatAPowerCutUndoesIsRepeated(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	b := newPoweredBench(t, 1)
 	b.write(span{0, 100})
@@ -89,6 +92,7 @@ func TestASwapThatAPowerCutUndoesIsRepeated(t *testing.T) {
 }
 
 func TestAPowerCutBetweenChunksSpoilsNoAttempt(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	b := newPoweredBench(t, 1)
 	w, _ := b.begin(false, "")
@@ -120,6 +124,7 @@ func TestAPowerCutBetweenChunksSpoilsNoAttempt(t *testing.T) {
 }
 
 func TestAPowerCutLeavesAShardWithoutRowsItsTable(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	b := newPoweredBench(t, 2)
 	b.write(span{0, 100})

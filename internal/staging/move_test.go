@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat/internal/staging"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/store/storetest"
 )
 
@@ -17,6 +18,7 @@ func (b *bench) dieInCommit(w *staging.Write, replaced, text string) {
 }
 
 func TestOpenFinishesAMoveThatWasCutShort(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	engine := storetest.Start(t)
 	for name, c := range map[string]struct {
@@ -45,6 +47,7 @@ func TestOpenFinishesAMoveThatWasCutShort(t *testing.T) {
 }
 
 func TestAFewRowsOfAnotherProgramDoNotMisleadTheRecovery(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	b := newBench(t, "", storetest.Start(t))
 	b.write(span{0, 100})
@@ -64,6 +67,7 @@ func TestAFewRowsOfAnotherProgramDoNotMisleadTheRecovery(t *testing.T) {
 }
 
 func TestARecoveryThatIsCutShortKeepsEqualDataPartsApart(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	b, rows := newBench(t, "", storetest.Start(t)), span{0, 100}
 	b.write(rows)
@@ -76,6 +80,7 @@ func TestARecoveryThatIsCutShortKeepsEqualDataPartsApart(t *testing.T) {
 }
 
 func TestOpenFinishesAMoveOnACluster(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	b := newBench(t, "", storetest.StartCluster(t, 2)...)
 	b.write(span{0, 100})
@@ -115,6 +120,7 @@ func TestAChunksMoveThatWasCutShortIsFinished(t *testing.T) {
 }
 
 func TestALiveMoveThatWasCutShortIsFinished(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	for sequence, added := range map[string][]span{"n": {{100, 200}, {200, 300}}, "": {{0, 100}, {0, 100}}} {
 		b := newBench(t, sequence, storetest.Start(t))
@@ -136,6 +142,7 @@ func TestALiveMoveThatWasCutShortIsFinished(t *testing.T) {
 }
 
 func TestOpenFinishesACommitThatReplacesRows(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	engine := storetest.Start(t)
 	for text, arrived := range map[string]int{"DELETE WHERE": 0, "_snapshot": 0, `"Ready":true`: 0, "MOVE PARTITION": 3, "INSERT INTO _mpat_history": 0} {

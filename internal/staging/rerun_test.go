@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
 )
@@ -35,6 +36,7 @@ func (b *bench) sink(source string, s span) error {
 }
 
 func TestOtherRowsAreStoredAfterATidyUpThatWasCutShort(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	b := newBench(t, "", storetest.Start(t))
 	require.NoError(t, b.sink("today.csv", span{0, 100}))
@@ -45,6 +47,7 @@ func TestOtherRowsAreStoredAfterATidyUpThatWasCutShort(t *testing.T) {
 }
 
 func TestARerunWithoutProvenanceIsStoredOnce(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	engine := storetest.Start(t)
 	for _, text := range []string{"MOVE PARTITION ID '0' TO TABLE `dest`", "INSERT INTO _mpat_history", "INSERT INTO _mpat_contents", "_journal` SYNC"} {

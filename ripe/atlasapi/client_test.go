@@ -123,6 +123,7 @@ func TestEachResultArrivesOnceThroughAFault(t *testing.T) {
 }
 
 func TestASilentAnswerIsRepeatedAndASlowReaderIsNot(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	server, _ := serve(t, atlastest.Options{})
 	server.Fail(atlastest.Stall(300))

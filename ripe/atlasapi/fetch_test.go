@@ -40,6 +40,7 @@ func mustHold(t *testing.T, db *store.Store, want []atlas.Result) {
 }
 
 func TestAnAppendAddsOnlyNewAndLateResults(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	second := atlastest.Measurement{ID: 5004, Start: monday, Stop: monday.Add(time.Hour), Probes: 3}
 	server, client := serve(t, atlastest.Options{Measurements: []atlastest.Measurement{mesh, second}})
@@ -80,6 +81,7 @@ func TestAnAppendAddsOnlyNewAndLateResults(t *testing.T) {
 }
 
 func TestAFetchResumesButReadsRecentWindowsAgain(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	recent := atlastest.Measurement{ID: 1, Start: time.Now().Truncate(time.Hour).Add(-3 * time.Hour), Probes: 2}
 	recent.Stop = recent.Start.Add(2*time.Hour - time.Second)
@@ -111,6 +113,7 @@ func TestAFetchResumesButReadsRecentWindowsAgain(t *testing.T) {
 }
 
 func TestSmallWindowsThatShareACheckpointAreRepeatedTogether(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	server, client := serve(t, atlastest.Options{})
 	db, options := storetest.Open(t), inTurn(10*time.Minute)

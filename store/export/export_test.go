@@ -16,6 +16,7 @@ import (
 
 	"github.com/mpat-go/mpat/internal/files"
 	"github.com/mpat-go/mpat/internal/sqltext"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/export"
 	"github.com/mpat-go/mpat/store/storetest"
@@ -48,6 +49,7 @@ func readBack(t *testing.T, db *store.Store, query, selection string) []string {
 }
 
 func TestValues(t *testing.T) {
+	testenv.Slow(t)
 	cases := []struct{ value, csv, json, parquet string }{
 		{"toUInt8(255)", "255", "255", "UInt8 255"},
 		{"toUInt32(4294967295)", "4294967295", "4294967295", "UInt32 4294967295"},
@@ -121,6 +123,7 @@ func TestStatements(t *testing.T) {
 }
 
 func TestManyRowsKeepTheirValuesAndOrder(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	const query = `SELECT number AS n, if(n % 3 = 0, NULL, repeat(toString(n), 300)) AS s, arrayMap(i -> (i, toString(i)), range(n % 4)) AS a
 		FROM numbers(75000) ORDER BY n DESC`

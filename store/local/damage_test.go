@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/local"
@@ -64,6 +65,7 @@ func notesOnStart(t *testing.T, dir string) (notes []string) {
 }
 
 func TestADamagedTableIsReportedAndBlocksNoOther(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	original := twoTables(t)
 	for name, damage := range map[string]struct{ commands, cause string }{
@@ -102,6 +104,7 @@ func TestADamagedTableIsReportedAndBlocksNoOther(t *testing.T) {
 }
 
 func TestTheRowsThatRemainCanBeKept(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	dir := twoTables(t)
 	shell(t, dir, `: >data/data/mpat/t/all_1_1_0/data.bin`)
@@ -115,6 +118,7 @@ func TestTheRowsThatRemainCanBeKept(t *testing.T) {
 }
 
 func TestAnUnloadableTableReturnsOnceMendedAndLeavesNothingOnceDropped(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	dir := twoTables(t)
 	folder, err := filepath.EvalSymlinks(filepath.Join(dir, "data/data/mpat/t"))
@@ -134,6 +138,7 @@ func TestAnUnloadableTableReturnsOnceMendedAndLeavesNothingOnceDropped(t *testin
 }
 
 func TestADamagedHistoryBlocksNoWrite(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	dir := twoTables(t)
 	shell(t, dir, `: >data/metadata/mpat/_mpat_history.sql`)
@@ -142,6 +147,7 @@ func TestADamagedHistoryBlocksNoWrite(t *testing.T) {
 }
 
 func TestDamageThatLosesNoRowIsMendedSilently(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	dir := twoTables(t)
 	shell(t, dir, `

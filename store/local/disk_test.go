@@ -15,10 +15,12 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/store/storetest"
 )
 
 func TestAFailingDiskLosesNothingAndIsReported(t *testing.T) {
+	testenv.Slow(t)
 	for statement, cause := range map[string]syscall.Errno{
 		"INSERT INTO t SELECT rand64() FROM numbers(10000)":      syscall.EFBIG,
 		"OPTIMIZE TABLE t FINAL":                                 syscall.EFBIG,
@@ -41,6 +43,7 @@ func TestAFailingDiskLosesNothingAndIsReported(t *testing.T) {
 }
 
 func TestAFailingSyncIsNotAcknowledged(t *testing.T) {
+	testenv.Slow(t)
 	dir := t.TempDir()
 	db := open(t, dir)
 	storetest.Exec(t, db, "CREATE TABLE t ENGINE = MergeTree ORDER BY () AS SELECT 1")

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/store/storetest"
 )
 
@@ -41,6 +42,7 @@ func insertParts(values string, parts, rowsEach int) string {
 const createPartitioned = "CREATE TABLE t (day UInt8, n UInt8) ENGINE = MergeTree PARTITION BY day ORDER BY ()"
 
 func TestShortRunsLeaveFewParts(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	dir := t.TempDir()
 	shortRun(t, dir, createPartitioned)
@@ -52,6 +54,7 @@ func TestShortRunsLeaveFewParts(t *testing.T) {
 }
 
 func TestLargePartitionsAreMergedOnlyWhenPartsAddUp(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	dir := t.TempDir()
 	shortRun(t, dir, createPartitioned, insertParts("0, 1", 80, 20_000))
@@ -64,6 +67,7 @@ func TestLargePartitionsAreMergedOnlyWhenPartsAddUp(t *testing.T) {
 }
 
 func TestManyPartitionsOfAFewPartsStayBounded(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	dir := t.TempDir()
 	shortRun(t, dir, "CREATE TABLE t (day UInt16) ENGINE = MergeTree PARTITION BY day ORDER BY () SETTINGS fsync_after_insert = 0, fsync_part_directory = 0",
@@ -72,6 +76,7 @@ func TestManyPartitionsOfAFewPartsStayBounded(t *testing.T) {
 }
 
 func TestWhatWasDroppedOrReplacedLeavesTheDisk(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	dir := t.TempDir()
 	shortRun(t, dir, createPartitioned, insertParts("number % 2, 1", 3, 10), "CREATE TABLE dropped AS t", "ALTER TABLE t MOVE PARTITION 1 TO TABLE dropped",
@@ -82,6 +87,7 @@ func TestWhatWasDroppedOrReplacedLeavesTheDisk(t *testing.T) {
 }
 
 func TestARunningMutationFinishesBeforeTheEngineStops(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	dir := t.TempDir()
 	db := open(t, dir)

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
 )
@@ -64,6 +65,7 @@ var statements = []string{
 }
 
 func TestEveryAcknowledgedStatementSurvivesAPowerCut(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	m := newMachine(t, storetest.StartIn)
 	for _, statement := range statements {
@@ -77,6 +79,7 @@ func TestEveryAcknowledgedStatementSurvivesAPowerCut(t *testing.T) {
 
 // This shows that the simulation does lose what is not synced.
 func TestAStockServerLosesWhatItAcknowledged(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	m := newMachine(t, storetest.StartStockIn)
 	storetest.Exec(t, m.connect(t), "CREATE TABLE t (n UInt64) ENGINE = MergeTree ORDER BY n", "INSERT INTO t VALUES (1)")
@@ -90,6 +93,7 @@ func TestAStockServerLosesWhatItAcknowledged(t *testing.T) {
 }
 
 func TestPowerCutsAmidInsertsMergesAndMutations(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	const batchRows = 2000
 	m, rng := newMachine(t, storetest.StartIn), rand.New(rand.NewPCG(1, 2))
@@ -126,6 +130,7 @@ func TestPowerCutsAmidInsertsMergesAndMutations(t *testing.T) {
 }
 
 func TestALogTableIsOnDiskAfterClose(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	disk := storetest.NewDisk(t)
 	db := open(t, disk.Dir())

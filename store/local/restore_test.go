@@ -11,11 +11,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
 )
 
 func TestACopiedDirectoryOpensWhole(t *testing.T) {
+	testenv.Slow(t)
 	dir := filepath.Join(t.TempDir(), "original")
 	require.NoError(t, os.Rename(twoTables(t), dir))
 	original := open(t, dir) // it stays open, so the copies get the address of a running engine

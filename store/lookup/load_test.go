@@ -24,6 +24,7 @@ import (
 var toExchanges = store.Destination{Table: "exchanges", Policy: store.Append}
 
 func TestLoadPeeringDB(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	db := storetest.Open(t)
 	var paths []string
@@ -47,6 +48,7 @@ func TestLoadPeeringDB(t *testing.T) {
 }
 
 func TestAppendedListsAreStoredOnce(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	db, path := storetest.Open(t), filepath.Join(t.TempDir(), "latest.jsonl")
 	load := func(comment, name string) ([]string, error) {
@@ -66,6 +68,7 @@ func TestAppendedListsAreStoredOnce(t *testing.T) {
 }
 
 func TestLocationsAgreeWithMmdblookup(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	db, tool := storetest.Open(t), testenv.Tool(t, "mmdblookup")
 	for name, keys := range map[string][][]string{

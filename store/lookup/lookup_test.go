@@ -14,6 +14,7 @@ import (
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/addrs"
 	"github.com/mpat-go/mpat/internal/engine"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/ripe"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
@@ -98,6 +99,7 @@ func eachIndex(t *testing.T, test func(*testing.T, *store.Store)) {
 }
 
 func TestSomeRoutesGiveNoOrigin(t *testing.T) {
+	testenv.Slow(t)
 	eachIndex(t, func(t *testing.T, db *store.Store) {
 		tables := lookup.Tables{Prefixes: "it's a.`table`?"}
 		write(t, db, tables.Prefixes,
@@ -111,6 +113,7 @@ func TestSomeRoutesGiveNoOrigin(t *testing.T) {
 }
 
 func TestSnapshotsAgreeWithALinearScan(t *testing.T) {
+	testenv.Slow(t)
 	random := rand.New(rand.NewPCG(1, 2))
 	addr := func() netip.Addr {
 		var raw [16]byte
@@ -168,6 +171,7 @@ func TestSnapshotsAgreeWithALinearScan(t *testing.T) {
 }
 
 func TestExchangesAndPlaces(t *testing.T) {
+	testenv.Slow(t)
 	eachIndex(t, func(t *testing.T, db *store.Store) {
 		write(t, db, "prefixes", route(6695, "80.81.192.0/20", dawn))
 		storetest.Exec(t, db, schema.Exchanges().DDL("exchanges"), schema.Locations().DDL("locations"),
@@ -214,6 +218,7 @@ func TestTheLimitOfSnapshots(t *testing.T) {
 }
 
 func TestAKeptLookupKeepsItsRows(t *testing.T) {
+	testenv.Slow(t)
 	for _, user := range []string{"default", engine.User} {
 		lookup.FillTriesAs(t, user)
 		server := storetest.Start(t)
@@ -238,6 +243,7 @@ func TestAKeptLookupKeepsItsRows(t *testing.T) {
 }
 
 func TestOnlyAKilledRunsLookupsAreSweptWithoutAnAdministrator(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	db := storetest.Connect(t, storetest.StartStock(t, 1)[0].URL(), store.Options{})
 	write(t, db, "prefixes", route(1, "4.0.0.0/8", dawn), route(2, "4.0.0.0/8", day(1)))
