@@ -94,8 +94,8 @@ func parseASNs(text string) []uint32 {
 	return asns
 }
 
-// meansNoASN reports whether a cell is empty or a word such as "unknown". A
-// spreadsheet's error, such as "#N/A", is not: it stands where a number was lost.
+// meansNoASN reports whether a cell is empty or a word such as "unknown". A spreadsheet's
+// error, such as "#N/A", does not count, because it means that a number was lost.
 func meansNoASN(cell string) bool {
 	return !strings.ContainsFunc(cell, unicode.IsDigit) && !strings.HasPrefix(cell, "#")
 }

@@ -21,9 +21,9 @@ const (
 	linesSuffix = ".json.gz"
 	maxBinSize  = 24 * time.Hour
 
-	// A bin's first gzip member is empty, and its comment is a seal: it gives the
-	// bin's size and vouches that the lines are valid and sorted. It also gives the
-	// length of the file, so it breaks when another tool appends.
+	// A bin's first gzip member is empty, and its comment is called the seal. The seal gives the
+	// time that the bin covers, and tells a reader that the lines are valid and sorted. It also
+	// gives the file's length, so it no longer matches after another tool has appended.
 	sealFormat = "mpat bin of %d seconds, sorted, %020d bytes"
 )
 
@@ -37,7 +37,7 @@ func binPath(dir string, start int64) string {
 	return filepath.Join(dir, strconv.FormatInt(start, 10)+linesSuffix)
 }
 
-// listBins returns the bins of a folder in order, and its other visible entries' number.
+// listBins returns the bins of a folder in time order, and counts its other visible entries.
 func listBins(dir string) (bins []binFile, others int64, err error) {
 	entries, err := os.ReadDir(dir)
 	for _, entry := range entries {
@@ -54,8 +54,8 @@ func listBins(dir string) (bins []binFile, others int64, err error) {
 
 func isHidden(entry os.DirEntry) bool { return strings.HasPrefix(entry.Name(), ".") }
 
-// sealedSize returns the size in a bin's seal, or 0 without a whole seal. Whatever
-// is wrong with the file shows when it is read.
+// sealedSize returns the time that the bin covers according to its seal, or 0 if it has no
+// valid seal. It ignores errors, since reading the lines will report them.
 func (b binFile) sealedSize() time.Duration {
 	file, err := os.Open(b.path)
 	if err != nil {

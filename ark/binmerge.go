@@ -59,7 +59,8 @@ func (m *binMerge) write(batch []Line) (err error) {
 	return nil
 }
 
-// finishBin leaves a bin that gained nothing as it was.
+// finishBin commits the current bin in the background. If the bin gained no line, the old file
+// stays.
 func (m *binMerge) finishBin() {
 	if m.bin == nil {
 		return
@@ -79,8 +80,8 @@ func (m *binMerge) finishBin() {
 	})
 }
 
-// A repeatFilter keeps as many copies of a line as any one input has, the old bin
-// being an input too. Copies must arrive together, input by input.
+// A repeatFilter keeps as many copies of a line as the input with the most copies has. The old
+// bin counts as an input. Equal lines must arrive one after another, grouped by input.
 type repeatFilter struct {
 	previous      Line
 	inInput, kept int

@@ -83,10 +83,10 @@ func isSameFolder(a, b string) bool {
 // named <start in Unix seconds>.json.gz and sorted by time, then by text. Memory
 // is bounded: lines beyond 32 MiB are sorted in temporary files in dir.
 //
-// A line that its bin holds already is counted and not added again, and neither is
-// one that another input file has too. Identical lines within one file all stay.
-// All that comes from [Lines] counts as one file. Only lines that were added count
-// as written. A folder with bins of another size is refused.
+// A line that is already in its bin, or in another input file, is counted as a repeat and not
+// added again. Identical lines within one file are all kept, and everything that comes from
+// [Lines] counts as one file. Only lines that were added count as written. A folder with bins
+// of another size is refused.
 //
 // No bin changes before the commit, and then each is replaced whole. So an abort
 // or a crash leaves every bin either old or new, and running again completes the
@@ -114,8 +114,9 @@ func (s binSink) Open(context.Context) (mpat.Writer[Line], error) {
 	return &binWriter{binSink: s, lines: sorter{compare: byTimeAndText, dir: s.dir}, oldLines: map[int64]int64{}}, nil
 }
 
-// checkSize refuses bins that would overlap ours, and so hide lines from the
-// check for repeats. All seals in a folder agree, so the first speaks for the rest.
+// checkSize refuses a folder that holds bins of another size. They would overlap the new bins,
+// and the check for repeats would miss their lines. All sealed bins in a folder have the same
+// size, so only the first seal is read.
 func (s binSink) checkSize() error {
 	bins, _, err := listBins(s.dir)
 	var sealed time.Duration
@@ -213,8 +214,8 @@ func (w *binWriter) Commit(ctx context.Context) (err error) {
 	return nil
 }
 
-// removeLeftovers clears the half-written bins of a killed run. Under the lock,
-// none can be a live run's.
+// removeLeftovers deletes the half-written bins of a killed run. The caller holds the lock, so
+// they cannot belong to a run that is still going.
 func (w *binWriter) removeLeftovers() {
 	names, _ := fs.Glob(os.DirFS(w.dir), ".[0-9]*"+linesSuffix+".*.tmp") // the pattern is valid
 	for _, name := range names {

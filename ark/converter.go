@@ -89,8 +89,8 @@ func (c *Converter) checkCycle(cycle *warts.Cycle) error {
 	return nil
 }
 
-// A conversion is one goroutine's use of a Converter. It builds each result in
-// the memory of the last.
+// A conversion is one goroutine's use of a Converter. Each result reuses the memory of the
+// previous one.
 type conversion struct {
 	*Converter
 
@@ -160,7 +160,7 @@ func (c *conversion) metadataFor(cycle *warts.Cycle, fakeIP netip.Addr) *atlas.A
 	return c.metadata
 }
 
-// detach hands the result over, with its memory.
+// detach returns the result for the caller to keep. The next result gets new memory.
 func (c *conversion) detach() atlas.Result {
 	result := c.result
 	c.result.Hops, c.replies = nil, nil

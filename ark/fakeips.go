@@ -62,7 +62,7 @@ func parseFakeIPs(content []byte) (FakeIPs, error) {
 				return nil, fmt.Errorf("%s: %w", r.place, err)
 			}
 		}
-		// The AS number is copied into every result, so it must be one.
+		// This text is copied into every result, so it must be a valid AS number.
 		if fake := &fakes[i]; fake.ASN != "" && parseASNs(fake.ASN) == nil {
 			if !meansNoASN(fake.ASN) || fake.IPv4.IsValid() || fake.IPv6.IsValid() {
 				return nil, fmt.Errorf("%s: %w", r.place, badASN(fake.Monitor, fake.ASN))

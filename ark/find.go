@@ -10,8 +10,9 @@ import (
 	"github.com/mpat-go/mpat/internal/folders"
 )
 
-// findWarts lists the inputs that are files and the warts files in those that are
-// folders, each once. It goes on after a fault, and returns all of them.
+// findWarts lists each input that is a file, and the warts files in each input that is a
+// folder. No file is listed twice. It goes on after an error, and returns all the errors
+// together.
 func findWarts(ctx context.Context, inputs []string) ([]string, error) {
 	if len(inputs) == 0 {
 		return nil, errors.New("no input was given")

@@ -68,8 +68,8 @@ func parseMonitorPage(ctx context.Context, content []byte) ([]Monitor, error) {
 	return monitors, nil
 }
 
-// formattingTags are those that HTML opens again in each paragraph until they are
-// closed, so that a page of few tags could make a tree of very many.
+// An HTML parser reopens each unclosed formatting tag in every later paragraph. So a small
+// page with such tags could give a huge tree.
 var formattingTags = []atom.Atom{
 	atom.A, atom.B, atom.Big, atom.Code, atom.Em, atom.Font, atom.I, atom.Nobr, atom.S, atom.Small, atom.Strike, atom.Strong, atom.Tt, atom.U,
 }

@@ -71,7 +71,8 @@ func (s *sorter) addAll(ctx context.Context, lines mpat.Source[Line]) error {
 
 func (s *sorter) add(ctx context.Context, lines []Line) error {
 	for _, line := range lines {
-		// A copy, or one line that a filter kept would hold its whole block in memory.
+		// Copy the text. Otherwise a single line that passed a filter would keep its whole block in
+		// memory.
 		line.json = s.texts.clone(line.json)
 		s.held = append(s.held, line)
 		if s.size += len(line.json) + lineOverhead; s.size > sortMemory {
@@ -131,7 +132,8 @@ func (s *sorter) drain(ctx context.Context, emit func([]Line) error) error {
 type cursor func() (Line, error)
 
 func (s *sorter) heldCursor() cursor {
-	// Sorting places is stable too, and faster than a stable sort of the lines.
+	// Sort the indexes and break ties by index. That is stable, and faster than
+	// slices.SortStableFunc.
 	order := make([]int32, len(s.held))
 	for i := range order {
 		order[i] = int32(i)

@@ -28,7 +28,8 @@ func writeRun(ctx context.Context, dir string, next cursor) (*sortedRun, error) 
 	if err != nil {
 		return nil, err
 	}
-	// Where an open file can lose its name, not even a kill leaves it behind.
+	// On Unix a file can be removed while it is open, so that even a killed run leaves nothing
+	// behind.
 	_ = os.Remove(file.Name())
 	run := &sortedRun{file: file}
 	out := s2.NewWriter(file, s2.WriterBlockSize(runBlockSize))

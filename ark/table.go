@@ -127,8 +127,9 @@ var (
 	formatted    = regexp.MustCompile(`(?i)^(\d{1,3}([,.'’\pZ]\d{3})+([.,]0+)?|[\d.,]+e\+?\d+)$`)
 )
 
-// restoreASN keeps a number's formatting out of every result's ark_metadata. An
-// exponent may have lost digits, and "1,103" may be two ASes.
+// restoreASN undoes a spreadsheet's formatting of an AS number, which would otherwise be
+// copied into every result. It refuses an exponent, which may have lost digits, and "1,103",
+// which may be two ASes.
 func restoreASN(cell string) (string, error) {
 	if formatted.MatchString(cell) {
 		return "", fmt.Errorf("the AS number is %q; %s", cell, asnAdvice)

@@ -122,7 +122,8 @@ func loadConfig(content []byte) (*config, error) {
 		if match := sectionLine.FindStringSubmatch(line); match != nil {
 			lines[i] = strings.Replace("["+strings.ToLower(match[1])+"]", "[default]", "[DEFAULT]", 1)
 		}
-		// The INI library would take #, ; and backticks in a password for syntax, so it is given hex.
+		// The INI library would read #, ; and backticks in a password as syntax, so the password is
+		// hex-encoded first.
 		if match := loginLine.FindStringSubmatch(line); match != nil {
 			value := strings.ReplaceAll(quotedValue.ReplaceAllString(match[2], "$1$2"), "%%", "%")
 			lines[i] = match[1] + " = " + hex.EncodeToString([]byte(value))
@@ -159,8 +160,8 @@ func dedent(lines []string) []string {
 	return lines
 }
 
-// checkKeys refuses what would else be ignored in silence: any unknown key in [kafka],
-// a misspelt one in [DEFAULT], and one of [kafka]'s in [output].
+// checkKeys refuses keys that would otherwise be silently ignored: an unknown key in [kafka],
+// a misspelt key in [DEFAULT], and a key in [output] that belongs in [kafka].
 func (c *config) checkKeys() {
 	for _, section := range []string{"kafka", ini.DefaultSection, "output"} {
 		for _, key := range c.file.Section(section).KeyStrings() {

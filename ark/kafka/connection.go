@@ -42,7 +42,8 @@ type connection struct {
 func newConnection(ctx context.Context, options Options) (_ *connection, err error) {
 	c := &connection{options: options}
 	c.ctx, c.fail = context.WithCancelCause(ctx)
-	// Not kgo.RecordDeliveryTimeout: it counts from a message's timestamp, and ours are old.
+	// kgo.RecordDeliveryTimeout cannot be used. It counts from a message's timestamp, which here
+	// is the time of the trace.
 	settings := []kgo.Opt{
 		kgo.WithContext(c.ctx),
 		kgo.SeedBrokers(options.Brokers...),
@@ -103,8 +104,9 @@ func ask[T any](c *connection, request func() (T, error)) (T, error) {
 	return answer, err
 }
 
-// mayPass reports whether waiting can mend an error. Before the first answer, a network
-// error other than a timeout most likely means a wrong address or wrong security settings.
+// mayPass reports whether an error may be temporary, so that a retry can help. Before the
+// brokers' first answer, a network error other than a timeout most likely means a wrong
+// address or wrong security settings.
 func (c *connection) mayPass(err error) bool {
 	if refusal, ok := errors.AsType[*kerr.Error](err); ok {
 		return refusal.Retriable

@@ -8,8 +8,8 @@ import (
 	"github.com/tinylib/msgp/msgp"
 )
 
-// A fingerprint stands for a message's value: 33 bits of the result's time in seconds,
-// and then 95 bits of hash. It means nothing to another process.
+// A fingerprint stands for a message's value: 33 bits of the result's time in seconds, and
+// then 95 bits of hash. Fingerprints from different processes cannot be compared.
 type fingerprint struct{ high, low uint64 }
 
 var highSeed, lowSeed = maphash.MakeSeed(), maphash.MakeSeed()

@@ -64,8 +64,9 @@ func (v *inventory) eachPartition(do func(int, *partitionReader) error) error {
 	return group.Wait()
 }
 
-// reachBack makes sure that results from a time on are known. Lines in time order need
-// one reading. For others the margin grows, so that there are never more than a dozen.
+// reachBack reads the topic back to a given time, unless it has done so already. Lines in time
+// order need only one read. For unordered lines each read goes further back than asked, by a
+// growing margin, so that there are at most a dozen reads.
 func (v *inventory) reachBack(oldest time.Time) error {
 	if !v.since.IsZero() && !oldest.Before(v.since) {
 		return nil

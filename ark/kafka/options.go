@@ -38,8 +38,9 @@ type Options struct {
 	// SendAll sends every line without reading the topic, so a second run doubles
 	// them. It is for a replay, or for an account that may only write.
 	SendAll bool
-	// TakeTurns makes a run wait for this user's other runs on this machine that have
-	// it set and write to the same topic. Two runs at once would both send what it lacks.
+	// TakeTurns makes a run wait for other runs that write to the same topic, so that they do not
+	// both send the same missing results. It covers only runs of this user on this machine that
+	// also set TakeTurns.
 	TakeTurns bool
 
 	// IdleTimeout is how long the brokers may go without answering, or without taking

@@ -23,7 +23,8 @@ type packer struct {
 	open []container // around the current value, the innermost last
 }
 
-// A container's header is one byte until its end shows that it needs more.
+// A map or array gets a header of one byte at first. The header is widened at its end, if the
+// count needs more.
 type container struct {
 	header int // its place in the output
 	before int // values before it in its own container

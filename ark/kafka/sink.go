@@ -173,7 +173,7 @@ func (w *writer) countWritten() {
 	w.counted = acknowledged
 }
 
-// failure ends a write that has failed, and says how far it came.
+// failure ends a write that has failed. Its error says how many messages were acknowledged.
 func (w *writer) failure() error {
 	w.end()
 	acknowledged, state := w.acknowledged.Load(), ""
