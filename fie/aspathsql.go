@@ -13,39 +13,34 @@ import (
 //
 // No lambda captures an array as long as the flow, since the server would copy it for each element.
 // Look-ups come after the first step, as only the DSN's server has them and not the shards.
-// That step sorts the flows, since neighbours share routers, and a look-up that is still in the
-// processor's cache is four times as fast.
+// That step sorts the flows, since neighbours share routers, and a router is looked up once in each block.
+// Addresses are numbers, which the server's array functions handle much faster.
 var asPathSteps = []string{`-- each flow's replies
 SELECT{identity}
     {trace_id} AS trace, toUInt8(probe_protocol) AS protocol, toIPv6(probe_src_addr) AS source_address, toIPv6(probe_dst_addr) AS destination_address,
     toUInt16(probe_src_port) AS source_port, toUInt16(probe_dst_port) AS destination_port, {agent_address} AS public_address,
     toDateTime(min(toUInt32(capture_timestamp))) AS first_seen, toDateTime(max(toUInt32(capture_timestamp))) AS last_seen,
-    groupArray(accurateCast(probe_ttl, 'UInt8')) AS reply_ttls, groupArray(toIPv6(reply_src_addr)) AS reply_addresses
+    groupArray(accurateCast(probe_ttl, 'UInt8')) AS reply_ttls, groupArray(toUInt128(toIPv6(reply_src_addr))) AS reply_addresses
 FROM {input}
 WHERE {range} AND {protocols}
 GROUP BY{identity} {flow}
 ORDER BY destination_address`,
 
-	`-- in order of TTL, without repeats; a rank counts the TTLs that had a reply
-WITH
-    arraySort(reply_ttls) AS sorted_ttls,
-    arraySort((a, t) -> t, reply_addresses, reply_ttls) AS sorted_addresses,
-    arrayMap((t, before, i) -> i = 1 OR t != before, sorted_ttls, arrayShiftRight(sorted_ttls, 1), arrayEnumerate(sorted_ttls)) AS opens,
-    arrayMap((first, a, before) -> first OR a != before, opens, sorted_addresses, arrayShiftRight(sorted_addresses, 1)) AS is_new
+	`-- in order of TTL; a rank counts the TTLs that had a reply
 SELECT
     {identity_columns}, {measurement_time} AS measured, {own_columns},
-    arrayFilter((t, keep) -> keep, sorted_ttls, is_new) AS all_ttls,
-    arrayFilter((a, keep) -> keep, sorted_addresses, is_new) AS all_addresses,
-    arrayFilter((r, keep) -> keep, arrayCumSum(opens), is_new) AS all_ranks
+    arraySort(reply_ttls) AS all_ttls,
+    arraySort((a, t) -> t, reply_addresses, reply_ttls) AS all_addresses,
+    arrayMap(r -> toUInt16(r + 1), arrayCumSum(d -> d != 0, arrayDifference(all_ttls))) AS all_ranks
 FROM {previous}`,
 
 	`-- the replies that have an AS or are at an exchange
 WITH
-    arrayMap(a -> ({owners}, {exchange}), all_addresses) AS found,
+    arrayMap(a -> ({owners}, {exchange}), arrayMap(n -> CAST(reverse(reinterpretAsFixedString(n)), 'IPv6'), all_addresses)) AS found,
     tupleElement(found, 1) AS all_owners,
     tupleElement(found, 2) AS all_exchanges,
     arrayMap((o, x) -> notEmpty(o) OR x != '', all_owners, all_exchanges) AS is_known
-SELECT {flow_columns},
+SELECT {flow_columns}, arrayUniq(all_addresses) < length(arrayCompact(all_addresses)) AS may_loop,
     arrayFilter((t, keep) -> keep, all_ttls, is_known) AS ttls,
     arrayFilter((a, keep) -> keep, all_addresses, is_known) AS addresses,
     arrayFilter((r, keep) -> keep, all_ranks, is_known) AS ranks,
@@ -57,10 +52,10 @@ FROM {previous}`,
 WITH
     arraySort((r, a) -> (a, r), ranks, addresses) AS ranks_by_address,
     arraySort(addresses) AS by_address,
-    if(arrayUniq(addresses) = length(addresses), 0, arrayMin(arrayFilter((r, r_before, a, a_before) -> a = a_before AND r > r_before + 1,
+    if(NOT may_loop, 0, arrayMin(arrayFilter((r, r_before, a, a_before) -> a = a_before AND r > r_before + 1,
         ranks_by_address, arrayShiftRight(ranks_by_address, 1), by_address, arrayShiftRight(by_address, 1)))) AS loop_rank,
     arrayShiftRight(ranks, 1) AS ranks_before,
-    if(length(arrayCompact(ranks)) = length(ranks), emptyArrayUInt64(), arrayCompact(arrayFilter(
+    if(length(arrayCompact(ranks)) = length(ranks), emptyArrayUInt16(), arrayCompact(arrayFilter(
         (r, r_before, o, o_before, x, x_before) -> r = r_before AND (o != o_before OR x != x_before),
         ranks, ranks_before, owners, arrayShiftRight(owners, 1), reply_exchanges, arrayShiftRight(reply_exchanges, 1)))) AS disputed,
     arrayMap((r, r_before) -> r != r_before AND (loop_rank = 0 OR r < loop_rank) AND NOT has(disputed, r), ranks, ranks_before) AS is_hop
@@ -102,8 +97,9 @@ SELECT {flow_columns}, cut, every_owner,
 FROM {previous}`,
 
 	`WITH
-    {source_owners} AS source_owners,
-    {destination_owners} AS destination_owners
+    arrayMap(a -> {owners}, [if(public_address = toIPv6('::'), source_address, public_address), destination_address]) AS end_owners,
+    end_owners[1] AS source_owners,
+    end_owners[2] AS destination_owners
 SELECT
     platform, measurement_id, agent_name, trace AS trace_id, protocol, source_address, destination_address, source_port, destination_port, first_seen, last_seen,
     if(length(source_owners) = 1, source_owners[1], arrayFirst(n -> has(source_owners, n), entered)) AS source_asn,
@@ -142,7 +138,6 @@ func (q pairing) asPaths(slice store.Slice, set *lookup.Set) string {
 		"{input}", slice.Inputs[0], "{range}", slice.Where, "{protocols}", q.protocols(), "{flow}", q.flowKey(),
 		"{identity}", identity, "{identity_columns}", identityColumns, "{flow_columns}", flowColumns, "{own_columns}", ownColumns,
 		"{trace_id}", traceID, "{agent_address}", agentAddress, "{measurement_time}", set.MeasurementTime(schema.Platform, schema.MeasurementID),
-		"{exchange}", nearest.Exchange("a"), "{owners}", nearest.ASNs("a"), "{destination_owners}", nearest.ASNs("destination_address"),
-		"{source_owners}", nearest.ASNs("if(public_address = toIPv6('::'), source_address, public_address)"),
+		"{exchange}", nearest.Exchange("a"), "{owners}", nearest.ASNs("a"),
 	).Replace(query)
 }

@@ -65,10 +65,14 @@ func (s *Set) Member(addr string) string { return s.exchanges.get("member", "toU
 // ASNs is SQL for the ASes that an address stands for in a path. At an exchange, that is the member,
 // or none if the member is unknown, whoever announces the exchange's prefix. Elsewhere it is [Set.Origins].
 func (s *Set) ASNs(addr string) string {
-	if s.exchanges == nil {
-		return s.Origins(addr)
+	const zero = "toUInt32(0)"
+	sole := s.origins.value(soleAttribute, zero, addr, s.at)
+	if s.exchanges != nil {
+		sole = fmt.Sprintf("if(%s = '', %s, %s)", s.exchanges.value("exchange", "''", addr, s.at), sole, s.exchanges.value("member", zero, addr, s.at))
 	}
-	return fmt.Sprintf("if(%s = '', %s, arrayFilter(_asn -> _asn != 0, [%s]))", s.Exchange(addr), s.Origins(addr), s.Member(addr))
+	// The guards are 0. An "if" around the whole would make the server look each address up twice.
+	return fmt.Sprintf("if(%s = %d + %s + %s, %s, arrayFilter(_asn -> _asn != 0, [%[1]s]))",
+		sole, uint32(notSole), s.origins.guard(s.at), s.exchanges.guard(s.at), s.origins.value("origins", "emptyArrayUInt32()", addr, s.at))
 }
 
 // Country is SQL for the ISO 3166 code of an address's country, or the empty string.

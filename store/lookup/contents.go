@@ -2,6 +2,7 @@ package lookup
 
 import (
 	"fmt"
+	"math"
 	"net/netip"
 	"regexp"
 	"strings"
@@ -13,6 +14,10 @@ import (
 const (
 	checksumAttribute = "prefix_checksum" // of all rows; only the prefix ::/128 has it
 	masksAttribute    = "snapshot_masks"
+	// soleAttribute is a prefix's only origin in all snapshots, 0 if it has none in any, and otherwise
+	// notSole. The server gives a number several times as fast as an array.
+	soleAttribute = "sole_origin"
+	notSole       = math.MaxUint32
 )
 
 // contents says which rows of a table a look-up holds, and writes the SQL that arranges them.
@@ -76,6 +81,13 @@ func (c contents) columns() []attribute {
 	if c.held.several() {
 		columns = append(columns, attribute{masksAttribute, "Array(UInt64)", "masks"})
 	}
+	if c.kind.listsAll {
+		isSole := "length(answers) = 1 AND answers[1].1 != 0"
+		if c.held.several() {
+			isSole += " AND bitCount(masks[1]) >= " + c.held.lengthFor("start")
+		}
+		columns = append(columns, attribute{soleAttribute, "UInt32", fmt.Sprintf("toUInt32(multiIf(empty(answers), 0, %s, answers[1].1, %d))", isSole, uint32(notSole))})
+	}
 	return columns
 }
 
@@ -83,7 +95,7 @@ func (c contents) columns() []attribute {
 func (c contents) query(key string) string {
 	prefixes := fmt.Sprintf(oneSnapshotSQL, c.rows())
 	if c.held.several() {
-		prefixes = fmt.Sprintf(severalSnapshotsSQL, c.rows(), sqltext.IsIPv4("start"), len(c.held.ipv4), len(c.held.ipv6))
+		prefixes = fmt.Sprintf(severalSnapshotsSQL, c.rows(), c.held.lengthFor("start"))
 	}
 	list := []string{key}
 	for _, column := range c.columns() {
@@ -106,7 +118,7 @@ const severalSnapshotsSQL = `SELECT start, bits, checksum_or_zero, tupleElement(
 			candidates))) AS chosen
 	FROM (
 		SELECT start, bits, own_total, toUInt8(arrayJoin(range(if(complete, bits, 0), bits + 1))) AS outer_bits, IPv6CIDRToRange(start, outer_bits).1 AS outer_start
-		FROM (SELECT start, bits, sum(total) AS own_total, bitCount(groupBitOr(snapshot_bit)) >= if(%[2]s, %[3]d, %[4]d) AS complete FROM (%[1]s) GROUP BY start, bits)
+		FROM (SELECT start, bits, sum(total) AS own_total, bitCount(groupBitOr(snapshot_bit)) >= %[2]s AS complete FROM (%[1]s) GROUP BY start, bits)
 	) AS inner_prefixes
 	ALL INNER JOIN (
 		SELECT start AS outer_start, bits AS outer_bits, answer, listed, groupBitOr(snapshot_bit) AS mask FROM (%[1]s) GROUP BY start, bits, answer, listed

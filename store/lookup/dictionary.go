@@ -1,6 +1,7 @@
 package lookup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -38,7 +39,7 @@ func (d *dictionary) create(ctx context.Context, db *store.Store) error {
 	if err := drop(ctx, db, d.name); err != nil {
 		return err
 	}
-	if err := d.load(ctx, db, trie{}); !isAccessError(err) {
+	if err := d.load(ctx, db, &trie{}); !isAccessError(err) {
 		return err
 	}
 	mpat.Announce(ctx, "the server's account default cannot fill a dictionary; using a Join table, which is slower")
@@ -68,27 +69,42 @@ func (d *dictionary) check() string {
 	return fmt.Sprintf("throwIf(%s != %d, %s)", d.index.checksum(sqltext.String(d.name)), d.checksum, sqltext.String(message))
 }
 
+// guard is 0. It fails the query as [dictionary.check] does, or if the look-up needs a time and has none.
+func (d *dictionary) guard(at string) string {
+	switch {
+	case d == nil:
+		return "0"
+	case d.held.several() && at == "":
+		message := fmt.Sprintf("the look-up of %s has several snapshots; say with At which time is meant", d.table)
+		return fmt.Sprintf("throwIf(true, %s)", sqltext.String(message))
+	}
+	return d.check()
+}
+
 // get is an attribute for an address at a time. If d is nil, it is the given value for no answer.
 func (d *dictionary) get(attribute, none, addr, at string) string {
+	if d == nil {
+		return none
+	}
+	return fmt.Sprintf("if(%s, %s, %s)", d.guard(at), none, d.value(attribute, none, addr, at))
+}
+
+// value is [dictionary.get] without the guard, so that an expression of several values needs only one.
+func (d *dictionary) value(attribute, none, addr, at string) string {
 	if d == nil {
 		return none
 	}
 	name := sqltext.String(d.name)
 	addr = "toIPv6(" + addr + ")"
 	value := d.index.get(name, attribute, addr)
-	switch {
-	case !d.held.several():
-	case at == "":
-		message := fmt.Sprintf("the look-up of %s has several snapshots; say with At which time is meant", d.table)
-		return fmt.Sprintf("if(throwIf(true, %s), %s, %[2]s)", sqltext.String(message), none)
-	default:
-		pick := "arrayFirst"
-		if d.kind.listsAll {
-			pick = "arrayFilter"
-		}
-		value = fmt.Sprintf("%s((_answer, _mask) -> bitTest(_mask, %s), %s, %s)", pick, d.held.bitAt(addr, at), value, d.index.get(name, masksAttribute, addr))
+	if !d.held.several() || attribute == soleAttribute {
+		return value
 	}
-	return fmt.Sprintf("if(%s, %s, %s)", d.check(), none, value)
+	pick := "arrayFirst"
+	if d.kind.listsAll {
+		pick = "arrayFilter"
+	}
+	return fmt.Sprintf("%s((_answer, _mask) -> bitTest(_mask, %s), %s, %s)", pick, d.held.bitAt(addr, cmp.Or(at, "0")), value, d.index.get(name, masksAttribute, addr))
 }
 
 // drop removes a look-up, if it is there, and refuses to remove anything else.

@@ -3,6 +3,7 @@ package lookup
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/mpat-go/mpat/internal/sqltext"
@@ -21,24 +22,35 @@ type index interface {
 var trieUser = "default"
 
 // A trie is an IP_TRIE dictionary.
-type trie struct{}
+type trie struct {
+	arrays []string // the attributes that are arrays
+}
 
-func (trie) create(ctx context.Context, db *store.Store, name string, c contents) error {
+func (t *trie) create(ctx context.Context, db *store.Store, name string, c contents) error {
 	key := fmt.Sprintf(`if(%s, concat(IPv4NumToString(toUInt32(toUInt128(start))), '/', toString(bits - 96)),
 		concat(toString(start), '/', toString(bits))) AS prefix`, sqltext.IsIPv4("start"))
 	columns := []string{"prefix String"}
 	for _, column := range c.columns() {
 		columns = append(columns, column.name+" "+column.sqlType)
+		if strings.HasPrefix(column.sqlType, "Array") {
+			t.arrays = append(t.arrays, column.name)
+		}
 	}
 	return db.Conn().Exec(ctx, fmt.Sprintf("CREATE DICTIONARY %s (%s) PRIMARY KEY prefix SOURCE(CLICKHOUSE(USER %s QUERY %s)) LAYOUT(IP_TRIE) LIFETIME(0)",
 		name, strings.Join(columns, ", "), sqltext.String(trieUser), sqltext.String(c.query(key))))
 }
 
-func (trie) get(name, attribute, addr string) string {
+func (t *trie) get(name, attribute, addr string) string {
+	// The server then searches only once for an address that many rows have. It cannot do so for an array.
+	if !slices.Contains(t.arrays, attribute) {
+		addr = "toLowCardinality(" + addr + ")"
+	}
 	return fmt.Sprintf("dictGet(%s, '%s', %s)", name, attribute, addr)
 }
 
-func (t trie) checksum(name string) string { return t.get(name, checksumAttribute, "toIPv6('::')") }
+func (*trie) checksum(name string) string {
+	return fmt.Sprintf("dictGet(%s, '%s', toIPv6('::'))", name, checksumAttribute)
+}
 
 // A join is a Join table, which is asked once for each length that the address's family has.
 type join struct{ ipv4, ipv6 []uint8 }

@@ -30,6 +30,11 @@ func timelineOf(snapshots ...snapshot) (t timeline) {
 
 func (t timeline) length() int { return max(len(t.ipv4), len(t.ipv6)) }
 
+// lengthFor is SQL for the number of snapshots of an address's family.
+func (t timeline) lengthFor(addr string) string {
+	return fmt.Sprintf("if(%s, %d, %d)", sqltext.IsIPv4(addr), len(t.ipv4), len(t.ipv6))
+}
+
 func (t timeline) several() bool { return t.length() > 1 }
 
 // starts gives the second from which each snapshot is the nearest. A tie goes to the earlier one.
