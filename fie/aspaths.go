@@ -93,21 +93,22 @@ func ASPaths(ctx context.Context, db *store.Store, replies string, dest store.De
 			_ = set.Close(ctx) // or the next run drops the look-ups
 		}
 	}()
-	return db.Derive(ctx, dest, store.Derivation{
+	open := func(ctx context.Context, where string) (_ string, err error) {
+		options.Lookup.Study = lookup.Study{Table: replies, Where: where}
+		if set, err = lookup.Open(ctx, db, tables, options.Lookup); err != nil {
+			return "", err
+		}
+		return set.String(), nil
+	}
+	stats, err := db.Derive(ctx, dest, store.Derivation{
 		Layout:     schema.ASPaths(),
 		Provenance: store.Provenance{Source: "table " + schema.Quote(replies), Method: options.method()},
 		Identity:   options.method(),
 		Inputs:     []string{replies},
 		Key:        pagingKey(table),
 		Subkeys:    q.flowColumns(),
-		Prepare: func(ctx context.Context, where string) (_ string, err error) {
-			options.Lookup.Study = lookup.Study{Table: replies, Where: where}
-			if set, err = lookup.Open(ctx, db, tables, options.Lookup); err != nil {
-				return "", err
-			}
-			return set.String(), nil
-		},
-		Interim: func(slice store.Slice) string { return q.asPaths(slice, set) },
+		Prepare:    open,
+		Interim:    func(slice store.Slice) string { return q.asPaths(slice, set) },
 		InterimCounts: map[string]string{
 			PathsWithoutAS: "countIf(empty(asns))", PathsWithGap: "countIf(has(asns, 0))",
 			PathsWithLoop: "countIf(has_loop)", PathsCut: "countIf(cut_at_address_loop)",
@@ -119,6 +120,10 @@ func ASPaths(ctx context.Context, db *store.Store, replies string, dest store.De
 		ChunkRows:    cmp.Or(options.ChunkRows, defaultPathChunkRows),
 		Workers:      options.Workers,
 	})
+	if err == nil && set == nil && options.Lookup.Keep { // no path was missing, but the look-ups are wanted all the same
+		_, err = open(ctx, "true")
+	}
+	return stats, err
 }
 
 var errNoPrefixes = errors.New("AS paths need a table of prefixes")

@@ -99,8 +99,13 @@ func (s *Store) Close() (err error) {
 }
 
 // Sweep drops the staging tables of every interrupted run in the database, which
-// then cannot resume, and returns the number of such runs. It never touches a
-// live run's. Each write does the same for runs that ended over a week ago.
+// then cannot resume, and returns the number of such runs. It also drops the look-ups
+// that killed runs left, and never touches a live run's tables. Each write drops the
+// staging tables of runs that ended over a week ago.
 func (s *Store) Sweep(ctx context.Context) (int, error) {
-	return staging.Sweep(ctx, s.server, 0, server.LockWait)
+	swept, err := staging.Sweep(ctx, s.server, 0, server.LockWait)
+	if err != nil {
+		return swept, err
+	}
+	return swept, sweepLeases(ctx, s.server, server.LockWait)
 }

@@ -46,13 +46,10 @@ func (l *Lookups) Use(ctx context.Context, db *store.Store, study lookup.Study, 
 			fmt.Fprintf(os.Stderr, "the next run will drop the look-ups, as this one could not: %v\n", err)
 		}
 	}()
-	names := strings.Join(set.AsKept().Names(), ", ")
-	switch {
-	case options.Keep:
-		fmt.Fprintf(os.Stderr, "kept until you drop them: %s\n", names)
-	case printOnly:
-		fmt.Fprintf(os.Stderr, "the query needs %s; add --keep-lookups if you mean to run it\n", names)
-		return use(set.AsKept())
+	if printOnly && !options.Keep {
+		kept := set.AsKept()
+		fmt.Fprintf(os.Stderr, "the query needs %s; add --keep-lookups if you mean to run it\n", strings.Join(kept.Names(), ", "))
+		return use(kept)
 	}
 	return use(set)
 }

@@ -31,6 +31,14 @@ func keptName(name string) string { return strings.ReplaceAll(name, ".", "_") }
 
 func (d *dictionary) usualName() string { return keptName(d.table + "_" + d.kind.name) }
 
+// failed adds the table's name to an error, which may be nil.
+func (d *dictionary) failed(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("making a look-up of %s: %w", schema.Quote(d.table), err)
+}
+
 // create replaces any look-up of the same name.
 func (d *dictionary) create(ctx context.Context, db *store.Store) error {
 	if err := db.Conn().QueryRow(ctx, d.checksumQuery()).Scan(&d.checksum); err != nil {

@@ -9,6 +9,3 @@ func FillTriesAs(tb testing.TB, user string) {
 	trieUser = user
 	tb.Cleanup(func() { trieUser = was })
 }
-
-// Abandon leaves the set's look-ups as a killed program does.
-func (s *Set) Abandon() { s.lease.release() }

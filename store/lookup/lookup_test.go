@@ -165,6 +165,7 @@ func TestSnapshotsAgreeWithALinearScan(t *testing.T) {
 			require.Len(t, answers, len(asked))
 			for i, a := range asked {
 				require.Equal(t, scan(a, n), answers[i].Origins, "%v on day %d", a, n)
+				require.Equal(t, answers[i].Origins, answers[i].ASNs, "%v on day %d", a, n)
 			}
 		}
 	})
@@ -242,20 +243,28 @@ func TestAKeptLookupKeepsItsRows(t *testing.T) {
 	}
 }
 
-func TestOnlyAKilledRunsLookupsAreSweptWithoutAnAdministrator(t *testing.T) {
+func TestOnlyAKilledRunsLookupsAreSwept(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
-	db := storetest.Connect(t, storetest.StartStock(t, 1)[0].URL(), store.Options{})
-	write(t, db, "prefixes", route(1, "4.0.0.0/8", dawn), route(2, "4.0.0.0/8", day(1)))
-	options := lookup.Options{Study: study(t, db, dawn, day(1))}
-	live, killed := open(t, db, onlyPrefixes, options), open(t, db, onlyPrefixes, options)
-	killed.Abandon()
-	require.Len(t, lookupsIn(t, db), 2)
-	require.Eventually(t, func() bool {
-		set, err := lookup.Open(t.Context(), db, onlyPrefixes, options)
-		return err == nil && set.Close(t.Context()) == nil && len(lookupsIn(t, db)) < 2
-	}, time.Minute, 100*time.Millisecond)
-	assert.Equal(t, live.Names(), lookupsIn(t, db))
-	assert.Equal(t, "[2]", origins(t, live.At(fmt.Sprint(day(1).Unix())), "4.0.0.1"))
-	assert.Equal(t, []string{"prefixes_origins"}, live.AsKept().Names())
+	// The first has dictionaries. The second has Join tables, and no administrator's rights.
+	for _, db := range []*store.Store{storetest.Open(t), storetest.Connect(t, storetest.StartStock(t, 1)[0].URL(), store.Options{})} {
+		write(t, db, "prefixes", route(1, "4.0.0.0/8", dawn), route(2, "4.0.0.0/8", day(1)))
+		options := lookup.Options{Study: study(t, db, dawn, day(1))}
+		live, killed := open(t, db, onlyPrefixes, options), open(t, db, onlyPrefixes, options)
+		var definition string
+		require.NoError(t, db.Conn().QueryRow(t.Context(), "SELECT create_table_query FROM system.tables WHERE name = ?", killed.Names()[0]).Scan(&definition))
+		require.NoError(t, killed.Close(t.Context()))
+
+		for _, sweep := range []func() error{
+			func() error { _, err := db.Sweep(t.Context()); return err },
+			func() error { return open(t, db, onlyPrefixes, options).Close(t.Context()) },
+		} {
+			storetest.Exec(t, db, definition) // a look-up whose run has gone
+			require.Len(t, lookupsIn(t, db), 2)
+			require.Eventually(t, func() bool { return sweep() == nil && len(lookupsIn(t, db)) < 2 }, time.Minute, 100*time.Millisecond)
+			assert.Equal(t, live.Names(), lookupsIn(t, db))
+		}
+		assert.Equal(t, "[2]", origins(t, live.At(fmt.Sprint(day(1).Unix())), "4.0.0.1"))
+		assert.Equal(t, []string{"prefixes_origins"}, live.AsKept().Names())
+	}
 }

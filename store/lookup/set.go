@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
@@ -53,21 +55,41 @@ type Set struct {
 	tables                        Tables
 	origins, exchanges, locations *dictionary   // nil without a table
 	measurements                  []measurement // of the study, if it was read
-	lease                         *lease        // nil if the look-ups are kept
+	lease                         *store.Lease  // nil if the look-ups are kept
 	at                            string        // see [Set.At]
 }
 
-// Open makes the look-ups and loads them. Close the set before the store. If the program is
-// killed first, the next set that is opened or closed in the database drops its look-ups.
+// Open makes the look-ups and loads them. Close the set before the store. If the program is killed first,
+// its look-ups are dropped by the next set that is opened or closed in the database, or by [store.Store.Sweep].
 func Open(ctx context.Context, db *store.Store, tables Tables, options Options) (*Set, error) {
 	s := &Set{db: db, tables: tables}
 	if tables == (Tables{}) {
 		return s, nil
 	}
-	sweep(ctx, db)
-	if !options.Keep {
-		s.lease = takeLease(db)
+	lease, err := db.Lease(ctx)
+	if err != nil {
+		return nil, err
 	}
+	if options.Keep {
+		defer func() { _ = lease.End(ctx) }() // it has only swept
+	} else {
+		s.lease = lease
+	}
+	if err = s.choose(ctx, options); err == nil {
+		err = s.load(ctx)
+	}
+	if err != nil {
+		return nil, errors.Join(err, s.Close(ctx))
+	}
+	if options.Keep {
+		mpat.Announce(ctx, "kept until you drop them: "+strings.Join(s.Names(), ", "))
+	}
+	return s, nil
+}
+
+// choose names the look-ups and picks their snapshots.
+func (s *Set) choose(ctx context.Context, options Options) error {
+	tables := s.tables
 	for _, each := range []struct {
 		into        **dictionary
 		kind        kind
@@ -80,20 +102,25 @@ func Open(ctx context.Context, db *store.Store, tables Tables, options Options) 
 		if each.table == "" {
 			continue
 		}
-		d := &dictionary{contents: contents{kind: each.kind, database: db.Database(), table: each.table}}
+		d := &dictionary{contents: contents{kind: each.kind, database: s.db.Database(), table: each.table}}
 		if d.name = cmp.Or(keptName(each.name), d.usualName()); s.lease != nil {
-			d.name = s.lease.id + "_" + d.kind.name
+			d.name = s.lease.Name(d.kind.name)
 		}
-		err := s.chooseSnapshots(ctx, d, options)
-		if err == nil {
-			err = d.create(ctx, db)
-		}
-		if err != nil {
-			return nil, errors.Join(fmt.Errorf("making a look-up of %s: %w", schema.Quote(d.table), err), s.Close(ctx))
+		if err := s.chooseSnapshots(ctx, d, options); err != nil {
+			return d.failed(err)
 		}
 		*each.into = d
 	}
-	return s, nil
+	return nil
+}
+
+// load makes all look-ups at once, since the server fills each on one thread.
+func (s *Set) load(ctx context.Context) error {
+	var group errgroup.Group
+	for _, d := range s.dictionaries() {
+		group.Go(func() error { return d.failed(d.create(ctx, s.db)) })
+	}
+	return group.Wait()
 }
 
 func (s *Set) chooseSnapshots(ctx context.Context, d *dictionary, options Options) error {
@@ -200,14 +227,7 @@ func (s *Set) Close(ctx context.Context) error {
 	if s.lease == nil {
 		return nil
 	}
-	defer s.lease.release()
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 20*time.Second)
-	defer cancel()
-	err := s.Drop(ctx)
-	if err == nil {
-		sweep(ctx, s.db) // a run that was killed just before Open still had its lease then
-	}
-	return err
+	return s.lease.End(ctx)
 }
 
 // Drop removes the look-ups, kept or not, and frees their memory.
