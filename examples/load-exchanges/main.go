@@ -14,7 +14,7 @@ func main() {
 	var options lookup.LoadOptions
 	program := cli.New("load-exchanges", "DEST FILE...", "Store in the table DEST a row for each prefix of an exchange and each address of a member.\n"+
 		"A FILE is a path or an http(s) URL, compressed or not. Give PeeringDB's tables ix, ixlan, ixpfx and netixlan\n"+
-		"together, or CAIDA's copies of PeeringDB, or CAIDA's ixs lists.")
+		"together, or CAIDA's copies of PeeringDB, or CAIDA's ixs lists with or without their ix-asns.")
 	program.TimeFlag(&options.Snapshot, "timestamp", "the snapshot's `time`; default the one in the files' content or names")
 	database := program.WriteFlags(store.Fail)
 

@@ -23,13 +23,16 @@ import (
 // maxEntries bounds the rows, prefixes and addresses of a file. PeeringDB has about a tenth as many.
 const maxEntries = 2_000_000
 
-// listTable holds the lines of CAIDA's list.
-const listTable = "ixs"
+// These tables hold the lines of CAIDA's two lists.
+const (
+	listTable    = "ixs"
+	membersTable = "ix-asns"
+)
 
 var (
 	peeringDBTables = []string{"ix", "ixlan", "ixpfx", "netixlan"}
 
-	errUnknownForm = errors.New("this is neither PeeringDB's ix, ixlan, ixpfx or netixlan, nor CAIDA's copy of them, nor CAIDA's ixs list")
+	errUnknownForm = errors.New("this is neither PeeringDB's ix, ixlan, ixpfx or netixlan, nor CAIDA's copy of them, nor CAIDA's ixs or ix-asns list")
 )
 
 // A row has the fields that matter of any table.
@@ -39,8 +42,8 @@ type row struct {
 	prefixes                    []netip.Prefix // a member's are single addresses
 	idle                        bool           // not operational
 
-	hasASN, hasPrefixes, hasExchangeID bool
-	foreign                            bool // has a key that only other tables have
+	hasASN, hasPrefixes, hasAddresses, hasExchangeID bool
+	foreign                                          bool // has a key that only other tables have
 }
 
 // table tells by a row's keys which of PeeringDB's tables it is from, as an answer does not say.
@@ -102,7 +105,7 @@ func (t *tables) readComment(in *bufio.Reader) {
 	}
 }
 
-// record reads an answer of PeeringDB's, CAIDA's copy, or a line of CAIDA's list.
+// record reads an answer of PeeringDB's, CAIDA's copy, or a line of one of CAIDA's lists.
 func (r *reader) record() error {
 	var line row
 	hasTables := false
@@ -121,10 +124,12 @@ func (r *reader) record() error {
 	switch {
 	case err != nil || hasTables:
 		return err
-	case !line.hasPrefixes || !line.hasExchangeID:
-		return errUnknownForm
+	case line.hasExchangeID && line.hasPrefixes:
+		return r.add(listTable, line)
+	case line.hasExchangeID && line.hasASN && line.hasAddresses:
+		return r.add(membersTable, line)
 	}
-	return r.add(listTable, line)
+	return errUnknownForm
 }
 
 // answerField reads a field of PeeringDB's answer about a table, whose name is empty if it is unknown.
@@ -216,12 +221,12 @@ func (r *reader) field(item *row, key string) error {
 		item.hasPrefixes = true
 		return r.Object(func([]byte) error { return r.Array(func() error { return r.prefix(item) }) })
 	case "ipaddr4", "ipaddr6":
-		var addr netip.Addr
-		if err := r.Addr(&addr); err != nil || !addr.IsValid() {
-			return err
+		return r.address(item)
+	case "ipv4", "ipv6":
+		if item.hasAddresses = true; r.Next() == jx.Array {
+			return r.Array(func() error { return r.address(item) })
 		}
-		item.prefixes = append(item.prefixes, cidr.Canonical(netip.PrefixFrom(addr, addr.BitLen())))
-		return r.countEntry()
+		return r.address(item)
 	case "address1", "fac_id", "role":
 		item.foreign = true
 	}
@@ -241,6 +246,15 @@ func (r *reader) text(into *string) error {
 	err := jsonread.Text(&r.Decoder, into)
 	*into = strings.TrimSpace(*into)
 	return err
+}
+
+func (r *reader) address(item *row) error {
+	var addr netip.Addr
+	if err := r.Addr(&addr); err != nil || !addr.IsValid() {
+		return err
+	}
+	item.prefixes = append(item.prefixes, cidr.Canonical(netip.PrefixFrom(addr, addr.BitLen())))
+	return r.countEntry()
 }
 
 func (r *reader) prefix(item *row) error {

@@ -4,7 +4,7 @@
 //
 //   - PeeringDB's tables ix, ixlan, ixpfx and netixlan, each an answer of its API in a file of its own.
 //   - CAIDA's daily copy of PeeringDB, which has all tables in one file.
-//   - CAIDA's list of exchanges, ixs_YYYYMM.jsonl, which has no members.
+//   - CAIDA's list of exchanges, ixs_YYYYMM.jsonl, with or without its members in ix-asns_YYYYMM.jsonl.
 //
 // Only the fields of a [Network] are kept, so contact details never are.
 package ixp
@@ -42,42 +42,63 @@ type Network struct {
 }
 
 // Files is a source with one batch for each snapshot. PeeringDB's four tables make one
-// snapshot together, and each of CAIDA's files is one. A location is a path or an http(s) URL.
+// snapshot together, and so do CAIDA's ixs and ix-asns with the same month in their names.
+// Each of CAIDA's copies of PeeringDB is one. A location is a path or an http(s) URL.
 //
 // It leaves out and counts private addresses, and rows whose status is not "ok" or whose
 // exchange is missing. A prefix that several exchanges list is given for each.
 func Files(locations ...string) mpat.Source[Network] {
 	return mpat.SourceFunc[Network](func(ctx context.Context, emit func([]Network) error) error {
-		emitAll := func(t *tables, from ...string) error {
+		emitAll := func(t *tables) error {
 			networks, err := t.networks(ctx)
 			if err != nil {
-				return fmt.Errorf("%s: %w", strings.Join(files.Names(from), ", "), err)
+				return fmt.Errorf("%s: %w", strings.Join(files.Names(t.locations), ", "), err)
 			}
 			return emit(networks)
 		}
 		var (
-			together  tables
-			locatedIn []string
+			answers tables   // of PeeringDB's
+			lists   []tables // of CAIDA's, by month
 		)
 		for _, location := range locations {
-			file := tables{named: timeInName(location)}
-			err := files.Read(ctx, location, file.read)
+			file := tables{named: timeInName(location), locations: []string{location}}
+			if err := files.Read(ctx, location, file.read); err != nil {
+				return err
+			}
+			var err error
 			switch {
-			case err != nil:
-			case len(file.rows) == 1 && file.rows[listTable] == nil:
-				err, locatedIn = files.Named(location, together.merge(&file)), append(locatedIn, location)
+			case len(file.rows) > 1:
+				err = emitAll(&file)
+			case file.rows[listTable] == nil && file.rows[membersTable] == nil:
+				err = files.Named(location, answers.merge(&file))
 			default:
-				err = emitAll(&file, location)
+				lists = addList(lists, file)
 			}
 			if err != nil {
 				return err
 			}
 		}
-		if locatedIn == nil {
-			return nil
+		if answers.rows != nil {
+			lists = append(lists, answers)
 		}
-		return emitAll(&together, locatedIn...)
+		for i := range lists {
+			if err := emitAll(&lists[i]); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
+}
+
+// addList joins one of CAIDA's lists with the other of its month, or else adds it as a snapshot of its own.
+// Lists of different months must stay apart, since CAIDA may number the exchanges anew.
+func addList(lists []tables, file tables) []tables {
+	for i := range lists {
+		if lists[i].named.Equal(file.named) && lists[i].merge(&file) == nil {
+			return lists
+		}
+	}
+	return append(lists, file)
 }
 
 // timeInName also reads CAIDA's spellings, peeringdb_2_dump_2022_06_01.json and ixs_202410.jsonl.

@@ -88,6 +88,34 @@ func TestCAIDAsList(t *testing.T) {
 	assert.Equal(t, "exchange 1 2024-10-01", networks[0].Name+" "+networks[0].Snapshot.Format(time.DateOnly))
 }
 
+func TestCAIDAsMembersJoinTheListOfTheirMonth(t *testing.T) {
+	const members = `# {"date": "2024.11.01 09:00:00"}
+		{"ix_id": 0, "asn": 5, "ipv4": ["185.1.0.5", "185.1.0.9"], "ipv6": ["2001:07F8::5"]}
+		{"ix_id": 0, "asn": 6, "ipv4": "185.1.0.6", "ipv6": null}
+		{"ix_id": 0, "asn": 7, "ipv4": ["185.1.0.9"], "ipv6": []}
+		{"ix_id": 0, "asn": 8, "ipv4": [], "ipv6": []}
+		{"ix_id": 4, "asn": 9, "ipv4": ["185.4.0.9"]}`
+	list := func(month, name string) string {
+		return file(t, "ixs_"+month+".jsonl", `{"ix_id": 0, "name": "`+name+`", "prefixes": {"ipv4": ["185.1.0.0/24"]}}`)
+	}
+	networks, counts, err := read(t, list("202407", "July"), file(t, "ix-asns_202410.jsonl", members), list("202410", "October"))
+	require.NoError(t, err)
+	var lines []string
+	for _, n := range networks {
+		lines = append(lines, fmt.Sprint(n.Prefix, " ", n.ASN, " ", n.Name, " ", n.Snapshot.Format(time.DateOnly)))
+	}
+	assert.Equal(t, []string{
+		"185.1.0.0/24 0 July 2024-07-01", "185.1.0.0/24 0 October 2024-10-01",
+		"185.1.0.5/32 5 October 2024-10-01", "2001:7f8::5/128 5 October 2024-10-01", "185.1.0.6/32 6 October 2024-10-01",
+	}, lines)
+	assert.Equal(t, map[string]int64{
+		"addresses left out as several members claim them": 1, "members left out as they have no address": 1, "networks left out as their exchange is missing": 1,
+	}, counts)
+
+	_, _, err = read(t, list("202407", "July"), file(t, "ix-asns_202410.jsonl", members))
+	assert.ErrorContains(t, err, "ix-asns_202410.jsonl: CAIDA's ix-asns has only the members")
+}
+
 func TestBadFilesAreRefused(t *testing.T) {
 	for content, want := range map[string]string{
 		"":                                  "neither",
@@ -115,6 +143,7 @@ func TestBadFilesAreRefused(t *testing.T) {
 func FuzzRead(f *testing.F) {
 	f.Add(dump)
 	f.Add("# {\"date\": \"2024.11.01 07:50:01\"}\n" + `{"ix_id": 1, "city": ["A"], "prefixes": {"ipv4": ["185.1.0.0/24"]}}`)
+	f.Add(`{"ix_id": 1, "prefixes": {"ipv4": ["185.1.0.0/24"]}} {"ix_id": 1, "asn": 5, "ipv4": ["185.1.0.5"], "ipv6": "2001:7f8::5"}`)
 	f.Fuzz(func(t *testing.T, content string) {
 		networks, _ := ixp.Read(t.Context(), strings.NewReader(content))
 		for _, n := range networks {

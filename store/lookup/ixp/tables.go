@@ -18,6 +18,7 @@ import (
 type tables struct {
 	rows                   map[string][]row
 	stated, named, updated time.Time
+	locations              []string // of the files
 }
 
 func (t *tables) merge(other *tables) error {
@@ -26,10 +27,16 @@ func (t *tables) merge(other *tables) error {
 	}
 	for name, rows := range other.rows {
 		if t.rows[name] != nil {
-			return fmt.Errorf("another file has PeeringDB's table %s too; load the four tables of one day at a time", name)
+			return fmt.Errorf("another file has the table %s too; load the files of one snapshot at a time", name)
 		}
 		t.rows[name] = rows
 	}
+	if other.rows[membersTable] != nil { // the list of exchanges dates the snapshot, with or without its members
+		other.stated = t.stated
+	} else if other.rows[listTable] != nil {
+		t.stated = other.stated
+	}
+	t.locations = append(t.locations, other.locations...)
 	t.stated, t.named, t.updated = latest(t.stated, other.stated), latest(t.named, other.named), latest(t.updated, other.updated)
 	return nil
 }
@@ -39,12 +46,16 @@ func (t *tables) networks(ctx context.Context) ([]Network, error) {
 	j := joiner{snapshot: cmp.Or(t.stated, t.named, t.updated), counts: map[string]int64{}, seen: map[netip.Prefix][]uint32{}}
 	missing := slices.DeleteFunc(slices.Clone(peeringDBTables), func(name string) bool { return t.rows[name] != nil })
 	switch list := t.rows[listTable]; {
-	case list != nil && len(t.rows) == 1:
+	case list == nil && t.rows[membersTable] != nil:
+		return nil, errors.New("CAIDA's ix-asns has only the members; give it together with the ixs list of the same month")
+	case list != nil && len(missing) == len(peeringDBTables):
 		j.source = CAIDA
+		exchanges := map[uint32]*row{}
 		for _, line := range list {
-			line.id = line.exchangeID
+			line.id, exchanges[line.exchangeID] = line.exchangeID, &line
 			j.add(&line, line.prefixes, 0)
 		}
+		j.addMembers(exchanges, j.undisputed(t.rows[membersTable]))
 	case len(missing) > 0:
 		return nil, fmt.Errorf("no rows of PeeringDB's %s; give the tables ix, ixlan, ixpfx and netixlan together", strings.Join(missing, ", "))
 	default:
@@ -85,8 +96,33 @@ func (j *joiner) joinPeeringDB(rows map[string][]row) {
 	for _, prefix := range current("ixpfx") {
 		j.add(ofLAN[prefix.lanID], prefix.prefixes, 0)
 	}
-	// If two members claim an address, the one that is operational comes first, and keeps it.
-	members := current("netixlan")
+	j.addMembers(exchanges, current("netixlan"))
+}
+
+// undisputed leaves out the addresses that CAIDA's sources give to different ASes, as nothing says which is right.
+func (j *joiner) undisputed(members []row) (kept []row) {
+	claimants, disputed := map[netip.Prefix]uint32{}, map[netip.Prefix]bool{}
+	for _, member := range members {
+		for _, address := range member.prefixes {
+			if other, claimed := claimants[address]; claimed && other != member.asn {
+				disputed[address] = true
+			}
+			claimants[address] = member.asn
+		}
+	}
+	j.counts["addresses left out as several members claim them"] += int64(len(disputed))
+	for _, member := range members {
+		had := len(member.prefixes)
+		member.prefixes = slices.DeleteFunc(member.prefixes, func(address netip.Prefix) bool { return disputed[address] })
+		if had == 0 || len(member.prefixes) > 0 {
+			kept = append(kept, member)
+		}
+	}
+	return kept
+}
+
+// addMembers gives an address that two members claim to the one that is operational.
+func (j *joiner) addMembers(exchanges map[uint32]*row, members []row) {
 	for _, idle := range []bool{false, true} {
 		for _, member := range members {
 			if member.idle != idle {
