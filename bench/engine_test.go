@@ -27,10 +27,15 @@ func startEngine(b *testing.B) engine {
 	running, err := local.Start(b.Context(), dir)
 	require.NoError(b, err)
 	b.Cleanup(func() { require.NoError(b, running.Close()) })
+	useDataDir(b, dir)
+	return engine{url: running.DSN(), db: storetest.Connect(b, running.DSN(), store.Options{})}
+}
+
+// useDataDir points the programs at the embedded engine of a directory.
+func useDataDir(b *testing.B, dir string) {
 	b.Setenv("MPAT_DATA_DIR", dir)
 	b.Setenv("MPAT_CLICKHOUSE", "")
 	b.Setenv("MPAT_DATABASE", "")
-	return engine{url: running.DSN(), db: storetest.Connect(b, running.DSN(), store.Options{})}
 }
 
 // makeSource creates the baseline's Iris table, of 19.5 million rows at the usual scale.

@@ -13,6 +13,7 @@ import (
 	"github.com/mpat-go/mpat/internal/sqltext"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
+	"github.com/mpat-go/mpat/store/lookup"
 )
 
 // An ASGraph is the ASes seen on the way to a prefix.
@@ -62,7 +63,7 @@ func ASLevel(ctx context.Context, db *store.Store, table string, prefix netip.Pr
 			return err
 		}
 		if holdsASPaths(input) {
-			err = g.readPaths(ctx, db, table, options.Selection)
+			err = g.readPaths(ctx, db, input, options.Selection)
 		} else {
 			err = g.readRouters(ctx, db, table, options)
 		}
@@ -89,7 +90,7 @@ func ASLevelSQL(input schema.Table, prefix netip.Prefix, options PathsOptions) (
 		return "", err
 	}
 	if holdsASPaths(input) {
-		return fmt.Sprintf(asEdgesSQL, schema.Quote(input.Name), drawnPaths(prefix, options.Selection)), nil
+		return fmt.Sprintf(asEdgesSQL, schema.Quote(input.Name), drawnPaths(input, prefix, options.Selection)), nil
 	}
 	options.MaxLinks = maxRouterLinks
 	return PathsSQL(input, prefix, options)
@@ -100,18 +101,18 @@ func holdsASPaths(table schema.Table) bool {
 }
 
 func checkASLevel(input schema.Table, prefix netip.Prefix, options PathsOptions) error {
-	hasLookups := options.Origins != nil && options.Origins.Table() != ""
+	set, other := sortOrigins(options.Origins)
 	switch ofPaths := holdsASPaths(input); {
-	case ofPaths && (options.Origins != nil && options.Origins.String() != "" || options.Filter != 0):
+	case ofPaths && (other != nil || set.Tables() != lookup.Tables{} || options.Filter != 0):
 		return fmt.Errorf("%s holds AS paths, to which neither look-ups nor a filter apply", schema.Quote(input.Name))
-	case !ofPaths && !hasLookups:
+	case !ofPaths && other == nil && set.Table() == "":
 		return errors.New("a graph of ASes needs a table of AS paths, or one of FIEs and one of prefixes")
 	}
 	return options.check(prefix)
 }
 
-func drawnPaths(prefix netip.Prefix, selection Selection) string {
-	return sqltext.And(towards(prefix), selection.conditionAt(pathTimeSQL)) + " AND NOT has_loop AND notEmpty(asns)"
+func drawnPaths(paths schema.Table, prefix netip.Prefix, selection Selection) string {
+	return sqltext.And(towards(paths, prefix), selection.conditionAt(pathTimeSQL)) + " AND NOT has_loop AND notEmpty(asns)"
 }
 
 const asEdgesSQL = `SELECT near, far, toBool(previous = 0) AS gap, count() AS traces,
@@ -121,11 +122,11 @@ ARRAY JOIN arrayShiftRight(arrayFill(n -> n != 0, asns), 1) AS near, arrayShiftR
 WHERE %s AND near != 0 AND far != 0
 GROUP BY near, far, gap`
 
-func (g *ASGraph) readPaths(ctx context.Context, db *store.Store, paths string, selection Selection) error {
-	if err := checkSelectedPaths(ctx, db, paths, selection); err != nil {
+func (g *ASGraph) readPaths(ctx context.Context, db *store.Store, paths schema.Table, selection Selection) error {
+	if err := checkSelectedPaths(ctx, db, paths.Name, selection); err != nil {
 		return err
 	}
-	table, drawn := schema.Quote(paths), drawnPaths(g.Prefix, selection)
+	table, drawn := schema.Quote(paths.Name), drawnPaths(paths, g.Prefix, selection)
 	if err := db.Conn().Select(ctx, &g.Edges, fmt.Sprintf(asEdgesSQL, table, drawn)); err != nil {
 		return err
 	}

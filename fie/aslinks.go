@@ -1,9 +1,9 @@
 package fie
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"strings"
 
 	"github.com/mpat-go/mpat"
@@ -14,6 +14,17 @@ import (
 // LoopingPathsLeftOut is the key of [mpat.Stats.Counts] under which [ASLinks] reports the paths that it does not use.
 const LoopingPathsLeftOut = "paths left out for an AS loop"
 
+// defaultLinkChunkRows is below the usual, since each path has several links.
+const defaultLinkChunkRows = 200_000
+
+// ASLinkOptions configures [ASLinks]. The zero value works.
+type ASLinkOptions struct {
+	Selection Selection // default all paths; a path's time is its first reply's
+
+	ChunkRows int // each so many paths add a chunk, up to eight; default 200,000
+	Workers   int // chunks under way at once; default the server's cores, up to 6
+}
+
 // ASLinks finds each two ASes that follow each other in a table or view of [ASPaths], with
 // the exchanges at which they were seen to meet, their numbers of traces, agents and
 // measurements, their platforms, and when they were first and last seen. The layout is
@@ -22,9 +33,10 @@ const LoopingPathsLeftOut = "paths left out for an AS loop"
 // A link has a direction. None is drawn across a gap, or from a path with an AS loop.
 // Agents and measurements are counted as by [Links].
 //
-// It reads the selected paths, whose time is their first reply's. It runs in the server, and is
-// all or nothing. The statistics count paths read and links written.
-func ASLinks(ctx context.Context, db *store.Store, paths string, dest store.Destination, selection Selection) (mpat.Stats, error) {
+// It runs in the server, is all or nothing, and resumes after an interruption. The statistics
+// count selected paths read and links written.
+func ASLinks(ctx context.Context, db *store.Store, paths string, dest store.Destination, options ASLinkOptions) (mpat.Stats, error) {
+	selection := options.Selection
 	table, err := db.Describe(ctx, paths)
 	if err != nil {
 		return mpat.Stats{}, err
@@ -46,9 +58,9 @@ func ASLinks(ctx context.Context, db *store.Store, paths string, dest store.Dest
 		Where:      selection.conditionAt(pathTimeSQL),
 		Query:      asLinksQuery,
 		Counts:     map[string]string{LoopingPathsLeftOut: "has_loop"},
-		// A link lies on paths to any destination, so the table must be one chunk.
-		Key:       "destination_address",
-		ChunkRows: math.MaxInt,
+		InPasses:   true, // a link lies on paths to any destination
+		ChunkRows:  cmp.Or(options.ChunkRows, defaultLinkChunkRows),
+		Workers:    options.Workers,
 	})
 }
 
@@ -81,33 +93,48 @@ func checkSelectedPaths(ctx context.Context, db *store.Store, paths string, sele
 }
 
 func asLinksQuery(slice store.Slice) string {
-	agents := fmt.Sprintf("SELECT DISTINCT agent_name AS name, source_address AS id, platform AS platform_name FROM %s WHERE %s", slice.Inputs[0], slice.Where)
+	from := "FROM " + slice.Inputs[0] + " WHERE " + slice.Where
+	agents := "SELECT DISTINCT agent_name AS name, source_address AS id, platform AS platform_name " + from
+	inPass := "true"
+	if slice.Passes > 1 {
+		inPass = fmt.Sprintf("bitXor(near, far) %% %d = %d", slice.Passes, slice.Pass)
+	}
 	return strings.NewReplacer(
 		"{shared_agents}", indent(fmt.Sprintf(sharedAgentsSQL, agentColumn(false), indent(agents, 2)), 1),
-		"{agent}", spellAgent("agent_name", "source_address"), "{input}", slice.Inputs[0], "{range}", slice.Where,
+		"{all_platforms}", fmt.Sprintf(platformsSQL, indent("SELECT platform AS platform_name "+from, 1)),
+		"{platform_bit}", platformBitSQL, "{platforms}", platformsOfBitsSQL,
+		"{agent}", spellAgent("agent_name", "toLowCardinality(source_address)"), "{input}", slice.Inputs[0], "{range}", slice.Where, "{in_pass}", inPass,
 	).Replace(asLinksSQL)
 }
 
-// The inner query leaves a row for each link and agent of each measurement. It can spill to disk, which the outer one's sets cannot.
+// A link is one number while it is counted. Its exchanges are gathered apart, since few links have any.
 const asLinksSQL = `WITH ({shared_agents}
-) AS shared_agents
-SELECT
-    near AS near_asn,
-    far AS far_asn,
-    arraySort(groupUniqArrayArray(met_at)) AS exchanges,
-    sum(traces) AS trace_count,
-    uniqExact({agent} AS agent, if(has(shared_agents, agent), toString(platform), '')) AS agent_count,
-    uniqExactIf((platform, measurement_id), measurement_id != '') AS measurement_count,
-    CAST(arraySort(groupUniqArrayIf(platform, platform != '')), 'Array(String)') AS platforms,
-    min(earliest) AS first_seen,
-    max(latest) AS last_seen
+) AS shared_agents,
+{all_platforms} AS all_platforms
+SELECT near AS near_asn, far AS far_asn, met_at AS exchanges, trace_count, agent_count, measurement_count, platforms, earliest AS first_seen, latest AS last_seen
 FROM (
     SELECT
-        near, far, platform, measurement_id, agent_name, source_address, count() AS traces, min(first_seen) AS earliest, max(last_seen) AS latest,
-        groupUniqArrayArray(arrayFilter((name, at) -> at = far_position, exchanges, exchange_positions)) AS met_at
+        toUInt32(bitShiftRight(link, 32)) AS near, toUInt32(link) AS far,
+        count() AS trace_count, uniqExact(agent_hash) AS agent_count, uniqExactIf(measurement_hash, identified) AS measurement_count,
+        {platforms} AS platforms,
+        min(first_seen) AS earliest, max(last_seen) AS latest
+    FROM (
+        WITH {agent} AS agent, platform AS platform_name
+        SELECT
+            arrayMap((near, far) -> (bitShiftLeft(toUInt64(near), 32) + far) * (near != 0 AND far != 0 AND {in_pass}), arrayShiftRight(asns, 1), asns) AS links,
+            cityHash64(agent, if(has(shared_agents, agent), cityHash64(platform), 0)) AS agent_hash,
+            cityHash64(cityHash64(platform), cityHash64(measurement_id)) AS measurement_hash, measurement_id != '' AS identified,
+            {platform_bit} AS platform_bits, first_seen, last_seen
+        FROM {input}
+        WHERE {range} AND NOT has_loop
+    )
+    ARRAY JOIN arrayFilter(l -> l != 0, links) AS link
+    GROUP BY link
+) AS counted
+LEFT JOIN (
+    SELECT asns[far_position - 1] AS near, asns[far_position] AS far, arraySort(groupUniqArray(exchange)) AS met_at
     FROM {input}
-    ARRAY JOIN arrayShiftRight(asns, 1) AS near, asns AS far, arrayEnumerate(asns) AS far_position
-    WHERE {range} AND NOT has_loop AND near != 0 AND far != 0
-    GROUP BY near, far, platform, measurement_id, agent_name, source_address
-)
-GROUP BY near, far`
+    ARRAY JOIN exchanges AS exchange, exchange_positions AS far_position
+    WHERE {range} AND NOT has_loop AND far_position > 1 AND {in_pass}
+    GROUP BY near, far
+) AS crossed USING (near, far)`

@@ -166,7 +166,7 @@ func TestEachRuleOfASPaths(t *testing.T) {
 	assert.Equal(t, map[string]int64{fie.PathsWithoutAS: 1, fie.PathsWithGap: 4, fie.PathsWithLoop: 1, fie.PathsCut: 1}, stats.Counts)
 	requireASPaths(t, db, "paths", referenceASPaths(replies, smallInternet.locate))
 
-	stats, err = fie.ASLinks(t.Context(), db, "paths", replacing("links"), fie.Selection{})
+	stats, err = fie.ASLinks(t.Context(), db, "paths", replacing("links"), fie.ASLinkOptions{})
 	require.NoError(t, err)
 	assert.Equal(t, map[string]int64{fie.LoopingPathsLeftOut: 1}, stats.Counts)
 	assert.Equal(t, []string{"1 2 ['North'] 10", "1 3 [] 1", "1 7 ['North'] 1", "2 3 ['South'] 2", "7 2 [] 1"},
@@ -184,9 +184,9 @@ func TestEachRuleOfASPaths(t *testing.T) {
 		_, err = fie.ASPaths(t.Context(), db, "traces", replacing("paths"), options)
 		assert.ErrorContains(t, err, message)
 	}
-	_, err = fie.ASLinks(t.Context(), db, "traces", replacing("links"), fie.Selection{})
+	_, err = fie.ASLinks(t.Context(), db, "traces", replacing("links"), fie.ASLinkOptions{})
 	assert.ErrorContains(t, err, "AS links are made from AS paths")
-	_, err = fie.ASLinks(t.Context(), db, "paths", replacing("links"), fie.Selection{Measurements: []string{"7"}})
+	_, err = fie.ASLinks(t.Context(), db, "paths", replacing("links"), fie.ASLinkOptions{Selection: fie.Selection{Measurements: []string{"7"}}})
 	assert.EqualError(t, err, "no path in `paths` matches the selection (measurements 7)")
 }
 
@@ -227,15 +227,16 @@ func TestASPathsAndLinksMatchTheirReferences(t *testing.T) {
 		assert.EqualValues(t, []int{len(replies), len(want)}, []int{int(stats.Read), int(stats.Written)})
 		assert.Equal(t, []string{"2"}, storetest.Rows(t, db, "SELECT uniqExact(_shard_num) FROM paths"))
 
-		_, err = fie.ASLinks(t.Context(), db, "paths", replacing("links"), fie.Selection{})
+		_, err = fie.ASLinks(t.Context(), db, "paths", replacing("links"), fie.ASLinkOptions{})
 		require.NoError(t, err)
 		assert.Equal(t, referenceASLinks(want), answerRows(t, db, "links"))
 		query, err := fie.ASLinksSQL("paths", selection)
 		require.NoError(t, err)
 		assert.Equal(t, referenceASLinks(selected), answerRows(t, db, "("+query+")"))
 	}
-	_, err := fie.ASLinks(t.Context(), db, "paths", replacing("links"), selection)
+	stats, err := fie.ASLinks(t.Context(), db, "paths", replacing("links"), fie.ASLinkOptions{Selection: selection, ChunkRows: 200})
 	require.NoError(t, err)
+	assert.EqualValues(t, len(selected), stats.Read)
 	assert.Equal(t, referenceASLinks(selected), answerRows(t, db, "links"))
 
 	set, err := lookup.Open(t.Context(), db, lookup.Tables{Prefixes: "prefixes", Exchanges: "exchanges"}, lookup.Options{Study: lookup.Study{Table: odd}})
@@ -286,6 +287,32 @@ func TestASPathsOfAnOldTableResume(t *testing.T) {
 	}))
 }
 
+func TestASLinksResume(t *testing.T) {
+	t.Parallel()
+	server := storetest.Start(t)
+	db := storetest.Connect(t, server.URL(), store.Options{})
+	replies := randomTraces(3, 300, smallInternetAddrs, firstDay)
+	storeTraces(t, db, schema.Traces(), "traces", replies)
+	_, err := fie.ASPaths(t.Context(), db, "traces", replacing("paths"), smallInternet.store(t, db, firstDay))
+	require.NoError(t, err)
+	paths := referenceASPaths(replies, smallInternet.locate)
+
+	options := fie.ASLinkOptions{ChunkRows: len(paths)/3 + 1, Workers: 1}
+	ctx, cancel := context.WithCancel(t.Context())
+	server.Intercept(func(toServer bool, data []byte) bool {
+		if toServer && bytes.Contains(data, []byte("% 3 = 2")) {
+			cancel()
+		}
+		return true
+	})
+	_, err = fie.ASLinks(ctx, db, "paths", store.Destination{Table: "links"}, options)
+	require.ErrorIs(t, err, context.Canceled)
+	stats, err := fie.ASLinks(t.Context(), db, "paths", store.Destination{Table: "links"}, options)
+	require.NoError(t, err)
+	assert.EqualValues(t, 2, stats.Counts["chunks resumed from an interrupted run"])
+	assert.Equal(t, referenceASLinks(paths), answerRows(t, db, "links"))
+}
+
 func TestADailyJobAddsEachASPathOnce(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
@@ -321,6 +348,11 @@ func TestADailyJobAddsEachASPathOnce(t *testing.T) {
 	_, err = run()
 	require.NoError(t, err)
 	assert.Equal(t, []string{"[101,102,103]", "[101,102,103]"}, storetest.Rows(t, db, "SELECT asns FROM paths"))
+
+	options.Lookup.Keep = true
+	_, err = run()
+	require.NoError(t, err)
+	assert.Equal(t, []string{"[101]"}, storetest.Rows(t, db, "SELECT dictGet('prefixes_origins', 'origins', toIPv6('4.0.1.1'))"), "though no path was missing")
 
 	options.Exchanges = ""
 	_, err = run()

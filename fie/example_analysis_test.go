@@ -81,7 +81,7 @@ func ExampleASPaths() {
 
 	_, err = fie.ASPaths(ctx, db, "traces", store.Destination{Table: "paths"}, fie.ASPathOptions{Prefixes: "routes", Exchanges: "exchanges"})
 	must(err)
-	_, err = fie.ASLinks(ctx, db, "paths", store.Destination{Table: "as_links"}, fie.Selection{})
+	_, err = fie.ASLinks(ctx, db, "paths", store.Destination{Table: "as_links"}, fie.ASLinkOptions{})
 	must(err)
 	_, err = export.Write(ctx, db, "SELECT near_asn, far_asn, exchanges[1] AS exchange FROM as_links", os.Stdout, export.CSV)
 	must(err)

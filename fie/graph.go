@@ -12,7 +12,6 @@ import (
 	"github.com/mpat-go/mpat/internal/sqltext"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
-	"github.com/mpat-go/mpat/store/lookup"
 )
 
 // DefaultMaxLinks is about as many links as a picture can show.
@@ -22,7 +21,7 @@ const DefaultMaxLinks = 500
 type PathsOptions struct {
 	Filter    Filter
 	Selection Selection // default all FIEs
-	// Origins groups the routers; default none. A [lookup.Set] also gives their exchanges and
+	// Origins groups the routers; default none. A lookup.Set also gives their exchanges and
 	// places. If it has several snapshots, those of the graph's latest measurement answer.
 	Origins  Origins
 	MaxLinks int // only so many of the busiest are kept; default DefaultMaxLinks
@@ -49,7 +48,7 @@ type Link struct {
 // An Entry is where an agent's paths enter a [Graph]: an address at the lowest TTL
 // that its FIEs have.
 type Entry struct {
-	Agent string // as an [Analysis] knows it
+	Agent string // as an [Analysis] of the graph's FIEs would name it
 	Addr  netip.Addr
 	TTL   uint8
 }
@@ -64,18 +63,14 @@ func Paths(ctx context.Context, db *store.Store, fies string, prefix netip.Prefi
 		if err != nil {
 			return err
 		}
-		inputs, err := graphInputs(table, prefix, options)
+		in, err := graphInput(table, prefix, options)
 		if err != nil {
 			return err
 		}
-		if _, err := survey(ctx, db, inputs); err != nil {
+		if in, err = narrow(ctx, db, in); err != nil {
 			return err
 		}
-		q := newGraphQueries(inputs[0], prefix, options)
-		if err = countTowards(ctx, db, inputs[0], q.towards); err == nil {
-			err = g.readLinks(ctx, db, q.links)
-		}
-		if err != nil {
+		if err := g.readLinks(ctx, db, graphLinksQuery(in, options)); err != nil {
 			return err
 		}
 		if len(g.Links) == 0 {
@@ -83,7 +78,7 @@ func Paths(ctx context.Context, db *store.Store, fies string, prefix netip.Prefi
 		}
 		mpat.Advance(ctx, 0, int64(len(g.Links)))
 		mpat.Count(ctx, LessBusyLinks, g.Omitted)
-		return g.readEntries(ctx, db, q.entries)
+		return g.readEntries(ctx, db, in)
 	})
 	if err != nil {
 		return Graph{}, stats, err
@@ -101,11 +96,11 @@ func nothingToDraw(table, what string, prefix netip.Prefix, selection Selection)
 // PathsSQL is the query from which [Paths] takes its links. It is a pure function
 // of its arguments.
 func PathsSQL(fies schema.Table, prefix netip.Prefix, options PathsOptions) (string, error) {
-	inputs, err := graphInputs(fies, prefix, options)
+	in, err := graphInput(fies, prefix, options)
 	if err != nil {
 		return "", err
 	}
-	return newGraphQueries(inputs[0], prefix, options).links, nil
+	return graphLinksQuery(in, options), nil
 }
 
 func (o PathsOptions) check(prefix netip.Prefix) error {
@@ -115,24 +110,25 @@ func (o PathsOptions) check(prefix netip.Prefix) error {
 	return o.Selection.Validate()
 }
 
-func graphInputs(table schema.Table, prefix netip.Prefix, options PathsOptions) ([]reading, error) {
+// graphInput reads the selected FIEs towards a prefix.
+func graphInput(table schema.Table, prefix netip.Prefix, options PathsOptions) (reading, error) {
 	if err := options.check(prefix); err != nil {
-		return nil, err
+		return reading{}, err
 	}
-	return newReadings([]string{table.Name}, []schema.Table{table}, options.Filter, options.Selection)
+	inputs, err := newReadings([]string{table.Name}, []schema.Table{table}, options.Filter, options.Selection)
+	if err != nil {
+		return reading{}, err
+	}
+	inputs[0].scope = sqltext.And(towards(table, prefix), options.Selection.condition())
+	return inputs[0], nil
 }
 
-type graphQueries struct{ towards, links, entries string }
-
-func newGraphQueries(in reading, prefix netip.Prefix, options PathsOptions) (q graphQueries) {
-	set, isSet := options.Origins.(*lookup.Set)
-	if set == nil {
-		set = &lookup.Set{}
-	}
+func graphLinksQuery(in reading, options PathsOptions) string {
+	set, other := sortOrigins(options.Origins)
 	set = set.At("latest")
 	asns := set.ASNs
-	if !isSet && options.Origins != nil {
-		asns = options.Origins.Origins
+	if other != nil {
+		asns = other.Origins
 	}
 	place := func(addr string) string {
 		return fmt.Sprintf("arrayStringConcat(arrayFilter(word -> word != '', [%s, %s]), ', ')", set.City(addr), set.Country(addr))
@@ -140,16 +136,16 @@ func newGraphQueries(in reading, prefix netip.Prefix, options PathsOptions) (q g
 	answers := func(side string) string {
 		return fmt.Sprintf(",\n    %s AS %s_asns,\n    %s AS %[2]s_exchange,\n    %[4]s AS %[2]s_place", asns(side), side, set.Exchange(side), place(side))
 	}
-	q.towards = sqltext.And(towards(prefix), in.selection.condition())
-	q.links = fmt.Sprintf(graphLinksSQL, answers("near")+answers("far"), set.MeasurementTime("platform_name", "measurement"),
-		indent(in.forwarding(in.table, q.towards, "near", "far", "platform_name", "measurement"), 2), cmp.Or(options.MaxLinks, DefaultMaxLinks))
-	q.entries = fmt.Sprintf(graphEntriesSQL, agentColumn(false), indent(in.forwarding(in.table, q.towards, "name", "id", "near", "near_ttl"), 2))
-	return q
+	return fmt.Sprintf(graphLinksSQL, answers("near")+answers("far"), set.MeasurementTime("platform_name", "measurement"),
+		indent(in.forwarding(in.table, in.scope, "near", "far", "platform_name", "measurement"), 2), cmp.Or(options.MaxLinks, DefaultMaxLinks))
 }
 
-// towards is the condition that a row's destination lies in a prefix.
-func towards(prefix netip.Prefix) string {
-	const destination = "toIPv6(destination_address)"
+// towards is the condition that the destination of a table's row lies in a prefix.
+func towards(table schema.Table, prefix netip.Prefix) string {
+	destination := "destination_address" // the server uses no index on a column inside toIPv6
+	if column, _ := table.Column(destination); column.Type != "IPv6" {
+		destination = "toIPv6(" + destination + ")"
+	}
 	condition := sqltext.Within(destination, prefix)
 	if prefix.Addr().Is6() && !prefix.Addr().Is4In6() {
 		condition += " AND NOT (" + sqltext.IsIPv4(destination) + ")" // ::/0 holds the mapped addresses
@@ -178,21 +174,40 @@ FROM (
 )
 ORDER BY agent, addr`
 
-func countTowards(ctx context.Context, db *store.Store, in reading, towards string) error {
+// maxListedRouters keeps the list of a graph's routers well inside the server's limit on a query's size.
+const maxListedRouters = 1000
+
+// narrow counts and surveys the FIEs of a graph. It searches the table for them only once, and adds their
+// near addresses to the scope. The table is sorted by those, so later queries go straight to the rows.
+func narrow(ctx context.Context, db *store.Store, in reading) (reading, error) {
 	conditions, terms := in.filter.counts(), "count()"
 	reasons := slices.Sorted(maps.Keys(conditions))
 	for _, reason := range reasons {
 		terms += ", countIf(" + conditions[reason] + ")"
 	}
-	var counts []uint64
-	if err := db.Conn().QueryRow(ctx, "SELECT ["+terms+"] FROM "+in.table+" WHERE "+towards).Scan(&counts); err != nil {
-		return err
+	var (
+		counts  []uint64
+		routers []string
+	)
+	query := fmt.Sprintf("SELECT [%s], arrayMap(a -> toString(a), groupUniqArray(%d)(near_reply_address)) FROM %s WHERE %s", terms, maxListedRouters, in.table, in.scope)
+	if err := db.Conn().QueryRow(ctx, query).Scan(&counts, &routers); err != nil {
+		return reading{}, err
 	}
 	mpat.Advance(ctx, int64(counts[0]), 0)
 	for i, reason := range reasons {
 		mpat.Count(ctx, reason, int64(counts[i+1]))
 	}
-	return nil
+	if len(routers) < maxListedRouters {
+		in.scope = sqltext.And(sqltext.In("near_reply_address", routers), in.scope)
+	}
+	inputs := []reading{in}
+	_, err := survey(ctx, db, inputs)
+	if err != nil { // a selected measurement need not have probed this prefix, so the whole table decides
+		inputs[0].scope = ""
+		_, err = survey(ctx, db, inputs)
+		inputs[0].scope = in.scope
+	}
+	return inputs[0], err
 }
 
 func (g *Graph) readLinks(ctx context.Context, db *store.Store, query string) error {
@@ -233,7 +248,8 @@ func withText(texts map[netip.Addr]string, addr netip.Addr, text string) map[net
 	return texts
 }
 
-func (g *Graph) readEntries(ctx context.Context, db *store.Store, query string) error {
+func (g *Graph) readEntries(ctx context.Context, db *store.Store, in reading) error {
+	query := fmt.Sprintf(graphEntriesSQL, agentColumn(false), indent(in.forwarding(in.table, in.scope, "name", "id", "near", "near_ttl"), 2))
 	var rows []struct {
 		Agent string     `ch:"agent"`
 		Addr  netip.Addr `ch:"addr"`

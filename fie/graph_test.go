@@ -3,6 +3,7 @@ package fie_test
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"net/netip"
 	"os/exec"
 	"slices"
@@ -14,14 +15,18 @@ import (
 
 	"github.com/mpat-go/mpat/fie"
 	"github.com/mpat-go/mpat/internal/testenv"
+	"github.com/mpat-go/mpat/ripe"
+	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
+	"github.com/mpat-go/mpat/store/lookup"
 	"github.com/mpat-go/mpat/store/storetest"
 )
 
 func requirePaths(t *testing.T, db *store.Store, table string, fies []fie.FIE, prefix netip.Prefix, options fie.PathsOptions) fie.Graph {
 	t.Helper()
 	options.Filter, fies = fie.NoPrivate, selectFIEs(fies, options.Selection)
-	towards := slices.DeleteFunc(nameAgents(fies, fies), func(f fie.FIE) bool { return !prefix.Contains(f.Destination) })
+	towards := slices.DeleteFunc(slices.Clone(fies), func(f fie.FIE) bool { return !prefix.Contains(f.Destination) })
+	towards = nameAgents(towards, towards)
 	kept, counts := used(towards, fie.NoPrivate)
 	want := fie.Graph{Prefix: prefix.Masked(), Origins: map[netip.Addr][]uint32{}}
 	for ends, group := range groupBy(kept, linkOf) {
@@ -74,6 +79,48 @@ func TestPathsMatchTheirReference(t *testing.T) {
 	assert.EqualError(t, err, "`fies` has no links towards 1.0.0.0/8")
 	_, _, err = fie.Paths(t.Context(), db, "fies", netip.Prefix{}, fie.PathsOptions{})
 	assert.ErrorContains(t, err, "needs a prefix")
+}
+
+func TestANilDictionaryGivesNoOrigins(t *testing.T) {
+	t.Parallel()
+	db := storetest.Open(t)
+	storeFIEs(t, db, "fies", randomFIEs(10, 200))
+	prefix := netip.MustParsePrefix("8.8.8.8/23")
+	want, err := fie.Links("fies", nil, fie.AnalysisOptions{}).SQL(schema.FIEs())
+	require.NoError(t, err)
+	for _, origins := range []fie.Origins{(*ripe.Dictionary)(nil), (*lookup.Set)(nil)} {
+		query, err := fie.Links("fies", origins, fie.AnalysisOptions{}).SQL(schema.FIEs())
+		require.NoError(t, err)
+		assert.Equal(t, want, query)
+		graph, _, err := fie.Paths(t.Context(), db, "fies", prefix, fie.PathsOptions{Origins: origins})
+		require.NoError(t, err)
+		assert.Empty(t, graph.Origins)
+		_, _, err = fie.ASLevel(t.Context(), db, "fies", prefix, fie.PathsOptions{Origins: origins})
+		assert.ErrorContains(t, err, "a graph of ASes needs")
+	}
+}
+
+func TestAGraphReadsOnlyTheDataPartsOfItsPrefix(t *testing.T) {
+	t.Parallel()
+	db := storetest.Open(t)
+	storetest.Exec(t, db, schema.FIEs().DDL("fies"), "SYSTEM STOP MERGES fies")
+	for part := range 3 {
+		storetest.Exec(t, db, fmt.Sprintf(`INSERT INTO fies (near_reply_address, far_reply_address, destination_address, measurement_id)
+			SELECT toIPv6(toIPv4(toUInt32(cityHash64(number)))), '::ffff:4.0.0.1', '::ffff:8.%d.0.1', '%[1]d' FROM numbers(1500)`, part))
+	}
+	prefix := netip.MustParsePrefix("8.1.0.0/24")
+	query, err := fie.PathsSQL(schema.FIEs(), prefix, fie.PathsOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"1500"}, storetest.Rows(t, db, "SELECT sum(rows) FROM (EXPLAIN ESTIMATE "+query+")"))
+
+	// There are too many routers to list, and a selected measurement has nothing towards the prefix.
+	options := fie.PathsOptions{MaxLinks: 2000, Selection: fie.Selection{Measurements: []string{"0", "1"}}}
+	graph, _, err := fie.Paths(t.Context(), db, "fies", prefix, options)
+	require.NoError(t, err)
+	assert.Len(t, graph.Links, 1500)
+	options.Selection.Measurements[0] = "7"
+	_, _, err = fie.Paths(t.Context(), db, "fies", prefix, options)
+	assert.ErrorContains(t, err, `no FIE matches the selection (measurements 7); `+"`fies`"+` has FIEs`)
 }
 
 func TestGraphvizDrawsWhatTheGraphSays(t *testing.T) {

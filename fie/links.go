@@ -3,6 +3,7 @@ package fie
 import (
 	"context"
 	"fmt"
+	"reflect"
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/schema"
@@ -25,21 +26,30 @@ import (
 // several measurements saw gets the snapshots of the latest of them.
 func Links(fies string, origins Origins, options AnalysisOptions) Analysis {
 	a := Analysis{layout: schema.Links(), method: "links", inputs: []string{fies}, options: options, review: warnOfUnknownMeasurements}
-	set, isSet := origins.(*lookup.Set)
-	if set == nil {
-		set = &lookup.Set{}
-	}
+	set, other := sortOrigins(origins)
 	var columns string
 	switch {
-	case isSet && set.Tables() != lookup.Tables{}:
+	case set.Tables() != lookup.Tables{}:
 		a.lookups, a.method = set.Tables(), "links, with "+set.String()
 		a.layout, columns = lookedUpLinks(set.At("link_time"))
-	case !isSet && origins != nil:
-		a.lookups, a.method = lookup.Tables{Prefixes: origins.Table()}, "links, with origins from "+origins.String()
-		a.layout, columns = schema.LinksWithOrigins(), originColumns(origins.Origins)
+	case other != nil:
+		a.lookups, a.method = lookup.Tables{Prefixes: other.Table()}, "links, with origins from "+other.String()
+		a.layout, columns = schema.LinksWithOrigins(), originColumns(other.Origins)
 	}
 	a.query = linksQuery(set, columns)
 	return a
+}
+
+// sortOrigins tells a [lookup.Set] from other origins. The set is empty unless the origins are one.
+// A nil pointer, such as that of a dictionary that was never made, counts as no origins.
+func sortOrigins(origins Origins) (set *lookup.Set, other Origins) {
+	if value := reflect.ValueOf(origins); value.Kind() == reflect.Pointer && value.IsNil() {
+		origins = nil
+	}
+	if set, isSet := origins.(*lookup.Set); isSet {
+		return set, nil
+	}
+	return &lookup.Set{}, origins
 }
 
 // Study is the selected FIEs of a table, for [lookup.Options].
@@ -93,10 +103,15 @@ func linksQuery(set *lookup.Set, moreColumns string) func([]reading, store.Slice
 	}
 }
 
-// An FIE with no round-trip time on either side is one of mp's, which kept none.
-//
 // A link's platforms are gathered as bits, since a set of texts for each link would
-// make the query half as slow again. Bit 0 marks a platform that is not in the list.
+// make the query half as slow again. Bit 0 marks a platform that is not in all_platforms.
+const (
+	platformBitSQL     = "bitShiftLeft(toUInt64(platform_name != ''), indexOf(all_platforms, platform_name))"
+	platformsOfBitsSQL = `if(throwIf(bitTest(groupBitOr(platform_bits), 0) OR length(all_platforms) > 63, 'the input gained a platform during the run, or has more than 63'),
+        emptyArrayString(), arrayMap(bit -> all_platforms[bit], bitPositionsToArray(groupBitOr(platform_bits))))`
+)
+
+// An FIE with no round-trip time on either side is one of mp's, which kept none.
 const linksSQL = `WITH %s AS all_platforms
 SELECT
     near AS near_address,
@@ -109,8 +124,7 @@ SELECT
     min(near_least) AS near_min_rtt_us,
     min(far_least) AS far_min_rtt_us,
     uniqExactIfMerge(measurements) AS measurement_count,
-    if(throwIf(bitTest(groupBitOr(platform_bits), 0) OR length(all_platforms) > 63, 'the FIEs gained a platform during the run, or have more than 63'),
-        emptyArrayString(), arrayMap(bit -> all_platforms[bit], bitPositionsToArray(groupBitOr(platform_bits)))) AS platforms%s
+    ` + platformsOfBitsSQL + ` AS platforms%s
 FROM (
     WITH near_rtt > 0 OR far_rtt > 0 AS timed
     SELECT
@@ -118,7 +132,7 @@ FROM (
         min(least(near_seen, far_seen)) AS earliest, max(greatest(near_seen, far_seen)) AS latest,
         minOrNullIf(near_rtt, timed) AS near_least, minOrNullIf(far_rtt, timed) AS far_least,
         uniqExactIfState(cityHash64(cityHash64(platform_name), cityHash64(measurement)), measurement != '') AS measurements,
-        groupBitOr(bitShiftLeft(toUInt64(platform_name != ''), indexOf(all_platforms, platform_name))) AS platform_bits%s
+        groupBitOr(` + platformBitSQL + `) AS platform_bits%s
     FROM (%s
     )
     GROUP BY near, far, block

@@ -1,6 +1,7 @@
 package fie
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -18,6 +19,7 @@ type reading struct {
 	columns   map[string]string
 	filter    Filter
 	selection Selection
+	scope     string // if given, the condition for some of the selected FIEs, which are then read in place of all
 
 	// These are SQL arrays that describe the selected FIEs. They start as subqueries,
 	// so that a printed query stands alone, and [survey] puts their values in.
@@ -107,7 +109,7 @@ func (r reading) rows(from, where string, columns ...string) string {
 
 // selected is like rows, over the selected FIEs of the whole table.
 func (r reading) selected(where string, columns ...string) string {
-	return r.rows(r.table, sqltext.And(where, r.selection.condition()), columns...)
+	return r.rows(r.table, sqltext.And(where, cmp.Or(r.scope, r.selection.condition())), columns...)
 }
 
 // forwarding is like rows, but keeps only the FIEs that pass the filter.

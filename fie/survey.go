@@ -114,7 +114,7 @@ func noMatch(ctx context.Context, db *store.Store, selection Selection, inputs .
 			first, last uint32
 			ids         []string
 		)
-		r.selection = Selection{}
+		r.selection, r.scope = Selection{}, ""
 		query := fmt.Sprintf(contentsSQL, r.selected("true", "seen", "measurement"))
 		if err := db.Conn().QueryRow(ctx, query).Scan(&count, &first, &last, &ids); err != nil {
 			return fmt.Errorf("%s: %w", message, err)

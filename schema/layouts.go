@@ -132,6 +132,7 @@ func FIEs() Table {
 		}),
 		Engine:      "MergeTree",
 		OrderBy:     []string{"near_reply_address", "destination_address", "agent_id", "production_timestamp"},
+		RangeIndex:  "destination_address", // a computed data part holds a narrow range of them
 		Destination: "destination_address",
 		Sequence:    "sequence_number",
 		PartitionBy: byIrisMeasurement,

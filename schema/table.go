@@ -17,6 +17,9 @@ type Table struct {
 
 	PartitionBy string // the expression of the partition key, if there is one
 	TTL         string // when rows expire, such as "time + INTERVAL 1 MONTH"; empty for never
+	// RangeIndex names a column outside the front of the sorting key whose least and greatest value are kept for each
+	// stretch of rows, so that a query can skip some. It only saves time, and is neither parsed nor compared.
+	RangeIndex string
 
 	// The rest tells the store how to write a layout, and is no part of its DDL.
 
@@ -86,11 +89,15 @@ func (t Table) DDL(name string) string {
 	for i, c := range t.Columns {
 		columns[i] = "    " + c.String()
 	}
+	isMergeTree := strings.HasSuffix(t.Engine, "MergeTree")
+	if _, indexed := t.Column(t.RangeIndex); indexed && isMergeTree {
+		columns = append(columns, "    INDEX value_range "+Quote(t.RangeIndex)+" TYPE minmax GRANULARITY 1")
+	}
 	ddl := fmt.Sprintf("CREATE TABLE %s\n(\n%s\n)\nENGINE = %s", Quote(name), strings.Join(columns, ",\n"), t.Engine)
 	if _, identified := t.Column(MeasurementID); !identified && t.PartitionBy == byIrisMeasurement {
 		t.PartitionBy = "" // a layout that was cut down to fewer columns
 	}
-	if strings.HasSuffix(t.Engine, "MergeTree") {
+	if isMergeTree {
 		ddl += clause("\nPARTITION BY ", t.PartitionBy) + "\nORDER BY (" + strings.Join(t.OrderBy, ", ") + ")" + clause("\nTTL ", t.TTL)
 	}
 	return ddl

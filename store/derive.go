@@ -29,6 +29,11 @@ type Derivation struct {
 	// twice ChunkRows is split between rows that differ in them. Floats and Nullable ones are not used.
 	Subkeys []string
 
+	// InPasses is for a query that groups by something no Key can hold, such as the elements of an array.
+	// A chunk with more than ChunkRows rows is then read in up to eight passes, each of which is stored and
+	// resumed like a chunk. Query must give each group in one pass only: WHERE hash % Passes = Pass, of [Slice].
+	InPasses bool
+
 	// Query is a SELECT of the layout's inserted columns for one slice. It must apply
 	// [Slice.Where], and may leave addable columns out. Its columns are matched by name,
 	// or in order if they are not all named. A value that does not fit its column is an error.
@@ -82,11 +87,13 @@ type Slice struct {
 	// Platform and MeasurementID are literals if all rows of the slice are known to share
 	// them, which spares the query those columns. Otherwise they are empty.
 	Platform, MeasurementID string
+	// Pass counts from 0, and is below Passes. That is 1 unless the derivation runs [Derivation.InPasses].
+	Pass, Passes int
 }
 
 // WholeSlice covers all of the tables, and is for printing a query.
 func WholeSlice(tables ...string) Slice {
-	slice := Slice{Where: "true", Sequence: "rowNumberInAllBlocks()", Time: "now()"}
+	slice := Slice{Where: "true", Sequence: "rowNumberInAllBlocks()", Time: "now()", Passes: 1}
 	for _, table := range tables {
 		slice.Inputs = append(slice.Inputs, schema.Quote(table))
 	}

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/mpat-go/mpat/internal/catalog"
 	"github.com/mpat-go/mpat/internal/server"
 	"github.com/mpat-go/mpat/schema"
@@ -34,7 +36,9 @@ type portion struct {
 // A slicePlan is what one chunk reads.
 type slicePlan struct {
 	portion portion
-	keys    keyRange
+	keys    keyRange // its rows are this pass's share
+
+	pass, passes int
 }
 
 // plan finds what the destination lacks, and cuts that into slices.
@@ -69,14 +73,18 @@ func (d *deriving) plan(ctx context.Context) error {
 			return err
 		}
 	}
-	if d.job.Prepare != nil {
-		if d.job.Provenance.Selection, err = d.job.Prepare(ctx, d.anyPortion()); err != nil {
-			return err
-		}
-	}
 	d.perShard = d.job.PerShard && w.target.Sharded && d.job.Set == "" &&
 		!slices.ContainsFunc(d.inputs, func(in input) bool { return d.db.ShardTable(in.table) == "" })
-	return d.db.RetryLong(ctx, d.cut)
+	// Prepare may load a look-up, which keeps only one core busy, so the inputs are cut meanwhile.
+	group, ctx := errgroup.WithContext(ctx)
+	if d.job.Prepare != nil {
+		group.Go(func() (err error) {
+			d.job.Provenance.Selection, err = d.job.Prepare(ctx, d.anyPortion())
+			return err
+		})
+	}
+	group.Go(func() error { return d.db.RetryLong(ctx, d.cut) })
+	return group.Wait()
 }
 
 func (d *deriving) readInputs(ctx context.Context) (inputs []input, err error) {
@@ -114,7 +122,15 @@ func (d *deriving) cut(ctx context.Context) error {
 			}
 		}
 		for _, r := range ranges {
-			d.slices = append(d.slices, slicePlan{p, r})
+			passes := uint64(1)
+			if d.job.InPasses && r.rows > 0 {
+				passes = min((r.rows-1)/uint64(c.maxRows)+1, fewPasses)
+			}
+			for pass := range passes {
+				share := r
+				share.rows = (r.rows + pass) / passes
+				d.slices = append(d.slices, slicePlan{p, share, int(pass), int(passes)})
+			}
 		}
 	}
 	counts := map[string]int64{}

@@ -130,6 +130,7 @@ func (d *deriving) slice(index, shard, shards int) Slice {
 		Sequence: fmt.Sprintf("%d + %d * rowNumberInAllBlocks()", d.finite.contents.Next+uint64(lane), lanes),
 		Time:     fmt.Sprintf("toDateTime(%d)", d.finite.write.staging.Began().Unix()),
 		Platform: p.platform, MeasurementID: p.measurement,
+		Pass: d.slices[index].pass, Passes: d.slices[index].passes,
 	}
 	for _, in := range d.inputs {
 		name := cmp.Or(in.sortedCopy, in.table.Name)

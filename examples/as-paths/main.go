@@ -16,7 +16,7 @@ func main() {
 	program := cli.New("as-paths", "REPLIES DEST", "Write the AS path of each trace or flow in the table REPLIES to the table DEST.")
 	lookups := program.LookupFlags()
 	program.Lookup("locations").Hidden = true
-	program.IntVar(&options.Workers, "workers", 0, "chunks at once; default the server's cores, up to 6")
+	program.WorkersFlag(&options.Workers)
 	program.BoolVar(&options.MergeMeasurements, "merge-measurements", false, "take rows without a measurement_id as one measurement, even if they are known to be of several")
 	printSQL := program.Bool("print-sql", false, "print the query and write no table")
 	database := program.DeriveFlags(store.Append)
@@ -28,8 +28,6 @@ func main() {
 			return cli.Usagef("--prefixes is needed; load-prefixes makes such a table")
 		case lookups.Tables.Locations != "":
 			return cli.Usagef("AS paths have no use for --locations")
-		case options.Workers < 0:
-			return cli.Usagef("--workers cannot be negative")
 		}
 		return database.Use(ctx, func(db *store.Store) error {
 			if *printSQL {

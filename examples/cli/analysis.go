@@ -26,17 +26,22 @@ func (p *Program) AnalysisFlags() *Analyzer {
 	a := &Analyzer{}
 	p.FIESelectionFlags(&a.Options.Selection)
 	p.FilterFlag(&a.Options.Filter)
+	p.WorkersFlag(&a.Options.Workers)
+	p.BoolVar(&a.PrintSQL, "print-sql", false, "print the query and write no table")
+	a.Database = p.DeriveFlags(store.Fail)
+	return a
+}
+
+// WorkersFlag adds --workers, for a program that derives a table in chunks.
+func (p *Program) WorkersFlag(workers *int) {
 	p.Func("workers", "`number` of chunks at once; default the server's cores, up to 6", func(text string) error {
 		n, err := strconv.ParseUint(text, 10, 16)
 		if err != nil {
 			return errors.New("must be a whole number, such as 4")
 		}
-		a.Options.Workers = int(n)
+		*workers = int(n)
 		return nil
 	})
-	p.BoolVar(&a.PrintSQL, "print-sql", false, "print the query and write no table")
-	a.Database = p.DeriveFlags(store.Fail)
-	return a
 }
 
 // FIESelectionFlags adds --measurement, --from and --to.

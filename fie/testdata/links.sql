@@ -15,7 +15,7 @@ SELECT
     min(near_least) AS near_min_rtt_us,
     min(far_least) AS far_min_rtt_us,
     uniqExactIfMerge(measurements) AS measurement_count,
-    if(throwIf(bitTest(groupBitOr(platform_bits), 0) OR length(all_platforms) > 63, 'the FIEs gained a platform during the run, or have more than 63'),
+    if(throwIf(bitTest(groupBitOr(platform_bits), 0) OR length(all_platforms) > 63, 'the input gained a platform during the run, or has more than 63'),
         emptyArrayString(), arrayMap(bit -> all_platforms[bit], bitPositionsToArray(groupBitOr(platform_bits)))) AS platforms
 FROM (
     WITH near_rtt > 0 OR far_rtt > 0 AS timed
