@@ -66,6 +66,9 @@ FROM (
 )`
 
 // The second lays each array beside a copy that is shifted by one, which pairs each hop with the next.
+//
+// It also sorts the FIEs, which only saves time: an insert sorts its rows unless they are in order, and
+// that takes three times as long as sorting one block of them by a single 64-bit number.
 const fiesSQL = `SELECT
     {sequence} AS sequence_number,
     source_address AS agent_id,
@@ -82,7 +85,8 @@ const fiesSQL = `SELECT
     {identity_columns}
 FROM (
     -- each hop, beside the next one that replied
-    WITH bitShiftRight(next_time, 32) = bitShiftRight(near_time, 32) + 1 AS has_far
+    WITH bitShiftRight(next_time, 32) = bitShiftRight(near_time, 32) + 1 AS has_far,
+        toUInt64(bitShiftRight(near_address, 64)) AS near_high, toUInt128(destination_address) AS destination
     SELECT
         protocol, source_address, destination_address,{identity}
         near_time, near_rtt, {near_address} AS near_address,
@@ -93,6 +97,9 @@ FROM (
         hop_rtts AS near_rtt, arrayShiftLeft(hop_rtts, 1) AS next_rtt,
         hop_addresses AS near_addresses, arrayShiftLeft(hop_addresses, 1) AS next_addresses
     WHERE {nullity} AND {cardinality}
+    -- the table's order; the first number holds both IPv4 addresses
+    ORDER BY if(near_high = 0, bitShiftLeft(toUInt64(near_address), 32) + toUInt32(destination), near_high), near_address, destination, source_address
+    SETTINGS max_block_size = 1000000
 )`
 
 // identity gives the identity columns that vary within a slice, as a list that ends

@@ -22,7 +22,8 @@ SELECT
     measurement_id
 FROM (
     -- each hop, beside the next one that replied
-    WITH bitShiftRight(next_time, 32) = bitShiftRight(near_time, 32) + 1 AS has_far
+    WITH bitShiftRight(next_time, 32) = bitShiftRight(near_time, 32) + 1 AS has_far,
+        toUInt64(bitShiftRight(near_address, 64)) AS near_high, toUInt128(destination_address) AS destination
     SELECT
         protocol, source_address, destination_address, agent_name, platform, measurement_id,
         near_time, near_rtt, arrayJoin(near_addresses) AS near_address,
@@ -54,4 +55,7 @@ FROM (
         hop_rtts AS near_rtt, arrayShiftLeft(hop_rtts, 1) AS next_rtt,
         hop_addresses AS near_addresses, arrayShiftLeft(hop_addresses, 1) AS next_addresses
     WHERE true AND true
+    -- the table's order; the first number holds both IPv4 addresses
+    ORDER BY if(near_high = 0, bitShiftLeft(toUInt64(near_address), 32) + toUInt32(destination), near_high), near_address, destination, source_address
+    SETTINGS max_block_size = 1000000
 )
