@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -28,6 +29,10 @@ type Handle struct {
 	users  *os.File
 	child  atomic.Pointer[child] // the last engine that this handle started
 }
+
+// openHandles keeps each handle reachable until it is closed. The garbage collector would otherwise
+// close its lock file, and so stop the engine under a program that has kept only the DSN.
+var openHandles sync.Map
 
 type child struct {
 	*exec.Cmd
@@ -51,6 +56,7 @@ func Join(ctx context.Context, config Config) (_ *Handle, err error) {
 		return nil, err
 	}
 	h := &Handle{config: config, users: users}
+	openHandles.Store(h, nil)
 	if _, err := h.Address(ctx); err != nil {
 		return nil, errors.Join(err, h.Close())
 	}
@@ -183,6 +189,7 @@ func (h *Handle) diskFailureOf(engine *child) error {
 
 // Close lets go of the engine. If this was its last user, Close returns when it has stopped.
 func (h *Handle) Close() error {
+	openHandles.Delete(h)
 	ctx := context.Background()
 	door, err := awaitLock(ctx, h.config.path("door"), unix.LOCK_EX)
 	if err != nil {

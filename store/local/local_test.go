@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -32,10 +33,11 @@ func TestMain(m *testing.M) {
 		log.Fatal(err)
 	}
 	if dir := os.Getenv("HOLD_DIR"); dir != "" {
-		engine, err := local.Start(context.Background(), dir)
+		_, err := local.Start(context.Background(), dir)
+		runtime.GC() // the engine must stay, though nothing refers to it
 		fmt.Println(err)
 		_, _ = io.Copy(io.Discard, os.Stdin)
-		log.Fatal(engine.Close())
+		return
 	}
 	m.Run()
 }
