@@ -16,7 +16,7 @@ import (
 )
 
 // Copy carries out a transfer, all or nothing. It does not decode rows, and each
-// worker holds about 250,000 of them at a time.
+// worker holds about 35 MB of them at a time.
 func (s *Store) Copy(ctx context.Context, dest Destination, transfer Transfer) (mpat.Stats, error) {
 	if err := transfer.validate(); err != nil {
 		return mpat.Stats{}, err
@@ -66,15 +66,15 @@ func (c *copying) run(ctx context.Context, provenance Provenance, chunks []Chunk
 	if f.hasNothingNew() {
 		return f.commitNothing(ctx)
 	}
-	// The chunks of a piece say what they are, so a copy of more pieces can use them too.
+	// With pieces, a chunk's key identifies its rows whatever else is copied, so a rerun
+	// that selects more pieces can still resume. Without them, the whole plan must be the same.
 	job, tasks, staged := []string{"copy"}, make([]task, len(chunks)), tallies{}
 	seen := map[string]int{}
 	for i, chunk := range chunks {
 		key := staging.Digest(chunk.ID, fmt.Sprint(chunk.Rows, chunk.Piece, chunk.AgentAddr))
 		seen[key]++
-		tasks[i] = task{key: fmt.Sprint(key, seen[key]), rows: chunk.Rows, fill: func(ctx context.Context) (*staging.Attempt, map[string]int64, error) {
-			a, err := c.fill(ctx, chunk)
-			return a, nil, err
+		tasks[i] = task{key: fmt.Sprint(key, seen[key]), rows: chunk.Rows, fill: func(ctx context.Context, b *bundle) (map[string]int64, error) {
+			return nil, c.fill(ctx, chunk, b)
 		}}
 		if c.transfer.Pieces == nil {
 			job = append(job, key, fmt.Sprint(provenance))
@@ -83,7 +83,7 @@ func (c *copying) run(ctx context.Context, provenance Provenance, chunks []Chunk
 	}
 	open, err := f.resume(ctx, staging.Digest(job...), tasks)
 	if err == nil {
-		err = f.run(ctx, open, len(tasks), cmp.Or(c.transfer.Workers, 4))
+		err = runTasks(ctx, w, open, cmp.Or(c.transfer.Workers, 4))
 	}
 	if err == nil && c.transfer.Pieces == nil {
 		staged, err = w.tallyGiven(ctx)
@@ -94,57 +94,63 @@ func (c *copying) run(ctx context.Context, provenance Provenance, chunks []Chunk
 	return f.commit(ctx, provenance, staged)
 }
 
-// fill makes one attempt at a chunk.
-func (c *copying) fill(ctx context.Context, chunk Chunk) (a *staging.Attempt, err error) {
+// fill tries once to add a chunk to a bundle.
+func (c *copying) fill(ctx context.Context, chunk Chunk, b *bundle) error {
 	w := c.finite.write
 	buffer, ok := c.buffers.Get().(*copyBuffer)
 	if !ok {
 		buffer = &copyBuffer{}
 		buffer.block, _ = native.NewBlock(w.layout, c.transfer.dataColumns()) // validate has tried it
+		buffer.block.Streamed = w.db.Head.IsNative()
 	}
 	defer c.buffers.Put(buffer)
-	err = chunk.Read(ctx, func(data io.Reader) (err error) {
-		if a != nil {
-			w.staging.Drop(ctx, a)
+	var (
+		loaded bool
+		rows   uint64
+	)
+	err := chunk.Read(ctx, func(data io.Reader) (err error) {
+		if loaded { // the source has taken back what it gave before
+			b.discard(ctx)
 		}
-		if a = c.passOn(ctx, chunk, data, &buffer.frames); a != nil {
+		if rows, loaded = uint64(chunk.Rows), c.passOn(ctx, chunk, data, &buffer.frames, b); loaded {
 			return nil
 		}
-		a, err = w.staging.Fill(ctx, c.transfer.identity(chunk), func(a *staging.Attempt) error {
+		rows, err = b.add(ctx, c.transfer.identity(chunk), func(a *staging.Attempt) error {
 			return buffer.block.Relay(data, chunk.Rows, func() error { return w.db.Head.Insert(ctx, a.Front, buffer.block.Input) })
 		})
+		loaded = err == nil
 		return err
 	})
 	switch {
-	case err == nil && a == nil:
-		return nil, errNothingLoaded
+	case err == nil && !loaded:
+		return errNothingLoaded
 	case err == nil:
-		err = checkHeld(a, uint64(chunk.Rows))
+		err = checkHeld(rows, uint64(chunk.Rows))
 	}
-	if err != nil && a != nil {
-		w.staging.Drop(ctx, a)
+	if err != nil && loaded {
+		b.discard(ctx)
 	}
-	return a, err
+	return err
 }
 
-// passOn inserts compressed frames as they are. It returns nil if that is not
+// passOn inserts compressed frames as they are. It reports false if that is not
 // possible or fails; reading them block by block then finds out why.
-func (c *copying) passOn(ctx context.Context, chunk Chunk, data io.Reader, buffer *bytes.Buffer) *staging.Attempt {
+func (c *copying) passOn(ctx context.Context, chunk Chunk, data io.Reader, buffer *bytes.Buffer, b *bundle) bool {
 	w, columns := c.finite.write, c.transfer.dataColumns()
 	framed, ok := data.(*native.Frames)
 	if !ok {
-		return nil
+		return false
 	}
 	frames, err := framed.Receive(buffer)
 	if err != nil || !w.db.Head.TakesFrames() || !framed.HasColumns(len(columns)) {
-		return nil
+		return false
 	}
-	a, err := w.staging.Fill(ctx, c.transfer.identity(chunk), func(a *staging.Attempt) error {
+	rows, err := b.add(ctx, c.transfer.identity(chunk), func(a *staging.Attempt) error {
 		return w.db.Head.InsertFrames(ctx, a.Front, columns, frames)
 	})
-	if err == nil && a.Rows() != uint64(chunk.Rows) {
-		w.staging.Drop(ctx, a)
-		return nil
+	if err == nil && rows != uint64(chunk.Rows) {
+		b.discard(ctx)
+		return false
 	}
-	return a
+	return err == nil
 }

@@ -143,7 +143,7 @@ func (d *deriving) cut(ctx context.Context) error {
 			return err
 		}
 	}
-	report(ctx, 0, 0, counts)
+	report(ctx, 0, counts)
 	return nil
 }
 

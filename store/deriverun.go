@@ -40,8 +40,8 @@ func (d *deriving) run(ctx context.Context) error {
 	job, tasks := []string{d.text(), fmt.Sprint(d.job.Provenance, d.perShard, f.pieces)}, make([]task, len(d.slices))
 	for i, s := range d.slices {
 		job = append(job, d.where(i))
-		tasks[i] = task{key: fmt.Sprint(i), rows: int64(s.keys.rows), fill: func(ctx context.Context) (*staging.Attempt, map[string]int64, error) {
-			return d.fill(ctx, i)
+		tasks[i] = task{key: fmt.Sprint(i), rows: int64(s.keys.rows), fill: func(ctx context.Context, b *bundle) (map[string]int64, error) {
+			return d.fill(ctx, i, b)
 		}}
 	}
 	resumable := true
@@ -57,7 +57,7 @@ func (d *deriving) run(ctx context.Context) error {
 		err = d.db.RetryLong(ctx, d.sortInputs)
 	}
 	if err == nil {
-		err = f.run(ctx, open, len(tasks), max(1, d.workers))
+		err = runTasks(ctx, w, open, max(1, d.workers))
 	}
 	if err == nil {
 		err = d.db.RetryLong(ctx, d.checkInputs)
@@ -142,18 +142,18 @@ func (d *deriving) slice(index, shard, shards int) Slice {
 	return slice
 }
 
-// fill makes one attempt at a chunk, on the head or on each shard.
-func (d *deriving) fill(ctx context.Context, index int) (*staging.Attempt, map[string]int64, error) {
+// fill tries once to add a chunk to a bundle, on the head or on each shard.
+func (d *deriving) fill(ctx context.Context, index int, b *bundle) (map[string]int64, error) {
 	nodes := []server.Node{d.db.Head}
 	if d.perShard {
 		nodes = d.db.Shards
 	}
 	session, err := d.currentSession(ctx, nodes)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	counts := make([]map[string]int64, len(nodes))
-	a, err := d.finite.write.staging.Fill(ctx, nil, func(a *staging.Attempt) error {
+	_, err = b.add(ctx, nil, func(a *staging.Attempt) error {
 		into := a.Front
 		if d.perShard {
 			into = a.Table
@@ -169,13 +169,7 @@ func (d *deriving) fill(ctx context.Context, index int) (*staging.Attempt, map[s
 			return cmp.Or(d.checkSession(ctx, session, n), err) // a restart may be the cause of the error too
 		})
 	})
-	total := map[string]int64{}
-	for _, some := range counts {
-		for what, n := range some {
-			total[what] += n
-		}
-	}
-	return a, total, err
+	return sumCounts(counts...), err
 }
 
 // oneThread runs each chunk on one thread: many small hash tables and sorts beat a large one.

@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/catalog"
 	"github.com/mpat-go/mpat/internal/server"
@@ -66,7 +64,7 @@ func (f *finite) readContents(ctx context.Context) error {
 		return err
 	}
 	if f.contents, f.version = contents, now; w.dest.Policy == Fail {
-		contents.Measurements = nil // the table is empty, whatever pieces without rows it took
+		contents.Measurements = nil // the table is empty, so forget any pieces that had no rows
 	}
 	return nil
 }
@@ -90,7 +88,7 @@ func (f *finite) offer(ctx context.Context, pieces []catalog.Piece) ([]catalog.P
 	return plan.Lacking, nil
 }
 
-// hasNothingNew reports whether an offer has left nothing to do, not even a table to make.
+// hasNothingNew reports whether the destination exists and already holds every piece that was offered.
 func (f *finite) hasNothingNew() bool {
 	return f.pieces != nil && len(f.pieces) == 0 && f.write.target.KeepsRows
 }
@@ -103,27 +101,22 @@ func (f *finite) stage(ctx context.Context, job staging.Job) ([]staging.Chunk, e
 	return f.write.stage(ctx, job)
 }
 
-// A task makes one chunk of a copy or a derivation.
-type task struct {
-	key  string // with the job, it decides the chunk's rows
-	rows int64  // that it reads
-	// fill makes one attempt. It may return counts for the run's statistics.
-	fill func(ctx context.Context) (*staging.Attempt, map[string]int64, error)
-}
-
 // resume begins the staging, and returns the tasks that no interrupted run of the same job has done.
 func (f *finite) resume(ctx context.Context, job string, tasks []task) ([]task, error) {
 	open := map[string]bool{}
-	for _, t := range tasks {
-		open[t.key] = true
+	for i, t := range tasks {
+		open[t.key], tasks[i].name = true, fmt.Sprintf("chunk %d of %d", i+1, len(tasks))
 	}
+	isUnwanted := func(key string) bool { return !open[key] }
 	resumed, err := f.stage(ctx, staging.Job{ID: job, Wants: func(chunks []staging.Chunk) bool {
-		return !slices.ContainsFunc(chunks, func(c staging.Chunk) bool { return !open[c.Key] })
+		return !slices.ContainsFunc(chunks, func(c staging.Chunk) bool { return slices.ContainsFunc(c.Keys(), isUnwanted) })
 	}})
 	for _, chunk := range resumed {
-		delete(open, chunk.Key)
-		mpat.Count(ctx, ResumedChunks, 1)
-		report(ctx, 0, chunk.Total(), chunk.Counts)
+		for _, key := range chunk.Keys() {
+			delete(open, key)
+			mpat.Count(ctx, ResumedChunks, 1)
+		}
+		report(ctx, chunk.Total(), chunk.Counts)
 	}
 	tasks = slices.DeleteFunc(slices.Clone(tasks), func(t task) bool { return !open[t.key] })
 	for _, t := range tasks {
@@ -132,43 +125,11 @@ func (f *finite) resume(ctx context.Context, job string, tasks []task) ([]task, 
 	return tasks, err
 }
 
-func report(ctx context.Context, read int64, written uint64, counts map[string]int64) {
-	mpat.Advance(ctx, read, int64(written))
+func report(ctx context.Context, written uint64, counts map[string]int64) {
+	mpat.Advance(ctx, 0, int64(written))
 	for what, n := range counts {
 		mpat.Count(ctx, what, n)
 	}
-}
-
-// run stages the chunks of the open tasks, of so many in all.
-func (f *finite) run(ctx context.Context, open []task, total, workers int) error {
-	w := f.write
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(workers)
-	for i, t := range open {
-		group.Go(func() error {
-			var (
-				a      *staging.Attempt
-				counts map[string]int64
-			)
-			if ctx.Err() != nil {
-				return context.Cause(ctx)
-			}
-			err := w.db.RetryLong(ctx, func(ctx context.Context) (err error) {
-				a, counts, err = t.fill(ctx)
-				return err
-			})
-			if err != nil {
-				return fmt.Errorf("chunk %d of %d: %w", total-len(open)+i+1, total, err)
-			}
-			rows := a.Rows()
-			if err := w.staging.Keep(ctx, a, staging.Chunk{Key: t.key, Counts: counts}); err != nil {
-				return err
-			}
-			report(ctx, t.rows, rows, counts)
-			return nil
-		})
-	}
-	return group.Wait()
 }
 
 // commit puts the staged rows in place, and records what the destination then holds.
@@ -176,7 +137,8 @@ func (f *finite) commit(ctx context.Context, provenance Provenance, staged talli
 	w := f.write
 	end := staging.Commit{Record: w.dest.record(provenance), Replaced: strings.Join(f.replaced, " OR ")}
 	if f.pieces == nil && w.dest.Policy == Append {
-		// Nothing says what these rows are. Only the rerun of a write that never learnt of its success is skipped.
+		// These rows belong to no piece, so they are always appended, with one exception:
+		// the previous run stored exactly these rows, and died before it could say so.
 		end.Checksum = staging.Digest(fmt.Sprint(w.dest.Provenance), staged.total().checksum())
 		if end.Checksum == f.contents.Unconfirmed {
 			mpat.Announce(ctx, "the interrupted run had already stored these rows")
@@ -278,7 +240,8 @@ func (f *finite) account(staged, removed tallies) {
 	if len(f.pieces) > 0 {
 		return
 	}
-	// Rows that no piece replaces were dropped. What remains under their id is another platform's.
+	// Rows were removed and no piece replaces them, so a measurement was dropped.
+	// Any rows that remain under its id belong to another platform.
 	for id := range removed {
 		remaining := c.Measurements[id].Rows
 		if delete(c.Measurements, id); remaining > 0 {

@@ -117,7 +117,7 @@ func (l *load[T]) resume(ctx context.Context) error {
 		delete(open, chunk.Key)
 	}
 	l.inputs = slices.DeleteFunc(l.inputs, func(in Input[T]) bool { return in.key() != "" && !open[in.key()] })
-	report(ctx, 0, w.staging.Rows(), map[string]int64{ResumedChunks: int64(len(chunks))})
+	report(ctx, w.staging.Rows(), map[string]int64{ResumedChunks: int64(len(chunks))})
 	return nil
 }
 

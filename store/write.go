@@ -170,13 +170,13 @@ func sendBlocks[T any](ctx context.Context, w *write, blocks ...*block[T]) (a *s
 	if err != nil {
 		return nil, err
 	}
-	return a, checkHeld(a, rows)
+	return a, checkHeld(a.Rows(), rows)
 }
 
 // checkHeld guards against a server that took rows and did not keep them.
-func checkHeld(a *staging.Attempt, sent uint64) error {
-	if a.Rows() != sent {
-		return fmt.Errorf("the server holds %d of the %d rows that it was sent; has the table's TTL expired the others?", a.Rows(), sent)
+func checkHeld(held, sent uint64) error {
+	if held != sent {
+		return fmt.Errorf("the server holds %d of the %d rows that it was sent; has the table's TTL expired the others?", held, sent)
 	}
 	return nil
 }

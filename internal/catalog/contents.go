@@ -27,19 +27,20 @@ type Contents struct {
 	Next     uint64   `json:",omitempty"` // the lowest number that is free in it
 	// Measurements are keyed by measurement_id. Rows without one are under "".
 	Measurements map[string]*Measurement `json:",omitempty"`
-	// Unconfirmed is the checksum of the last write's rows, if its program may not have learnt that it succeeded.
+	// Unconfirmed is the checksum of the last write's rows. It is set only if that write's program died
+	// during the commit, so that a rerun can recognise the rows and skip them.
 	Unconfirmed string `json:",omitempty"`
 
-	Unsaved bool `json:"-"` // they differ from the saved contents, as after another program's change
+	Unsaved bool `json:"-"` // these differ from the saved contents, because another program has changed the table
 }
 
 // A Measurement is the rows of a table that have one measurement_id.
 type Measurement struct {
 	Rows      uint64
 	Pieces    []Piece `json:",omitempty"`
-	PieceRows uint64  `json:",omitempty"` // that the pieces brought; Rows differs if others were added or some deleted
-	// Altered says that the rows are no longer just the pieces'. In a table of traces,
-	// the pieces from the sequence number IntactFrom on came later, and are intact.
+	PieceRows uint64  `json:",omitempty"` // the pieces' rows; Rows differs if another program has added or deleted some
+	// Altered says that rows were added, changed or deleted outside of any piece. In a table of traces,
+	// pieces with sequence numbers from IntactFrom on were stored after that, and are not affected.
 	Altered    bool   `json:",omitempty"`
 	IntactFrom uint64 `json:",omitempty"`
 }
@@ -61,7 +62,7 @@ func (c *Contents) Save(ctx context.Context, db *server.Database, tableID string
 	if err != nil {
 		return err
 	}
-	return creating(ctx, db, contentsDDL, func() error {
+	return insertOrCreate(ctx, db, contentsDDL, func() error {
 		return db.Head.Exec(ctx, "INSERT INTO %s SELECT %s, %d, %s", contentsTable, sqltext.String(tableID), c.Revision, sqltext.String(string(text)))
 	})
 }
@@ -113,8 +114,8 @@ func MeasurementOf(t schema.Table) string {
 	return "''"
 }
 
-// survey counts each measurement's rows, and marks it as altered if the count is
-// another, or if it has a data part that is newer than the saved contents.
+// survey counts each measurement's rows. It marks a measurement as altered if its count has
+// changed, or if it has a data part that is newer than the saved contents.
 func (c *Contents) survey(ctx context.Context, db *server.Database, t *server.Table, sequence string, now server.Version) error {
 	next, part := "0", "''"
 	if sequence != "" {
@@ -143,7 +144,7 @@ func (c *Contents) survey(ctx context.Context, db *server.Database, t *server.Ta
 		}
 	}
 	for id, m := range c.Measurements {
-		if rows[id] == 0 && (m.Rows > 0 || len(rows) == 0) { // an emptied table loses its pieces without rows too
+		if rows[id] == 0 && (m.Rows > 0 || len(rows) == 0) { // emptying a table also forgets its pieces that had no rows
 			delete(c.Measurements, id)
 		}
 	}

@@ -32,8 +32,8 @@ type Record struct {
 	Version                   string
 }
 
-// Save adds the record to the history. It is safe to repeat: of a write's records,
-// the one with the most rows counts.
+// Save adds the record to the history. It is safe to repeat: if a write saves several
+// records, as a stream does, the history shows the one with the most rows.
 func (r Record) Save(ctx context.Context, db *server.Database) error {
 	text := func(text string) string {
 		if len(text) > maxTextBytes {
@@ -41,7 +41,7 @@ func (r Record) Save(ctx context.Context, db *server.Database) error {
 		}
 		return sqltext.String(text)
 	}
-	return creating(ctx, db, historyDDL, func() error {
+	return insertOrCreate(ctx, db, historyDDL, func() error {
 		return db.Head.Exec(ctx, "INSERT INTO %s SELECT %s, %s, %s, fromUnixTimestamp64Milli(%d), %s, %d, %s, %s, %s, %s", historyTable,
 			text(r.TableID), text(r.WriteID), text(r.Table), r.Time.UnixMilli(), text(r.Policy), r.Rows,
 			text(r.Source), text(r.Selection), text(r.Method), text(r.Version))
@@ -58,8 +58,8 @@ func (r Record) IsSaved(ctx context.Context, db *server.Database) (saved bool, e
 	return saved, err
 }
 
-// creating runs an insert, and creates its table first if that is missing.
-func creating(ctx context.Context, db *server.Database, ddl string, insert func() error) error {
+// insertOrCreate runs an insert. If the table is missing, it creates the table and inserts again.
+func insertOrCreate(ctx context.Context, db *server.Database, ddl string, insert func() error) error {
 	if err := insert(); !server.IsMissingTable(err) {
 		return err
 	}

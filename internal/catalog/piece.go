@@ -18,21 +18,21 @@ var ErrAmbiguous = errors.New("mpat cannot tell what is new")
 // A Piece is rows that are stored, skipped or replaced as one: an Iris agent's table,
 // the traces of one measurement in one load, or what was derived from either.
 type Piece struct {
-	ID      string // what it is; the same in every table that it reaches
+	ID      string // names the piece; it is the same in every table that holds it
 	Version string `json:",omitempty"` // changes with its rows
 	Method  string `json:",omitempty"` // options that shaped its rows
 	Rows    uint64 `json:",omitempty"` // at its source
 	// Filter names the rows that were asked for, if not all. Partial says that it left some out.
 	Filter  string `json:",omitempty"`
 	Partial bool   `json:",omitempty"`
-	// Inputs are words, separated by spaces, for what a derived piece was made of. A piece is
-	// not added beside another that shares one, since it would repeat some of that one's rows.
+	// Inputs names what a derived piece was computed from, as words separated by spaces. Two pieces
+	// that share an input are never stored together, since they would have rows in common.
 	Inputs string `json:",omitempty"`
 
 	Platform    string `json:",omitempty"`
 	Measurement string `json:",omitempty"`
-	// WholeAgent says that the piece is all of Agent's rows in the measurement. Only such
-	// a piece can be found again by its columns, and so be replaced.
+	// WholeAgent says that the piece is all of Agent's rows in the measurement. Only then
+	// can a WHERE clause select the piece's rows, which replacing it requires.
 	WholeAgent bool   `json:",omitempty"`
 	Agent      string `json:",omitempty"`
 	// In a table of traces, a piece is its measurement's rows with sequence numbers from First up to End.
@@ -40,7 +40,7 @@ type Piece struct {
 	End   uint64 `json:",omitempty"`
 }
 
-// Word stands for the piece in the Inputs of another.
+// Word is how the Inputs of a derived piece name this one.
 func (p Piece) Word() string { return strings.ReplaceAll(p.ID, " ", "_") }
 
 // AgentRows is the SQL condition for the rows of a piece that is a whole agent's.
@@ -70,7 +70,7 @@ func (m *Measurement) Put(piece Piece) {
 type Plan struct {
 	Skipped  []Piece // that the table holds
 	Lacking  []Piece // to be written
-	Replaced []Piece // the table's other versions of some of those
+	Replaced []Piece // the table's outdated versions of lacking pieces
 	// Suspects are the measurements that have rows of unknown origin, which the lacking
 	// pieces may repeat. Only a comparison of the rows can tell.
 	Suspects []string
@@ -84,7 +84,7 @@ func (c *Contents) Plan(offered []Piece) (Plan, error) {
 	for _, p := range offered {
 		isOffered[key{p.Measurement, p.ID}] = true
 	}
-	// Pieces that come from one source together never share rows. The others may.
+	// The offered pieces never share rows with each other, but they may with the table's other pieces.
 	others, derivedFrom := map[string][]Piece{}, map[key]bool{}
 	for id, m := range c.Measurements {
 		for _, p := range m.Pieces {
@@ -131,7 +131,7 @@ func (c *Contents) Plan(offered []Piece) (Plan, error) {
 	return plan, nil
 }
 
-// Ambiguous is an [ErrAmbiguous] that gives the cause and the ways on. The measurement may be empty.
+// Ambiguous is an [ErrAmbiguous] that gives the cause and says what to do. The measurement may be empty.
 func Ambiguous(measurement, cause string) error {
 	const rebuild = "rebuild the table with the policy replace, or write another table"
 	if measurement == "" {

@@ -21,12 +21,16 @@ import (
 var ErrIncomplete = errors.New("incomplete data")
 
 const (
-	// insertRows makes data parts that are few enough, from blocks that are small enough.
-	insertRows = 250_000
-	// heldRows leaves room for the block that crosses insertRows, as a rule.
-	heldRows = insertRows + insertRows/16
+	// A block is sent once it has this many bytes, which makes data parts that are few enough
+	// from blocks that are small enough. It is 250,000 rows of the lite layout.
+	blockBytes = 15_000_000
+	// A block that the driver sends column by column needs half the memory, and can hold a usual chunk.
+	streamedBlockBytes = 2 * blockBytes
 
-	// Limits on a block of the Native format. ClickHouse's have 65,409 rows.
+	// usualBlockRows is the size of the blocks that ClickHouse sends.
+	usualBlockRows = 65_409
+
+	// Limits on a block of the Native format.
 	maxBlockRows   = 1 << 22
 	maxBlockLabels = 1 << 24
 	maxNameBytes   = 255
@@ -117,6 +121,8 @@ func (c *Column) readRun(r io.Reader, i, values int) ([]byte, error) {
 type Block struct {
 	Columns []*Column
 	Input   proto.Input
+	// Streamed says that the driver will not copy the whole block before it sends it.
+	Streamed bool
 }
 
 // NewBlock returns a block for some of a layout's columns, in the order given.
@@ -136,31 +142,48 @@ func NewBlock(layout schema.Table, columns []string) (*Block, error) {
 	return b, nil
 }
 
-// reset empties the block and makes room for about so many rows.
-func (b *Block) reset(rows int) {
+// rowBytes is the size of a row without MPLS labels.
+func (b *Block) rowBytes() (size int) {
+	for _, c := range b.Columns {
+		size += c.widths[0]
+	}
+	return size
+}
+
+// fullRows is the number of rows at which the block is sent.
+func (b *Block) fullRows() int {
+	if b.Streamed {
+		return streamedBlockBytes / b.rowBytes()
+	}
+	return blockBytes / b.rowBytes()
+}
+
+// reset empties the block and makes room for as many of the remaining rows as it will take.
+func (b *Block) reset(remaining int64) {
 	b.Input.Reset()
-	size := 0
+	rows := int(min(remaining, int64(b.fullRows()+usualBlockRows)))
 	for _, c := range b.Columns {
 		c.Runs[0] = slices.Grow(c.Runs[0], rows*c.widths[0])
-		size += rows * c.widths[0]
 	}
-	b.Columns[0].reserve = size + size/32 // and the headers and labels
+	if size := rows * b.rowBytes(); !b.Streamed {
+		b.Columns[0].reserve = size + size/32 // and the headers and labels
+	}
 }
 
 // Relay reads exactly want rows, and calls send whenever the block is full, and at the end.
 func (b *Block) Relay(native io.Reader, want int64, send func() error) error {
-	r := bufio.NewReader(native)
-	b.reset(int(min(want, heldRows)))
+	r, full := bufio.NewReader(native), b.fullRows()
+	b.reset(want)
 	for got := int64(0); ; {
 		_, err := r.Peek(1)
 		if errors.Is(err, io.EOF) && got == want {
 			return send()
 		}
-		if held := b.Columns[0].Rows(); err == nil && held >= insertRows && want-got > insertRows/8 {
+		if held := b.Columns[0].Rows(); err == nil && held >= full && want-got > int64(full/8) {
 			if err := send(); err != nil {
 				return err
 			}
-			b.reset(int(min(want-got, heldRows)))
+			b.reset(want - got)
 		}
 		var rows int
 		if err == nil {

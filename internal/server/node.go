@@ -20,6 +20,7 @@ import (
 type Node struct {
 	conn        driver.Conn
 	takesFrames bool
+	isNative    bool
 	patience    time.Duration
 	settings    clickhouse.Settings // of each statement
 	queryID     string              // of each statement; empty for a random one
@@ -28,7 +29,7 @@ type Node struct {
 func openNode(options clickhouse.Options) (Node, error) {
 	conn, err := clickhouse.Open(&options)
 	uncompressed := options.Compression == nil || options.Compression.Method == clickhouse.CompressionNone
-	return Node{conn: conn, takesFrames: options.Protocol == clickhouse.HTTP && uncompressed}, err
+	return Node{conn: conn, takesFrames: options.Protocol == clickhouse.HTTP && uncompressed, isNative: options.Protocol == clickhouse.Native}, err
 }
 
 // Conn is the node's connection pool.
@@ -36,6 +37,9 @@ func (n Node) Conn() driver.Conn { return n.conn }
 
 // TakesFrames reports whether [Node.InsertFrames] can be used.
 func (n Node) TakesFrames() bool { return n.takesFrames }
+
+// IsNative reports whether the node is reached by ClickHouse's native protocol, and not by HTTP.
+func (n Node) IsNative() bool { return n.isNative }
 
 // WithQueryID returns a node whose statements have that id. The server runs only one of them at a time.
 func (n Node) WithQueryID(id string) Node {

@@ -23,8 +23,8 @@ const (
 // errUndone is temporary, so the chunk is tried again in another attempt.
 var errUndone = server.Failure(errors.New("the server has lost a change to a staging table, as after a power cut"))
 
-// An Attempt is a table for one try at one chunk. A failed attempt is dropped
-// whole, so a retry never repeats a row. None is used twice: a move leaves empty data parts
+// An Attempt is a table for one try at one or a few chunks. A failed attempt is dropped
+// whole, so a retry never repeats a row. None is used after its move, which leaves empty data parts
 // behind, which every later move would take along.
 type Attempt struct {
 	Table     string   // on each node
@@ -36,13 +36,23 @@ type Attempt struct {
 // Rows is the number of rows that the server holds in the attempt.
 func (a *Attempt) Rows() uint64 { return sum(a.rows) }
 
-// Fill calls insert with an empty attempt, and returns that filled and counted, or leaves
-// none. An insert into its front that leaves out a column of constants gets that value there.
+// Fill makes an empty attempt, calls insert to fill it, and counts its rows. If any of that fails, it
+// drops the attempt. constants maps columns that the insert leaves out to the value that all rows get.
 func (w *Write) Fill(ctx context.Context, constants map[string]string, insert func(*Attempt) error) (*Attempt, error) {
 	a, err := w.newAttempt(ctx)
-	if err == nil {
-		err = w.setConstants(ctx, a, constants)
+	if err != nil {
+		w.Drop(ctx, a)
+		return nil, err
 	}
+	if err := w.Add(ctx, a, constants, insert); err != nil {
+		return nil, err
+	}
+	return a, nil
+}
+
+// Add is [Write.Fill] for an attempt that holds rows already. If it fails, it drops those too.
+func (w *Write) Add(ctx context.Context, a *Attempt, constants map[string]string, insert func(*Attempt) error) error {
+	err := w.setConstants(ctx, a, constants)
 	if err == nil {
 		err = insert(a)
 	}
@@ -60,12 +70,11 @@ func (w *Write) Fill(ctx context.Context, constants map[string]string, insert fu
 		if server.IsMissingTable(err) && strings.Contains(err.Error(), w.run) {
 			err = errTakenOver
 		}
-		return nil, err
 	}
-	return a, nil
+	return err
 }
 
-// newAttempt returns an attempt to drop even if it fails.
+// newAttempt returns the attempt even with an error, so that the caller can drop what was created.
 func (w *Write) newAttempt(ctx context.Context) (*Attempt, error) {
 	name := w.NewName("attempt")
 	a := &Attempt{Table: name, Front: name, rows: make([]uint64, len(w.nodes))}
@@ -88,9 +97,10 @@ func (w *Write) isMerging() bool {
 	return w.merging
 }
 
-// setConstants makes them the columns' defaults, so the server adds them to blocks that the client does not decode.
+// setConstants makes the constants their columns' defaults. The server then adds them to each block,
+// which spares the client from decoding it.
 func (w *Write) setConstants(ctx context.Context, a *Attempt, constants map[string]string) error {
-	if len(constants) == 0 {
+	if maps.Equal(constants, a.constants) {
 		return nil
 	}
 	var commands []string
@@ -103,7 +113,7 @@ func (w *Write) setConstants(ctx context.Context, a *Attempt, constants map[stri
 
 func (a *Attempt) constantsDigest() string { return Digest(fmt.Sprintf("%q", a.constants)) }
 
-// checkConstants follows the insert. A power cut before it may have undone the constants.
+// checkConstants runs after an insert, because a power cut just before the insert may have undone setConstants.
 func (w *Write) checkConstants(ctx context.Context, a *Attempt) error {
 	comments, err := server.List[string](ctx, w.db.Head,
 		"SELECT comment FROM system.tables WHERE database = currentDatabase() AND name = "+sqltext.String(a.Front))
@@ -113,7 +123,7 @@ func (w *Write) checkConstants(ctx context.Context, a *Attempt) error {
 	return err
 }
 
-// Drop gives an attempt up. What it cannot drop goes when the write ends.
+// Drop discards an attempt. If that fails, [Write.End] tries again.
 func (w *Write) Drop(ctx context.Context, a *Attempt) {
 	ctx, cancel := w.cleanupContext(ctx)
 	defer cancel()
@@ -139,7 +149,7 @@ func (w *Write) Keep(ctx context.Context, a *Attempt, chunk Chunk) (err error) {
 	if err := w.empty(ctx, a, func(node int) *move { return w.chunkMove(node, len(w.journal.entries)-1, rows[node]) }); err != nil {
 		return err
 	}
-	if len(chunks) < unmergedChunks && slices.Max(rows) < unmergedRows || w.mergesStarted {
+	if countChunks(chunks) < unmergedChunks && slices.Max(rows) < unmergedRows || w.mergesStarted {
 		return nil
 	}
 	w.merging, w.mergesStarted = true, true
@@ -148,7 +158,8 @@ func (w *Write) Keep(ctx context.Context, a *Attempt, chunk Chunk) (err error) {
 	}))
 }
 
-// chunkMove is the move, on one node, of the chunk at a step of the journal. It leaves so many rows in the staging table.
+// chunkMove describes the move, on one node, of the chunk at a step of the journal.
+// after is the number of rows that the staging table has once the move is done.
 func (w *Write) chunkMove(node, step int, after uint64) *move {
 	chunk := w.journal.entries[step].Chunk
 	return &move{node: w.nodes[node], id: w.moveID(fmt.Sprint(step)), from: chunk.Table, to: w.Table(), rowsAfter: &after}
@@ -159,7 +170,7 @@ func (w *Write) moveID(which string) string {
 	return server.ReservedPrefix + w.journal.beginning().WriteID + "_" + which
 }
 
-// empty moves an attempt's rows out on every node, and then drops it without holding the write up.
+// empty moves an attempt's rows out on every node, and then drops the attempt in the background.
 func (w *Write) empty(ctx context.Context, a *Attempt, moveOn func(node int) *move) error {
 	err := server.OnEach(w.nodes, func(i int, _ server.Node) error { return moveOn(i).run(ctx, w.db) })
 	if err == nil {

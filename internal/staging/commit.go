@@ -235,7 +235,7 @@ func (w *Write) build(ctx context.Context, next string) (*server.Table, error) {
 		if err := n.LinkPartitions(ctx, w.Table(), table, partitions); err != nil || !w.target.Sharded {
 			return err
 		}
-		return n.MakeDurable(ctx, table) // on a shard without rows, nothing else would sync the new table
+		return n.MakeDurable(ctx, table) // a shard without rows has no insert that would sync the new table
 	})
 	if err == nil && w.target.Sharded {
 		err = w.db.CreateFront(ctx, next, table, w.target.Layout.Destination)

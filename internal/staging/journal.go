@@ -52,12 +52,25 @@ type beginning struct {
 
 // A Chunk is rows that entered the staging table together.
 type Chunk struct {
-	Key    string           `json:",omitempty"` // by which a resumed write knows it; empty if it cannot be used again
+	Key    string           `json:",omitempty"` // identifies the chunk to a resumed write; empty if a rerun cannot use it
 	Next   uint64           `json:",omitempty"` // the sequence number after its last row's, if the writer needs that
 	Counts map[string]int64 `json:",omitempty"` // for the run's statistics
+	// Bundled has the keys of further chunks that shared its attempt. Counts and Rows include theirs.
+	Bundled []string `json:",omitempty"`
 	// [Write.Keep] sets the rest.
 	Table string   `json:",omitempty"` // of the attempt that held the rows
 	Rows  []uint64 // on each node
+}
+
+// Keys are its own key and the bundled ones.
+func (c Chunk) Keys() []string { return append([]string{c.Key}, c.Bundled...) }
+
+// countChunks counts bundled chunks too.
+func countChunks(chunks []Chunk) (n int) {
+	for _, c := range chunks {
+		n += 1 + len(c.Bundled)
+	}
+	return n
 }
 
 // Total is the number of the chunk's rows.
@@ -126,8 +139,9 @@ func (j *journal) checkOwned(ctx context.Context) error {
 // stepID is the query id of the insert of an entry.
 func (j *journal) stepID(step int) string { return fmt.Sprint(j.area, "step", step) }
 
-// loadFinal loads a journal that this run has just renamed. A rename does not stop an insert that
-// is running, so the second load has that insert's id, which the server refuses until it has ended.
+// loadFinal loads a journal that this run has just renamed. The earlier run may still be inserting
+// the next entry, since a rename does not stop a running insert. So the journal is loaded a second time
+// under that insert's query id, which the server refuses until the insert has ended.
 func (j *journal) loadFinal(ctx context.Context) error {
 	if err := j.load(ctx, j.db.Reader); err != nil {
 		return err
@@ -152,8 +166,8 @@ func (j *journal) beginning() beginning {
 	return *j.entries[0].Begin
 }
 
-// staged returns the chunks in the staging table, and its rows on each of so many
-// nodes. The rows are nil if a trim was cut short.
+// staged returns the chunks in the staging table, and its number of rows on each
+// node. The rows are nil if a trim was cut short.
 func (j *journal) staged(nodes int) (chunks []Chunk, rows []uint64) {
 	rows = make([]uint64, nodes)
 	for _, e := range j.entries {

@@ -18,10 +18,10 @@ const codeNoSuchPart = 232
 // the source. After a crash some or all may therefore be in both tables.
 type move struct {
 	node     server.Node
-	id       string // of the statement, which keeps a repeat from running beside a try whose answer was lost
+	id       string // the statement's query id, so that a retry cannot run while an earlier try still does
 	from, to string
 	// snapshot names a table with the rows that both tables had before the move.
-	// It is empty if a sequence makes the source's rows unique, or if rowsAfter is given.
+	// None is needed if sequence numbers make the source's rows unique, or if rowsAfter is given.
 	snapshot string
 	// rowsAfter is the size of the target after the move, if no other program writes it.
 	rowsAfter *uint64
@@ -51,7 +51,7 @@ func (m *move) dropArrived(ctx context.Context) error {
 	if err == nil {
 		err = m.node.AlterEach(ctx, m.from, "DROP PART %s", arrived)
 	}
-	if server.HasCode(err, codeNoSuchPart) { // the earlier try was still running, and has taken it
+	if server.HasCode(err, codeNoSuchPart) { // the earlier try is still running, and has just moved that part
 		return server.Failure(fmt.Errorf("%s is still moving", m.from))
 	}
 	return err

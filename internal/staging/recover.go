@@ -29,19 +29,19 @@ func Digest(texts ...string) string {
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", texts)))
 }
 
-// home begins the names of this database's areas. Its UUID keeps them apart from
-// those that another server has placed here as on a shard.
+// home is the prefix of all of this database's areas. It includes the database's UUID, because
+// this server may also be a shard that holds the staging tables of another server's runs.
 func home(db *server.Database) string { return server.ReservedPrefix + Digest(db.ID)[:8] + "_" }
 
 func areaOf(db *server.Database, table string) string { return home(db) + Digest(table)[:16] + "_" }
 
-// Claim locks a destination and takes over what an earlier run left. If the caller
-// discards the old rows anyway, a commit that cannot be finished is no obstacle.
+// Claim locks a destination and takes over what an earlier run left. An earlier commit that cannot
+// be finished is an error, unless the caller is going to discard the old rows anyway.
 func Claim(ctx context.Context, db *server.Database, table string, discardsRows bool) (*Write, error) {
 	return claim(ctx, db, areaOf(db, table), server.LockWait, discardsRows)
 }
 
-// claim leaves a journal that is empty, or else describes chunks that a rerun may want.
+// claim returns a write whose journal is empty, or else lists the chunks of an interrupted run.
 func claim(ctx context.Context, db *server.Database, area string, wait time.Duration, discardsRows bool) (*Write, error) {
 	lock, err := db.Lock(ctx, area, wait)
 	if err != nil {
@@ -101,12 +101,12 @@ func (w *Write) takeOver(ctx context.Context) error {
 			return err
 		}
 	}
-	// An EXCHANGE of the earlier run's may still be on its way. Without its new table it fails.
+	// The earlier run's EXCHANGE may still be on its way to the server. Dropping the new table makes it fail.
 	return w.dropTables(ctx, w.db.Head, func(name string) bool { return strings.HasPrefix(name[min(len(name), len(w.run)):], "next") })
 }
 
 // adopt renames the area's table of that role to this run's, and reports whether there is one.
-// A dead run's CREATE that arrived late may have made a second, so it takes the one with the most rows.
+// There can be two, if a dead run's CREATE reached the server late. It then takes the one with the most rows.
 func (w *Write) adopt(ctx context.Context, n server.Node, role string) (bool, error) {
 	tables, err := w.tablesOfRole(ctx, n, role)
 	if err != nil || len(tables) == 0 || slices.Contains(tables, w.run+role) {
@@ -131,8 +131,8 @@ func (w *Write) tablesOfRole(ctx context.Context, n server.Node, role string) ([
 	return slices.DeleteFunc(tables, func(table string) bool { return !strings.HasSuffix(table, "_"+role) }), err
 }
 
-// recover sees an open commit to its end, and reports whether that has used the chunks up.
-// They are still good after a swap that did not happen.
+// recover finishes an open commit, and reports whether that has used the staged chunks up.
+// If the commit was a swap that never happened, a rerun can still use them.
 func (w *Write) recover(ctx context.Context, c *commit) (usedUp bool, err error) {
 	var (
 		t      *server.Table
@@ -171,7 +171,7 @@ func (w *Write) recover(ctx context.Context, c *commit) (usedUp bool, err error)
 	return true, nil
 }
 
-// explainUnfinished adds the ways on to an error that the next run would meet again.
+// explainUnfinished describes a failed recovery. If the next run would fail too, it says what to do.
 func (w *Write) explainUnfinished(ctx context.Context, c *commit, err error) error {
 	if errors.Is(err, errTakenOver) && w.journal.checkOwned(ctx) == nil {
 		err = errors.New("one of its staging tables is gone")
@@ -183,10 +183,10 @@ func (w *Write) explainUnfinished(ctx context.Context, c *commit, err error) err
 	return fmt.Errorf("%w; undo what has changed the table since, or rebuild it with the policy replace", err)
 }
 
-// recordUnconfirmed is record for a commit whose program may try the same rows again.
-// The revision rises, so that the program's own save has no effect if it arrives late.
+// recordUnconfirmed is like record, for a commit whose program has died and may be run again with the
+// same rows. It raises the revision, so that the dead program's own save has no effect if it arrives late.
 func (w *Write) recordUnconfirmed(ctx context.Context, c *commit, saved *catalog.Contents) error {
-	if saved.WriteID == c.WriteID { // its marks are from before any other program's changes since
+	if saved.WriteID == c.WriteID { // keep the saved marks, or other programs' later changes would go unnoticed
 		saved.Revision, saved.Unconfirmed = saved.Revision+1, c.Checksum
 		return w.db.Retry(ctx, func(ctx context.Context) error { return saved.Save(ctx, w.db, c.TableID) })
 	}
@@ -229,8 +229,8 @@ func (w *Write) dropScratch(ctx context.Context) error {
 	return w.dropShardTables(ctx)
 }
 
-// dropShardTables drops the journal's shard tables that no front stands for. Only the journal
-// knows their names, so the drops are synced: a power cut must not bring one back after it has gone.
+// dropShardTables drops the shard tables that the journal lists, unless a Distributed table uses them.
+// The drops are synced, because a table that a power cut brought back after the journal had gone would stay for good.
 func (w *Write) dropShardTables(ctx context.Context) error {
 	var tables []string
 	for _, e := range w.journal.entries {
@@ -253,7 +253,7 @@ func (w *Write) dropShardTables(ctx context.Context) error {
 }
 
 // dropTables drops those of the area's tables on a node that match. It spares the tables
-// of a later run, which this one meets if it was cut off for long enough to be taken over.
+// of any later run, which exists if this one was cut off from the server for long enough to lose its lock.
 func (w *Write) dropTables(ctx context.Context, n server.Node, matches func(name string) bool) error {
 	tables, err := n.TableNames(ctx, w.area)
 	if err != nil {

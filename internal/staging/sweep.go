@@ -14,7 +14,7 @@ import (
 	"github.com/mpat-go/mpat/internal/sqltext"
 )
 
-// StaleAfter is how long an interrupted run can count on its chunks.
+// StaleAfter is how long an interrupted run's chunks are kept for a rerun.
 const StaleAfter = 7 * 24 * time.Hour
 
 // FinishCommits finishes every commit in the database that a dead run left open. It changes nothing
@@ -39,8 +39,8 @@ func FinishCommits(ctx context.Context, db *server.Database) {
 	}
 }
 
-// Sweep drops the tables of the runs that died at least so long ago, and returns the number of
-// those runs. It waits so long for each run's lock.
+// Sweep drops the tables of the dead runs that are older than age, and returns the number of
+// those runs. A run counts as alive if its lock is still held after wait.
 func Sweep(ctx context.Context, db *server.Database, age, wait time.Duration) (swept int, err error) {
 	areas := map[string]bool{}
 	for _, n := range db.Everywhere() {

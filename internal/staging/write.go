@@ -40,12 +40,12 @@ const forgetOldParts = "old_parts_lifetime = 0"
 const codeTableExists = 57
 
 // A Write is the lock on one destination, and the tables of one run on it.
-// Fill and Keep may be called concurrently; the other methods may not.
+// Fill, Add and Keep may be called concurrently; the other methods may not.
 type Write struct {
 	db        *server.Database
 	lock      *server.Lock
-	area      string   // begins the names of the tables of all runs on the destination
-	run       string   // begins the names of this run's
+	area      string   // the prefix of the table names of all runs on the destination
+	run       string   // the prefix of this run's table names
 	inherited []string // the tables that earlier runs left in the area
 	journal   journal
 	target    Target
@@ -122,7 +122,7 @@ func (w *Write) Begin(ctx context.Context, target Target, job Job) (resumed []Ch
 		}
 		if whole {
 			w.began = was.Time
-			w.merging = true // perhaps; the commit then stops that
+			w.merging = true // the interrupted run may have started merges, which the commit must stop
 			return resumed, w.db.Retry(ctx, w.dropScratch)
 		}
 		mpat.Announce(ctx, "starting afresh: the interrupted run on this table had another source, destination or arguments")
@@ -146,8 +146,8 @@ func (w *Write) Begin(ctx context.Context, target Target, job Job) (resumed []Ch
 	})
 }
 
-// checkAlone finds a run that claimed the area while this one's lock had lapsed.
-// This one had no journal then, so the other could not stop it.
+// checkAlone fails if another run claimed the area while this run's lock had lapsed. A run normally stops
+// its predecessor by renaming that one's journal, but this run had no journal yet.
 func (w *Write) checkAlone(ctx context.Context) error {
 	journals, err := w.tablesOfRole(ctx, w.db.Head, journalRole)
 	if len(journals) > 1 {
@@ -203,7 +203,7 @@ func (w *Write) completeLastChunk(ctx context.Context) (whole bool, err error) {
 	return true, nil
 }
 
-// Trim deletes the staged rows that meet a condition. The first chunks, so many, must have none of them.
+// Trim deletes the staged rows that meet a condition. The first wholeChunks chunks must have no such rows.
 func (w *Write) Trim(ctx context.Context, condition string, wholeChunks int) error {
 	if err := w.journal.add(ctx, entry{Trim: &trim{Chunks: wholeChunks}}); err != nil {
 		return err
@@ -256,8 +256,8 @@ func (w *Write) End(ctx context.Context) {
 	case w.state == finished:
 		err = w.db.RetryLong(ctx, w.discard)
 	case w.journal.beginning().Job != "" && slices.ContainsFunc(chunks, func(c Chunk) bool { return c.Key != "" }):
-		mpat.Announce(ctx, fmt.Sprintf("%d finished chunks are kept; the same command continues from them", len(chunks)))
-		if begun && w.broken == nil { // or the last chunk may still be in its attempt
+		mpat.Announce(ctx, fmt.Sprintf("%d finished chunks are kept; the same command continues from them", countChunks(chunks)))
+		if begun && w.broken == nil { // after a failed Keep, the last chunk may still be in its attempt
 			err = w.dropScratch(ctx)
 		}
 	default:
