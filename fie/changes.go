@@ -8,7 +8,6 @@ import (
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/schema"
-	"github.com/mpat-go/mpat/store"
 )
 
 // RouteChanges finds where a router's next hops towards a prefix changed over time.
@@ -32,25 +31,27 @@ func RouteChanges(fies string, every time.Duration, options AnalysisOptions) Ana
 	if every < 0 || every%time.Second != 0 {
 		return Analysis{invalid: fmt.Errorf("the period %v is not a positive number of whole seconds", every)}
 	}
-	a := Analysis{layout: schema.RouteChanges(), method: "route changes between measurements", inputs: []string{fies}, options: options, perShard: true}
-	a.review = func(ctx context.Context, selected []measurement) error {
-		return reviewMeasurements(ctx, fies, selected)
-	}
+	d := Definition{Inputs: []string{fies}, Layout: schema.RouteChanges(), Method: "route changes between measurements", Key: "near", PerShard: true}
 	observation, measurements := "platform_name, measurement", "measurement AS first_measurement, measurement AS last_measurement"
 	if every > 0 {
-		a.method, a.review = fmt.Sprintf("route changes between periods of %v", every), nil
+		d.Method = fmt.Sprintf("route changes between periods of %v", every)
 		observation = fmt.Sprintf("intDiv(seen, %d)", every/time.Second)
 		// This text sorts by time and then by ID, and twice as fast as a tuple would.
 		const stamped = "concat(reverse(reinterpretAsFixedString(seen)), measurement)"
 		measurements = "substring(min(" + stamped + "), 5) AS first_measurement, substring(max(" + stamped + "), 5) AS last_measurement"
 	}
 	if options.PoolAgents {
-		a.method += pooledMethod
+		d.Method += pooledMethod
 	}
-	a.query = func(in []reading, slice store.Slice) string {
-		rows := in[0].pooledIf(options.PoolAgents).forwarding(slice.Inputs[0], slice.Where,
-			"name", "id", "near", "prefix", "far", "seen", "platform_name", "measurement")
-		return fmt.Sprintf(routeChangesSQL, agentColumn(options.PoolAgents), measurements, indent(rows, 4), observation)
+	d.Query = func(in []Input) string {
+		rows := in[0].pooledAsAsked().FIEs("name", "id", "near", "prefix", "far", "seen", "platform_name", "measurement")
+		return fmt.Sprintf(routeChangesSQL, agentColumn(options.PoolAgents), measurements, nest(rows, 3), observation)
+	}
+	a := builtIn(d, options)
+	if every == 0 {
+		a.review = func(ctx context.Context, selected []measurement) error {
+			return reviewMeasurements(ctx, fies, selected)
+		}
 	}
 	return a
 }
@@ -97,8 +98,7 @@ FROM (
             SELECT
                 name, id, near, prefix, min(seen) AS earliest, max(seen) AS latest, arraySort(groupUniqArray(far)) AS hops,
                 %s
-            FROM (%s
-            )
+            FROM %s
             GROUP BY name, id, near, prefix, %s
         )
         GROUP BY name, id, near, prefix

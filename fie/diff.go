@@ -3,9 +3,7 @@ package fie
 import (
 	"fmt"
 
-	"github.com/mpat-go/mpat/internal/sqltext"
 	"github.com/mpat-go/mpat/schema"
-	"github.com/mpat-go/mpat/store"
 )
 
 // Diff finds each agent, router address and destination prefix whose next hops
@@ -24,32 +22,32 @@ import (
 // The [Selection] applies to both tables. To compare two measurements of one table,
 // name that table twice and select just those two, the old one first.
 func Diff(oldFIEs, newFIEs string, options AnalysisOptions) Analysis {
-	a := Analysis{layout: schema.Diff(), method: "differences from the first table to the second", inputs: []string{oldFIEs, newFIEs}, options: options}
+	d := Definition{Inputs: []string{oldFIEs, newFIEs}, Layout: schema.Diff(), Method: "differences from the first table to the second", Key: "near"}
 	sides := [2]diffSide{{0, "true"}, {1, "true"}}
 	if oldFIEs == newFIEs && !options.Selection.isAll() {
 		ids := options.Selection.Measurements
 		if len(ids) != 2 || ids[0] == ids[1] {
 			return Analysis{invalid: fmt.Errorf("to compare %s with itself, select two measurements: the old one, then the new one", schema.Quote(oldFIEs))}
 		}
-		a.inputs, a.method = a.inputs[:1], "differences from the first measurement to the second"
+		d.Inputs, d.Method = d.Inputs[:1], "differences from the first measurement to the second"
 		sides = [2]diffSide{{0, measurementCondition(ids[0])}, {0, measurementCondition(ids[1])}}
 	}
 	if options.PoolAgents {
-		a.method += pooledMethod
+		d.Method += pooledMethod
 	}
+	d.Query = func(in []Input) string {
+		rows := func(side diffSide) string {
+			return nest(in[side.input].pooledAsAsked().narrowed(side.condition).FIEs("name", "id", "near", "prefix", "far"), 2)
+		}
+		return fmt.Sprintf(diffSQL, agentColumn(options.PoolAgents), in[0].set, rows(sides[0]), rows(sides[1]))
+	}
+	a := builtIn(d, options)
 	a.set = func(in []reading) string {
 		probes := func(side diffSide) string {
 			r := in[side.input].pooledIf(options.PoolAgents)
 			return indent(r.selected(side.condition, "name", "id", "prefix"), 2)
 		}
 		return fmt.Sprintf(probedOnceSQL, probes(sides[0]), probes(sides[1]))
-	}
-	a.query = func(in []reading, slice store.Slice) string {
-		rows := func(side diffSide) string {
-			r := in[side.input].pooledIf(options.PoolAgents)
-			return indent(r.forwarding(slice.Inputs[side.input], sqltext.And(slice.Where, side.condition), "name", "id", "near", "prefix", "far"), 3)
-		}
-		return fmt.Sprintf(diffSQL, agentColumn(options.PoolAgents), slice.Set, rows(sides[0]), rows(sides[1]))
 	}
 	return a
 }
@@ -90,11 +88,9 @@ FROM (
         arrayCompact(arraySort(groupArrayIf(toUInt128(far), NOT is_new))) AS old_hops,
         arrayCompact(arraySort(groupArrayIf(toUInt128(far), is_new))) AS new_hops
     FROM (
-        SELECT *, false AS is_new FROM (%s
-        )
+        SELECT *, false AS is_new FROM %s
         UNION ALL
-        SELECT *, true AS is_new FROM (%s
-        )
+        SELECT *, true AS is_new FROM %s
     )
     GROUP BY name, id, near, prefix
 )

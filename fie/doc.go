@@ -13,6 +13,9 @@
 //
 //	stats, err := fie.Links("fies", nil, fie.AnalysisOptions{}).Run(ctx, db, store.Destination{Table: "links"})
 //
+// [NewAnalysis] makes an analysis of your own from a query and a layout. It takes the same
+// filter and selection, and is written, resumed and printed as the others are.
+//
 // # AS paths
 //
 // [ASPaths] infers the AS path of each trace or flow from its replies, [ASLinks] sums the

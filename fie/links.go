@@ -7,7 +7,6 @@ import (
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/schema"
-	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/lookup"
 )
 
@@ -25,18 +24,23 @@ import (
 // [schema.LinkLocations]. Open it for the [Selection.Study] of the same FIEs. A link that
 // several measurements saw gets the snapshots of the latest of them.
 func Links(fies string, origins Origins, options AnalysisOptions) Analysis {
-	a := Analysis{layout: schema.Links(), method: "links", inputs: []string{fies}, options: options, review: warnOfUnknownMeasurements}
+	d := Definition{Inputs: []string{fies}, Layout: schema.Links(), Method: "links", Key: "near"}
 	set, other := sortOrigins(origins)
-	var columns string
+	var (
+		columns string
+		lookups lookup.Tables
+	)
 	switch {
 	case set.Tables() != lookup.Tables{}:
-		a.lookups, a.method = set.Tables(), "links, with "+set.String()
-		a.layout, columns = lookedUpLinks(set.At("link_time"))
+		lookups, d.Method = set.Tables(), "links, with "+set.String()
+		d.Layout, columns = lookedUpLinks(set.At("link_time"))
 	case other != nil:
-		a.lookups, a.method = lookup.Tables{Prefixes: other.Table()}, "links, with origins from "+other.String()
-		a.layout, columns = schema.LinksWithOrigins(), originColumns(other.Origins)
+		lookups, d.Method = lookup.Tables{Prefixes: other.Table()}, "links, with origins from "+other.String()
+		d.Layout, columns = schema.LinksWithOrigins(), originColumns(other.Origins)
 	}
-	a.query = linksQuery(set, columns)
+	d.Query = linksQuery(set, columns)
+	a := builtIn(d, options)
+	a.lookups, a.review = lookups, warnOfUnknownMeasurements
 	return a
 }
 
@@ -90,16 +94,16 @@ func warnOfUnknownMeasurements(ctx context.Context, selected []measurement) erro
 	return nil
 }
 
-func linksQuery(set *lookup.Set, moreColumns string) func([]reading, store.Slice) string {
-	return func(in []reading, slice store.Slice) string {
-		rows := in[0].forwarding(slice.Inputs[0], slice.Where,
+func linksQuery(set *lookup.Set, moreColumns string) func([]Input) string {
+	return func(in []Input) string {
+		rows := in[0].FIEs(
 			"near", "far", "prefix_in_block", "block", "name", "id", "near_seen", "far_seen", "near_rtt", "far_rtt", "platform_name", "measurement")
-		with, latest := in[0].platforms, ""
+		with, latest := in[0].reading.platforms, ""
 		if set.Varies() {
 			with = "max(latest_measurement) AS link_time, " + with
 			latest = ",\n        max(" + set.MeasurementTime("platform_name", "measurement") + ") AS latest_measurement"
 		}
-		return fmt.Sprintf(linksSQL, with, moreColumns, latest, indent(rows, 2))
+		return fmt.Sprintf(linksSQL, with, moreColumns, latest, nest(rows, 1))
 	}
 }
 
@@ -133,8 +137,7 @@ FROM (
         minOrNullIf(near_rtt, timed) AS near_least, minOrNullIf(far_rtt, timed) AS far_least,
         uniqExactIfState(cityHash64(cityHash64(platform_name), cityHash64(measurement)), measurement != '') AS measurements,
         groupBitOr(` + platformBitSQL + `) AS platform_bits%s
-    FROM (%s
-    )
+    FROM %s
     GROUP BY near, far, block
 )
 GROUP BY near, far`

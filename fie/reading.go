@@ -12,8 +12,8 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// A reading gives any FIE table the same columns, under short names. None of those
-// is the name of a stored column, which it would hide from the conditions.
+// A reading gives any FIE table the same columns: its stored ones, and others under short names. No short
+// name is that of a column of the layout, because an alias would hide that column from the conditions.
 type reading struct {
 	table     string // quoted
 	columns   map[string]string
@@ -91,7 +91,29 @@ func readingColumns(table schema.Table) map[string]string {
 	if _, named := table.Column("agent_name"); named {
 		columns["name"] = "if(isIPv4String(agent_name) OR isIPv6String(agent_name), '', agent_name)"
 	}
+	columns["agent"] = spellAgent(columns["name"], agentAddress)
+	columns["time"] = "toDateTime(" + timeSQL + ", 'UTC')"
+	columns["date"] = "toDate(" + columns["time"] + ")"
+	for _, c := range table.Columns {
+		columns[c.Name] = cmp.Or(columns[c.Name], schema.Quote(c.Name))
+	}
+	for _, c := range schema.FIEs().Columns {
+		columns[c.Name] = cmp.Or(columns[c.Name], "defaultValueOfTypeName("+sqltext.String(c.Type)+")")
+	}
 	return columns
+}
+
+// key is the [store.Derivation.Key] that keeps the FIEs with one value of a column together, or "" if there is none.
+func (r reading) key(column string) string {
+	switch expression := r.columns[column]; {
+	case column == "near" || column == "far": // the stored column, which the table's index may serve
+		return column + "_reply_address"
+	case expression == schema.Quote(column):
+		return column
+	case slices.Contains([]string{"prefix", "agent", "time", "date"}, column):
+		return expression
+	}
+	return ""
 }
 
 // rows gives columns of the FIEs that meet a condition. The column id needs name beside it.
@@ -99,10 +121,14 @@ func (r reading) rows(from, where string, columns ...string) string {
 	with, list := "", make([]string, len(columns))
 	for i, name := range columns {
 		expression := r.columns[name]
-		if name == "name" && r.sharedAgents != "" {
-			with, expression = r.nameWithPlatform()
+		if (name == "name" || name == "agent") && r.sharedAgents != "" {
+			if with, expression = r.nameWithPlatform(); name == "agent" {
+				expression = spellAgent(expression, agentAddress)
+			}
 		}
-		list[i] = "    " + expression + " AS " + name
+		if list[i] = "    " + expression; expression != schema.Quote(name) {
+			list[i] += " AS " + name
+		}
 	}
 	return with + "SELECT\n" + strings.Join(list, ",\n") + "\nFROM " + from + "\nWHERE " + where
 }
@@ -119,9 +145,9 @@ func (r reading) forwarding(from, where string, columns ...string) string {
 
 // pooledIf gives every FIE the same agent, if pool is set.
 func (r reading) pooledIf(pool bool) reading {
-	if pool {
+	if pool && r.columns != nil {
 		r.columns, r.sharedAgents = maps.Clone(r.columns), ""
-		r.columns["name"], r.columns["id"] = unknown, "0"
+		r.columns["name"], r.columns["id"], r.columns["agent"] = unknown, "0", unknown
 	}
 	return r
 }

@@ -113,6 +113,7 @@ func unreadable(layout, table Table) *MismatchError {
 // columns in the same order, and the same engine, keys and TTL. Names,
 // codecs and the spacing of expressions may differ.
 func CheckEquivalent(layout, table Table) error {
+	layout, table = layout.asCreated(), table.asCreated()
 	e := compare(layout, table, func(want, have Column) bool {
 		return canonical(want.Type) == canonical(have.Type) && sameExpression(want, have)
 	})

@@ -8,10 +8,6 @@ const (
 	AgentAddress  = "agent_address" // the agent's public address; only replies have it
 )
 
-// byIrisMeasurement gives each Iris measurement a partition of its own, so that reading one
-// touches no other. Atlas has too many measurements for that; ids that are no UUID share one.
-const byIrisMeasurement = "toUUIDOrZero(" + MeasurementID + ")"
-
 func identityColumn(name string) Column {
 	return Column{Name: name, Type: "LowCardinality(String)", Optional: true, Addable: true}
 }

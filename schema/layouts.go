@@ -95,8 +95,7 @@ func Traces() Table {
 	agent := slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == AgentName })
 	t.Columns[agent].Optional, t.Columns[agent].Addable = false, false // these tables have always had it
 	t.Columns = slices.Insert(t.Columns, agent, Column{Name: "trace_id", Type: "UInt64", Codec: numberCodec})
-	// The traces of one load are found by their ids, without reading the others.
-	t.PartitionBy = "intDiv(trace_id, 1000000)"
+	t.PartitionBy = byTraceID
 	t.OrderBy = slices.Insert(t.OrderBy, len(t.OrderBy)-1, "trace_id")
 	t.Sequence, t.SequenceRepeats = "trace_id", true
 	return t

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,7 +13,7 @@ import (
 type Table struct {
 	Name    string
 	Columns []Column
-	Engine  string   // without arguments, such as MergeTree
+	Engine  string   // without arguments; default MergeTree
 	OrderBy []string // the expressions of the sorting key
 
 	PartitionBy string // the expression of the partition key, if there is one
@@ -85,6 +86,7 @@ func (t Table) Inserted() []string {
 
 // DDL is the statement that creates a table of this layout under the given name.
 func (t Table) DDL(name string) string {
+	t = t.asCreated()
 	columns := make([]string, len(t.Columns))
 	for i, c := range t.Columns {
 		columns[i] = "    " + c.String()
@@ -94,13 +96,22 @@ func (t Table) DDL(name string) string {
 		columns = append(columns, "    INDEX value_range "+Quote(t.RangeIndex)+" TYPE minmax GRANULARITY 1")
 	}
 	ddl := fmt.Sprintf("CREATE TABLE %s\n(\n%s\n)\nENGINE = %s", Quote(name), strings.Join(columns, ",\n"), t.Engine)
-	if _, identified := t.Column(MeasurementID); !identified && t.PartitionBy == byIrisMeasurement {
-		t.PartitionBy = "" // a layout that was cut down to fewer columns
-	}
 	if isMergeTree {
 		ddl += clause("\nPARTITION BY ", t.PartitionBy) + "\nORDER BY (" + strings.Join(t.OrderBy, ", ") + ")" + clause("\nTTL ", t.TTL)
 	}
 	return ddl
+}
+
+// asCreated fills in the default engine. It also drops the partition key from one of
+// this package's layouts that has been cut down to columns without the key's.
+func (t Table) asCreated() Table {
+	t.Engine = cmp.Or(t.Engine, "MergeTree")
+	if name, ours := partitionColumns[t.PartitionBy]; ours {
+		if _, kept := t.Column(name); !kept {
+			t.PartitionBy = ""
+		}
+	}
+	return t
 }
 
 // String is the column's definition in DDL.

@@ -35,6 +35,8 @@ func matchColumns(layout schema.Table, result []schema.Column) (*columnMatch, er
 		switch {
 		case sqltext.Precision(have.Type) > sqltext.Precision(want.Type) && strings.Contains(want.Type, "Date"):
 			return nil, fmt.Errorf("the query's %s is a %s, whose fraction of a second the layout's %s cannot keep", name, have.Type, want.Type)
+		case strings.Contains(have.Type, "DateTime") && strings.Contains(want.Type, "Date") && !strings.Contains(want.Type, "DateTime"):
+			return nil, fmt.Errorf("the query's %s is a %s, whose time of day the layout's %s cannot keep; use toDate", name, have.Type, want.Type)
 		case strings.Contains(want.Type, "Int") && !strings.Contains(want.Type, "Tuple") && !schema.Holds(want.Type, have.Type):
 			cast = want.Type // an insert would wrap a number that is too large around
 		}

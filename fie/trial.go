@@ -1,0 +1,66 @@
+package fie
+
+import (
+	"context"
+	"fmt"
+	"net/netip"
+
+	"github.com/mpat-go/mpat/internal/sqltext"
+	"github.com/mpat-go/mpat/store"
+)
+
+// trialFIEs is about how many FIEs a definition is tried on.
+const trialFIEs = 100_000
+
+// try runs a user's query on a sample of the FIEs, whole and cut in two. If the numbers of rows
+// differ, the query combines FIEs that chunks or shards would separate, and its answer would be wrong.
+// A fault that does not change the sample's number of rows goes unnoticed.
+func (a Analysis) try(ctx context.Context, db *store.Store, inputs []reading) error {
+	type cut struct{ column, advice string }
+	var cuts []cut
+	if a.key(inputs) != "" {
+		cuts = append(cuts, cut{a.definition.Key, "choose a key that it always groups by, or no key"})
+	}
+	if a.definition.PerShard {
+		cuts = append(cuts, cut{"prefix", "it cannot be PerShard"})
+	}
+	if len(cuts) == 0 {
+		return nil
+	}
+	// The first routers in the table's order are cheap to read several times.
+	first, selected := inputs[0], a.options.Selection.condition()
+	var last netip.Addr
+	err := db.Conn().QueryRow(ctx, fmt.Sprintf("SELECT max(toIPv6(near_reply_address)) FROM (%s ORDER BY near_reply_address LIMIT %d)",
+		first.forwarding(first.table, selected, "near_reply_address"), trialFIEs)).Scan(&last)
+	if err != nil {
+		return fmt.Errorf("sampling %s: %w", first.table, err)
+	}
+	sample := sqltext.And(selected, "near_reply_address <= "+sqltext.Addr(last))
+	for _, c := range cuts {
+		half := "cityHash64(ifNull(toString(" + first.columns[c.column] + "), '')) % 2"
+		whole, halves, err := a.countRows(ctx, db, inputs, sample, half)
+		if err == nil && whole != halves { // a stream may have added FIEs in between
+			whole, halves, err = a.countRows(ctx, db, inputs, sample, half)
+		}
+		if err != nil {
+			return fmt.Errorf("trying the query: %w", err)
+		}
+		if whole != halves {
+			return fmt.Errorf("the query combines FIEs that differ in %s: a sample gives %d rows whole, and %d when cut in two; %s", c.column, whole, halves, c.advice)
+		}
+	}
+	return nil
+}
+
+// countRows counts the answer's rows for a sample, and for its two halves together.
+func (a Analysis) countRows(ctx context.Context, db *store.Store, inputs []reading, sample, half string) (whole, halves uint64, err error) {
+	var counts [3]uint64
+	for i, where := range []string{sample, sample + " AND " + half + " = 0", sample + " AND " + half + " = 1"} {
+		slice := store.WholeSlice(a.definition.Inputs...)
+		slice.Where = where
+		if err := db.Conn().QueryRow(ctx, "SELECT count() FROM (\n"+a.query(inputs, slice)+"\n)").Scan(&counts[i]); err != nil {
+			return 0, 0, err
+		}
+	}
+	return counts[0], counts[1] + counts[2], nil
+}
