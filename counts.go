@@ -7,6 +7,8 @@ const (
 	DatabaseRetries = "database retries" // of statements on your own ClickHouse
 	MalformedLines  = "malformed lines"  // which are skipped
 
+	RepliesWithoutMeasurement = "replies without a measurement_id" // they are taken as one measurement
+
 	FailedFiles      = "files failed"                          // the error names each
 	FilesAlreadyDone = "files skipped as already done"         // their output exists
 	FilesNamedTwice  = "files skipped as named twice"          // each is read once

@@ -49,6 +49,9 @@
 //   - Atlas throttles for minutes, so the default is 10 attempts.
 //   - Ark's archive holds files, so Fetch takes a folder in place of db and dest.
 //
+// Packages iris/irisapi and ripe/ripestat have the calls to Iris and RIPEstat that need no
+// table. A program that imports only those, ark or a file format links no database code.
+//
 // # Order and back-pressure
 //
 // Nothing starts before [Pipeline.Run]. Every stage keeps the order of its

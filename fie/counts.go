@@ -2,8 +2,7 @@ package fie
 
 // The keys of [mpat.Stats.Counts] for the replies that [Compute] and [ASPaths] read.
 const (
-	RepliesLeftOutByProtocol  = "replies left out for their protocol"
-	RepliesWithoutMeasurement = "replies without a measurement_id" // they are taken as one measurement
+	RepliesLeftOutByProtocol = "replies left out for their protocol"
 )
 
 // The keys of [mpat.Stats.Counts] for what an analysis leaves out. An FIE is counted once, under

@@ -2,170 +2,97 @@ package iris
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
-	"net"
-	"net/http"
-	"net/url"
-	"os"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/mpat-go/mpat/internal/retry"
+	"github.com/google/uuid"
+
 	"github.com/mpat-go/mpat/internal/web"
+	"github.com/mpat-go/mpat/iris/irisapi"
+)
+
+// The types of Iris's API. Package irisapi documents their fields and methods.
+type (
+	// Options configures a [Client]. Only the Username and Password are required.
+	Options = irisapi.Options
+	// A Measurement is one run of a probing tool.
+	Measurement = irisapi.Measurement
+	// An Agent is one probing machine's share of a measurement.
+	Agent = irisapi.Agent
+	// A State is how far a measurement or one of its agents has come.
+	State = irisapi.State
+	// A Query picks measurements. The zero Query matches every finished one:
+	//
+	//	iris.Query{}.Between(from, to).Tagged(regexp.MustCompile("zeph")).InState(iris.AnyState)
+	Query = irisapi.Query
 )
 
 // The defaults of [Options].
 const (
-	DefaultEndpoint    = "https://api.iris.dioptra.io"
-	DefaultAttempts    = 5
-	DefaultRetryDelay  = time.Second
-	DefaultIdleTimeout = 2 * time.Minute
+	DefaultEndpoint    = irisapi.DefaultEndpoint
+	DefaultAttempts    = irisapi.DefaultAttempts
+	DefaultRetryDelay  = irisapi.DefaultRetryDelay
+	DefaultIdleTimeout = irisapi.DefaultIdleTimeout
 )
 
-// maxDocument limits an answer that is held whole: one of the API, or of a planning query.
-const maxDocument = 32 << 20
+// The states. A measurement whose agents ended in different ways is Finished.
+const (
+	Finished     = irisapi.Finished
+	Created      = irisapi.Created
+	Ongoing      = irisapi.Ongoing
+	Canceled     = irisapi.Canceled
+	AgentFailure = irisapi.AgentFailure
+	AnyState     = irisapi.AnyState // in a query, matches every state
+)
 
 // The conditions under which Iris refuses a request. Match them with [errors.Is].
 var (
-	ErrLogin    = errors.New("the username or password is wrong, or the account is inactive")
-	ErrNotFound = errors.New("not found")
+	ErrLogin    = irisapi.ErrLogin
+	ErrNotFound = irisapi.ErrNotFound
 )
 
-// Options configures a [Client]. Only the username and password are required.
-type Options struct {
-	Username string // the account's email address
-	Password string
-	Endpoint string // default DefaultEndpoint
-
-	HTTPClient  *http.Client  // must have no Timeout, which would cut long downloads
-	Attempts    int           // for each request, default DefaultAttempts; 1 turns retries off
-	RetryDelay  time.Duration // before the second attempt, default DefaultRetryDelay; it doubles up to 30 s
-	IdleTimeout time.Duration // silence that fails an attempt, default DefaultIdleTimeout
-}
-
 // OptionsFromEnv reads IRIS_USERNAME, IRIS_PASSWORD and IRIS_ENDPOINT.
-func OptionsFromEnv() Options {
-	return Options{Username: os.Getenv("IRIS_USERNAME"), Password: os.Getenv("IRIS_PASSWORD"), Endpoint: os.Getenv("IRIS_ENDPOINT")}
-}
+func OptionsFromEnv() Options { return irisapi.OptionsFromEnv() }
 
 // A Client is one account's access to Iris. It logs in when it first needs to, and
 // renews its token and its database credentials. It is safe for concurrent use.
 type Client struct {
-	web                *web.Client
-	username, password string
+	api *irisapi.Client
+	web *web.Client // for Iris's database
 
-	token      renewable[string]
 	databases  sync.Map    // *database by measurement UUID
-	ordinary   atomic.Bool // the account may not list everybody's measurements
 	noSettings atomic.Bool // the database does not let its users turn HTTP compression on
 	link       link
 }
 
-// defaultHTTPClient speaks HTTP/1, which gives each worker a TCP connection of its
-// own. It follows no redirect, so credentials go only where they were meant to.
-var defaultHTTPClient = &http.Client{
-	Transport: &http.Transport{
-		Proxy:               http.ProxyFromEnvironment,
-		DialContext:         (&net.Dialer{Timeout: 30 * time.Second}).DialContext,
-		TLSHandshakeTimeout: 30 * time.Second,
-		MaxIdleConnsPerHost: 32,
-		IdleConnTimeout:     time.Minute,
-		Protocols:           onlyHTTP1(),
-	},
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-}
-
-func onlyHTTP1() *http.Protocols {
-	var protocols http.Protocols
-	protocols.SetHTTP1(true)
-	return &protocols
-}
-
 // NewClient checks the options. It sends nothing.
 func NewClient(options Options) (*Client, error) {
+	api, err := irisapi.NewClient(options)
+	if err != nil {
+		return nil, err
+	}
 	service, err := web.NewClient(
 		web.Options{Endpoint: options.Endpoint, HTTPClient: options.HTTPClient, Attempts: options.Attempts, RetryDelay: options.RetryDelay, IdleTimeout: options.IdleTimeout},
-		web.Options{Endpoint: DefaultEndpoint, HTTPClient: defaultHTTPClient, Attempts: DefaultAttempts, RetryDelay: DefaultRetryDelay, IdleTimeout: DefaultIdleTimeout})
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("iris: %w", err)
-	case options.Username == "" || options.Password == "":
-		return nil, errors.New("iris: a username and a password are required (IRIS_USERNAME, IRIS_PASSWORD)")
-	}
-	return &Client{web: service, username: options.Username, password: options.Password}, nil
-}
-
-// get decodes an answer of the API. A token is used until it is refused, since
-// its lifetime is not told and it keeps working while logins are suspended.
-func (c *Client) get(ctx context.Context, path string, parameters url.Values, into any) error {
-	attempt := func() error {
-		token, err := c.token.get(ctx, c.login)
-		if err != nil {
-			return err
-		}
-		request := web.NewRequest(ctx, http.MethodGet, c.web.URL(path, parameters), "")
-		request.Header.Set("Authorization", "Bearer "+*token)
-		if err = c.call(request, into); web.HasStatus(err, http.StatusUnauthorized) {
-			c.token.discard(token)
-		}
-		return err
-	}
-	return c.web.Retry(ctx, func() error {
-		if err := attempt(); !web.HasStatus(err, http.StatusUnauthorized) {
-			return err
-		}
-		return attempt()
-	})
-}
-
-func (c *Client) login(ctx context.Context) (*string, error) {
-	form := url.Values{"username": {c.username}, "password": {c.password}}
-	request := web.NewRequest(ctx, http.MethodPost, c.web.URL("auth/jwt/login", nil), form.Encode())
-	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	var answer struct {
-		Token string `json:"access_token"`
-	}
-	err := c.call(request, &answer)
-	if status, ok := errors.AsType[*web.StatusError](err); ok {
-		status.Message = "" // it can repeat the form
-	}
-	switch {
-	case web.HasStatus(err, http.StatusBadRequest):
-		err = fmt.Errorf("%w (%w)", ErrLogin, err)
-	case web.HasStatus(err, http.StatusServiceUnavailable):
-		err = fmt.Errorf("%w (Iris may be under maintenance)", err)
-	case err == nil && answer.Token == "":
-		err = errors.New("the answer has no token")
-	}
+		web.Options{Endpoint: DefaultEndpoint, HTTPClient: web.HTTP1Client, Attempts: DefaultAttempts, RetryDelay: DefaultRetryDelay, IdleTimeout: DefaultIdleTimeout})
 	if err != nil {
-		return nil, fmt.Errorf("logging in to Iris: %w", err)
+		return nil, err
 	}
-	return &answer.Token, nil
+	return &Client{api: api, web: service}, nil
 }
 
-func (c *Client) call(request *http.Request, into any) error {
-	response, err := c.web.Do(request)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = response.Body.Close() }()
-	if err := decodeDocument(response.Body, into); err != nil {
-		return fmt.Errorf("reading the answer of %s: %w", web.Redact(request.URL), err)
-	}
-	return nil
+// Measurements lists those that match a query, oldest first. A superuser sees
+// everybody's; any other account sees its own and the public ones.
+func (c *Client) Measurements(ctx context.Context, query Query) ([]Measurement, error) {
+	return c.api.Measurements(ctx, query)
 }
 
-func decodeDocument(body io.Reader, into any) error {
-	document, err := io.ReadAll(io.LimitReader(body, maxDocument+1))
-	if err != nil {
-		return err
-	}
-	if len(document) > maxDocument {
-		return retry.Permanent(fmt.Errorf("it is over the limit of %d MiB", maxDocument>>20))
-	}
-	return json.Unmarshal(document, into)
+// Measurement looks one up by its UUID. If it is unknown or hidden from the
+// account, the error is [ErrNotFound].
+func (c *Client) Measurement(ctx context.Context, id uuid.UUID) (Measurement, error) {
+	return c.api.Measurement(ctx, id)
+}
+
+// Agents says how each agent of a measurement fared, which a listing does not.
+func (c *Client) Agents(ctx context.Context, measurement uuid.UUID) ([]Agent, error) {
+	return c.api.Agents(ctx, measurement)
 }

@@ -2,7 +2,6 @@ package iris
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -34,7 +33,7 @@ type credentials struct {
 type database struct {
 	client      *Client
 	measurement uuid.UUID // nil for none, which serves only a superuser
-	credentials renewable[credentials]
+	credentials web.Renewable[credentials]
 }
 
 func (c *Client) database(measurement uuid.UUID) *database {
@@ -63,7 +62,7 @@ func (d *database) asUser(ctx context.Context, request func(*credentials) error)
 				return context.Cause(ctx)
 			}
 		}
-		d.credentials.discard(user)
+		d.credentials.Discard(user)
 		switch {
 		case !renewed:
 			renewed = true
@@ -76,44 +75,23 @@ func (d *database) asUser(ctx context.Context, request func(*credentials) error)
 }
 
 func (d *database) user(ctx context.Context) (*credentials, error) {
-	if user := d.credentials.current.Load(); user != nil && !user.renewAt.IsZero() && time.Now().After(user.renewAt) {
-		d.credentials.discard(user)
+	if user := d.credentials.Current(); user != nil && !user.renewAt.IsZero() && time.Now().After(user.renewAt) {
+		d.credentials.Discard(user)
 	}
-	return d.credentials.get(ctx, d.newUser)
+	return d.credentials.Get(ctx, d.newUser)
 }
 
 func (d *database) newUser(ctx context.Context) (*credentials, error) {
-	var answer struct {
-		ClickHouse struct {
-			BaseURL  string `json:"base_url"`
-			Database string `json:"database"`
-			Username string `json:"username"`
-			Password string `json:"password"`
-		} `json:"clickhouse"`
-		Expires apiTime `json:"clickhouse_expiration_time"`
-	}
-	ask := func(parameters url.Values) error { return d.client.get(ctx, "users/me/services", parameters, &answer) }
-	var err error
-	if d.measurement != uuid.Nil {
-		err = ask(url.Values{"measurement_uuid": {d.measurement.String()}})
-	}
-	// A superuser can read a table whose measurement is gone. Anyone else is then denied it.
-	if d.measurement == uuid.Nil || web.HasStatus(err, http.StatusNotFound) {
-		err = ask(nil)
-	}
+	given, err := d.client.api.Credentials(ctx, d.measurement)
 	if err != nil {
-		return nil, fmt.Errorf("getting database credentials: %w", err)
-	}
-	given := answer.ClickHouse
-	if given.BaseURL == "" || given.Username == "" {
-		return nil, errors.New("this Iris deployment issues no database credentials")
+		return nil, err
 	}
 	user := &credentials{database: given.Database, username: given.Username, password: given.Password, issued: time.Now()}
-	if user.endpoint, err = web.ParseEndpoint(given.BaseURL); err != nil {
+	if user.endpoint, err = web.ParseEndpoint(given.URL); err != nil {
 		return nil, fmt.Errorf("the database address that Iris gave: %w", err)
 	}
 	// If our clock is so far ahead that they seem expired, they are used until refused.
-	if lifetime := time.Until(answer.Expires.value); lifetime > 0 {
+	if lifetime := time.Until(given.Expires); lifetime > 0 {
 		user.renewAt = user.issued.Add(lifetime / 10 * 9)
 	}
 	return user, nil

@@ -99,7 +99,7 @@ func (d *database) rows(ctx context.Context, columns int, sql string) (rows [][]
 			Data      [][]string `json:"data"`
 			Exception string     `json:"exception"`
 		}
-		err = decodeDocument(a, &document)
+		err = web.DecodeJSON(a, &document)
 		switch rows = document.Data; {
 		case err != nil:
 			return fmt.Errorf("reading the database's answer: %w", err)

@@ -8,7 +8,8 @@
 //
 // A measurement is one run of a probing tool on several machines, its agents.
 // Each agent has a results table, with one row for each reply. A [Selection] says
-// which tables to read, and [Client.Measurements] lists what there is.
+// which tables to read, and [Client.Measurements] lists what there is. To list
+// measurements in a program that links no database code, use package irisapi.
 //
 // # Exactness
 //

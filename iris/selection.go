@@ -51,7 +51,10 @@ func ByTable(name string) Selection {
 	s.tables = func(ctx context.Context, c *Client) ([]*table, error) {
 		t := &table{name: name}
 		if ids := resultsName.FindStringSubmatch(name); ids != nil {
-			t.measurement, t.agent.Name = uuidOrNil(strings.ReplaceAll(ids[1], "_", "-")), strings.ReplaceAll(ids[2], "_", "-")
+			if id, err := uuid.Parse(strings.ReplaceAll(ids[1], "_", "-")); err == nil {
+				t.measurement = id
+			}
+			t.agent.Name = strings.ReplaceAll(ids[2], "_", "-")
 		}
 		if t.measurement == uuid.Nil {
 			return []*table{t}, nil
@@ -79,7 +82,7 @@ func ByMeasurement(id uuid.UUID) Selection {
 // ends of its range, so that a slip does not fetch all of Iris.
 func ByQuery(query Query) Selection {
 	s := Selection{text: query.String(), err: query.Validate()}
-	if query.from.IsZero() || query.to.IsZero() {
+	if from, to := query.Range(); from.IsZero() || to.IsZero() {
 		s.err = errors.New("a range of measurements needs a beginning and an end")
 	}
 	s.tables = func(ctx context.Context, c *Client) ([]*table, error) {
@@ -129,7 +132,7 @@ func ByDay(day Day) Selection {
 	midnight := time.Date(day.Date.Year(), day.Date.Month(), day.Date.Day(), 0, 0, 0, 0, time.UTC)
 	s := Selection{
 		text: fmt.Sprintf("%s measurement %d of %s in state %s", day.Kind, day.Index, midnight.Format(time.DateOnly), day.State),
-		err:  errors.Join(kindNames.Check(day.Kind), stateNames.Check(day.State)),
+		err:  errors.Join(kindNames.Check(day.Kind), Query{}.InState(day.State).Validate()),
 	}
 	if day.Date.IsZero() || day.Index < 0 {
 		s.err = errors.New("a daily measurement needs a date and an index of 0 or more")

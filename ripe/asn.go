@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 	"unicode"
 
@@ -50,15 +49,5 @@ func ParseASNs(text string) ([]uint32, error) {
 	if len(asns) == 0 {
 		return nil, errors.New("the list of ASes is empty")
 	}
-	return distinct(asns), nil
-}
-
-// distinct returns a copy with the first of each number.
-func distinct(asns []uint32) []uint32 {
-	seen := map[uint32]bool{}
-	return slices.DeleteFunc(slices.Clone(asns), func(number uint32) bool {
-		repeat := seen[number]
-		seen[number] = true
-		return repeat
-	})
+	return asn.Distinct(asns), nil
 }

@@ -1,12 +1,5 @@
 package ripe
 
-// The keys of [mpat.Stats.Counts] for a [Query]. It also counts [mpat.RetriedRequests].
-const (
-	ASesWithoutPrefixes  = "ASes without prefixes"
-	DefaultRoutesLeftOut = "default routes left out"
-	UnlistedPrefixes     = "prefixes that RIPEstat counted but did not list"
-)
-
 // The keys of [mpat.Stats.Counts] for [Load]. It also counts what package rib does.
 const (
 	OriginsInASSets     = "origins that are members of an AS set"

@@ -14,5 +14,6 @@
 // A snapshot is the routing table at one time. RIPEstat has one for 00:00, 08:00
 // and 16:00 UTC, each of which appears some hours late.
 //
-// Package ripetest has a fake RIPEstat. Packages rib and atlas are file formats.
+// Package ripestat is the client alone, for programs without a database, and has the keys
+// of its counts. Package ripetest has a fake RIPEstat. Packages rib and atlas are file formats.
 package ripe

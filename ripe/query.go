@@ -3,19 +3,16 @@ package ripe
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"iter"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/mpat-go/mpat"
-	"github.com/mpat-go/mpat/internal/web"
+	"github.com/mpat-go/mpat/internal/asn"
 	"github.com/mpat-go/mpat/ripe/rib"
+	"github.com/mpat-go/mpat/ripe/ripestat"
 	"github.com/mpat-go/mpat/store"
 )
 
@@ -33,7 +30,7 @@ type Query struct {
 }
 
 // ASNs begins a query for the given ASes. Repeats are dropped.
-func (c *Client) ASNs(asns ...uint32) Query { return Query{client: c, asns: distinct(asns)} }
+func (c *Client) ASNs(asns ...uint32) Query { return Query{client: c, asns: asn.Distinct(asns)} }
 
 // Tier1 begins a query for the ASes of [Tier1].
 func (c *Client) Tier1() Query { return c.ASNs(Tier1()...) }
@@ -50,13 +47,13 @@ func (q Query) At(t time.Time) Query {
 	return q
 }
 
-func (q Query) snapshot() time.Time { return q.at.Truncate(snapshotInterval) }
+func (q Query) snapshot() time.Time { return q.at.Truncate(ripestat.SnapshotInterval) }
 
 // String names the ASes and the snapshot.
 func (q Query) String() string {
 	names := make([]string, len(q.asns))
-	for i, asn := range q.asns {
-		names[i] = fmt.Sprint("AS", asn)
+	for i, number := range q.asns {
+		names[i] = fmt.Sprint("AS", number)
 	}
 	if q.at.IsZero() {
 		return "the newest snapshot of " + strings.Join(names, ", ")
@@ -68,10 +65,10 @@ func (q Query) String() string {
 // that the table holds are skipped and counted. If the answer about an AS in a chosen
 // snapshot has changed since it was fetched, it replaces that AS's earlier rows.
 func (q Query) Fetch(ctx context.Context, db *store.Store, dest store.Destination) (mpat.Stats, error) {
-	if err := q.validate(); err != nil {
+	if err := cmp.Or(q.selection().Validate(), q.err); err != nil {
 		return mpat.Stats{}, err
 	}
-	dest.Provenance.Source = cmp.Or(dest.Provenance.Source, web.Redact(q.client.web.Endpoint))
+	dest.Provenance.Source = cmp.Or(dest.Provenance.Source, q.client.stat.String())
 	dest.Provenance.Selection = cmp.Or(dest.Provenance.Selection, q.String())
 	return Codec.Load(ctx, db, dest, q.inputs()...)
 }
@@ -80,22 +77,22 @@ func (q Query) Fetch(ctx context.Context, db *store.Store, dest store.Destinatio
 func (q Query) inputs() []store.Input[Prefix] {
 	var (
 		asked   sync.Once
-		answers []answer
+		origins []ripestat.Origin
 		err     error
 	)
 	inputs := make([]store.Input[Prefix], len(q.asns))
-	for i, asn := range q.asns {
+	for i, number := range q.asns {
 		inputs[i].Rows = mpat.SourceFunc[Prefix](func(ctx context.Context, emit func([]Prefix) error) error {
-			if asked.Do(func() { answers, err = q.askAll(ctx) }); err != nil {
+			if asked.Do(func() { origins, err = q.askAll(ctx) }); err != nil {
 				return err
 			}
-			return emit(answers[i].prefixes(ctx, asn))
+			return emit(prefixesOf(ctx, origins[i]))
 		})
 		inputs[i].Where = func() string {
-			return fmt.Sprintf("asn = %d AND toUInt32(query_time) = %d", asn, answers[i].snapshot.Unix())
+			return fmt.Sprintf("asn = %d AND toUInt32(query_time) = %d", number, origins[i].Snapshot.Unix())
 		}
 		if !q.at.IsZero() { // "the newest" is another snapshot each time
-			inputs[i].ID = fmt.Sprintf("RIPEstat AS%d at %s", asn, q.snapshot().Format(time.RFC3339))
+			inputs[i].ID = fmt.Sprintf("RIPEstat AS%d at %s", number, q.snapshot().Format(time.RFC3339))
 		}
 	}
 	return inputs
@@ -109,12 +106,12 @@ func (q Query) Routes() mpat.Source[rib.Route] {
 // Batches implements [mpat.Source]. A batch is one AS's prefixes, sorted, in the order of the ASes.
 func (q Query) Batches(ctx context.Context) iter.Seq2[[]Prefix, error] {
 	return mpat.SourceFunc[Prefix](func(ctx context.Context, emit func([]Prefix) error) error {
-		answers, err := q.askAll(ctx)
+		origins, err := q.askAll(ctx)
 		if err != nil {
 			return err
 		}
-		for i, a := range answers {
-			if err := emit(a.prefixes(ctx, q.asns[i])); err != nil {
+		for _, origin := range origins {
+			if err := emit(prefixesOf(ctx, origin)); err != nil {
 				return err
 			}
 		}
@@ -122,66 +119,20 @@ func (q Query) Batches(ctx context.Context) iter.Seq2[[]Prefix, error] {
 	}).Batches(ctx)
 }
 
-func (q Query) validate() error {
-	if len(q.asns) == 0 {
-		return errors.New("the query to RIPEstat names no AS")
+func (q Query) selection() ripestat.Selection { return ripestat.Selection{ASNs: q.asns, At: q.at} }
+
+func (q Query) askAll(ctx context.Context) ([]ripestat.Origin, error) {
+	if q.err != nil {
+		return nil, q.err
 	}
-	return q.err
+	return q.client.stat.Origins(ctx, q.selection())
 }
 
-func (q Query) askAll(ctx context.Context) ([]answer, error) {
-	if err := q.validate(); err != nil {
-		return nil, err
-	}
-	snapshot := q.snapshot()
-	if !snapshot.Equal(q.at) {
-		mpat.Announce(ctx, fmt.Sprintf("using the snapshot %s, the last before %s", snapshot.Format(time.RFC3339), q.at.Format(time.RFC3339)))
-	}
-	answers := make([]answer, len(q.asns))
-	var done atomic.Int64
-	ask := func(ctx context.Context, i int) (err error) {
-		if answers[i], err = q.client.ask(ctx, q.asns[i], snapshot); err == nil {
-			answers[i].report(ctx, fmt.Sprintf("AS%d (%d of %d)", q.asns[i], done.Add(1), len(q.asns)))
-		}
-		return err
-	}
-	first := 0
-	if snapshot.IsZero() { // the newest can change between two requests, so the first answer decides
-		if err := ask(ctx, 0); err != nil {
-			return nil, err
-		}
-		first, snapshot = 1, answers[0].snapshot
-		mpat.Announce(ctx, "using the newest snapshot, "+snapshot.Format(time.RFC3339))
-	}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(cap(q.client.slots))
-	for i := first; i < len(q.asns); i++ {
-		group.Go(func() error { return ask(ctx, i) })
-	}
-	return answers, group.Wait()
-}
-
-func (a answer) prefixes(ctx context.Context, asn uint32) []Prefix {
-	prefixes := make([]Prefix, 0, len(a.networks))
-	for _, network := range a.networks {
-		if network.Bits() == 0 { // it would cover every address
-			mpat.Count(ctx, DefaultRoutesLeftOut, 1)
-			continue
-		}
-		prefixes = append(prefixes, Prefix{ASN: asn, Network: network, Snapshot: a.snapshot, Fetched: a.fetched})
+func prefixesOf(ctx context.Context, origin ripestat.Origin) []Prefix {
+	prefixes := make([]Prefix, len(origin.Prefixes))
+	for i, network := range origin.Prefixes {
+		prefixes[i] = Prefix{ASN: origin.ASN, Network: network, Snapshot: origin.Snapshot, Fetched: origin.Fetched}
 	}
 	countWithoutOrigin(ctx, prefixes)
 	return prefixes
-}
-
-func (a answer) report(ctx context.Context, label string) {
-	note := fmt.Sprintf("%s: %d prefixes", label, len(a.networks))
-	if a.warning != "" {
-		note += "; RIPEstat warns: " + a.warning
-	}
-	mpat.Announce(ctx, note)
-	mpat.Count(ctx, UnlistedPrefixes, int64(a.unlisted))
-	if len(a.networks) == 0 {
-		mpat.Count(ctx, ASesWithoutPrefixes, 1)
-	}
 }

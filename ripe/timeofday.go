@@ -4,10 +4,8 @@ import (
 	"time"
 
 	"github.com/mpat-go/mpat/internal/enum"
+	"github.com/mpat-go/mpat/ripe/ripestat"
 )
-
-// snapshotInterval is the time between two of RIPEstat's snapshots.
-const snapshotInterval = 8 * time.Hour
 
 // A TimeOfDay is one of a date's three snapshots.
 type TimeOfDay uint8
@@ -32,5 +30,5 @@ func (t *TimeOfDay) UnmarshalText(text []byte) error { return timeOfDayNames.Par
 
 func (t TimeOfDay) on(date time.Time) time.Time {
 	year, month, day := date.Date()
-	return time.Date(year, month, day, 0, 0, 0, 0, time.UTC).Add(time.Duration(t+1) * snapshotInterval)
+	return time.Date(year, month, day, 0, 0, 0, 0, time.UTC).Add(time.Duration(t+1) * ripestat.SnapshotInterval)
 }

@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/mpat-go/mpat"
+	_ "github.com/mpat-go/mpat/internal/bz2/parallel" // these files are often large and in bzip2
 	"github.com/mpat-go/mpat/internal/files"
 )
 

@@ -10,8 +10,8 @@ import (
 
 	"github.com/mpat-go/mpat/ark"
 	"github.com/mpat-go/mpat/examples/cli/command"
-	"github.com/mpat-go/mpat/ripe"
 	"github.com/mpat-go/mpat/ripe/rib"
+	"github.com/mpat-go/mpat/ripe/ripestat"
 )
 
 func main() {
@@ -34,7 +34,7 @@ func main() {
 		}
 		routes := rib.Files(prefixFiles...)
 		if len(prefixFiles) == 1 && strings.EqualFold(prefixFiles[0], "ripestat") {
-			client, err := ripe.NewClient(ripe.OptionsFromEnv())
+			client, err := ripestat.NewClient(ripestat.OptionsFromEnv())
 			if err != nil {
 				return err
 			}
@@ -42,7 +42,7 @@ func main() {
 			for _, monitor := range monitors {
 				asns = append(asns, monitor.ASNs()...)
 			}
-			routes = client.ASNs(asns...).Routes()
+			routes = client.Routes(ripestat.Selection{ASNs: asns})
 		}
 		fakes, _, err := ark.AllocateFakeIPs(ctx, monitors, routes)
 		if err != nil {

@@ -1,37 +1,13 @@
 package cli
 
 import (
-	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/mpat-go/mpat/iris"
 )
-
-// QueryFlags adds --from, --to, --state and --tag. Call the result once the flags are parsed.
-func (p *Program) QueryFlags(state iris.State) func() (iris.Query, error) {
-	var from, to time.Time
-	p.RangeFlags(&from, &to, "measurements created")
-	p.TextVar(&state, "state", state, "`state` of the measurements: created, ongoing, finished, canceled, agent_failure or any")
-	tag := p.String("tag", "", "regular `expression` that one of a measurement's tags must match")
-	return func() (iris.Query, error) {
-		query := iris.Query{}.Between(from, to).InState(state)
-		if *tag != "" {
-			pattern, err := regexp.Compile(*tag)
-			if err != nil {
-				return query, Usagef("--tag: %w", err)
-			}
-			query = query.Tagged(pattern)
-		}
-		if err := query.Validate(); err != nil {
-			return query, Usagef("%w", err)
-		}
-		return query, nil
-	}
-}
 
 // SelectionFlags adds the four ways to select Iris results, of which a user must
 // take exactly one. Call the result once the flags are parsed.

@@ -8,20 +8,20 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/mpat-go/mpat/examples/cli"
-	"github.com/mpat-go/mpat/iris"
+	"github.com/mpat-go/mpat/examples/cli/command"
+	"github.com/mpat-go/mpat/iris/irisapi"
 )
 
 func main() {
-	program := cli.New("list-measurements", "", "List measurements, oldest first, as the account in IRIS_USERNAME and IRIS_PASSWORD.")
-	parseQuery := program.QueryFlags(iris.AnyState)
+	program := command.New("list-measurements", "", "List measurements, oldest first, as the account in IRIS_USERNAME and IRIS_PASSWORD.")
+	parseQuery := program.QueryFlags(irisapi.AnyState)
 
 	program.Main(func(ctx context.Context, _ []string) error {
 		query, err := parseQuery()
 		if err != nil {
 			return err
 		}
-		client, err := iris.NewClient(iris.OptionsFromEnv())
+		client, err := irisapi.NewClient(irisapi.OptionsFromEnv())
 		if err != nil {
 			return err
 		}

@@ -26,5 +26,4 @@ const (
 	IncompleteReplies        = "replies left out for having no TTL, sender or destination"
 	ResultsWithoutFrom       = `results with an empty "from", as the agent's public address is unknown`
 	ResultsOfUnknownProtocol = "results of an unknown protocol"
-	MergedFlows              = "flows that may be of several measurements, having replies at one TTL over an hour apart"
 )

@@ -13,10 +13,12 @@ import (
 	"runtime"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/fie"
 	"github.com/mpat-go/mpat/internal/sqltext"
+	"github.com/mpat-go/mpat/internal/unidentified"
 	"github.com/mpat-go/mpat/ripe/atlas"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
@@ -32,8 +34,9 @@ type ExportOptions struct {
 	// PublicAddrs maps source addresses, such as Iris's 10.0.4.2, to the agents' public
 	// ones. It is for rows without an agent_address, as mp's are.
 	PublicAddrs map[netip.Addr]netip.Addr
-	// MergeMeasurements allows a flow without a measurement_id to have replies at one
-	// TTL that are over four hours apart. By default that is [fie.ErrSeveralMeasurements].
+	// MergeMeasurements allows rows without a measurement_id to be of several measurements. By default
+	// that is [fie.ErrSeveralMeasurements], if the table's history shows it, or if in a sample
+	// of the flows one has replies at one TTL that are over four hours apart.
 	MergeMeasurements bool
 }
 
@@ -126,6 +129,9 @@ func readResults(ctx context.Context, db *store.Store, table string, options Exp
 	layout.Sequence = ""
 	codec, order := fie.ReplyCodec(layout), slices.DeleteFunc(flowOrder(t), lacks)
 	replies := mpat.SourceFunc[Reply](func(ctx context.Context, emit func([]Reply) error) error {
+		if err := checkOneMeasurement(ctx, db, t, options); err != nil {
+			return err
+		}
 		partitions, err := partitionsOf(ctx, db, t, options.Where)
 		if err != nil {
 			return fmt.Errorf("reading %s: %w", schema.Quote(table), err)
@@ -144,6 +150,25 @@ func readResults(ctx context.Context, db *store.Store, table string, options Exp
 	maker := resultMaker{ExportOptions: options, table: table, traced: !lacks("trace_id")}
 	flows := mpat.GroupConsecutive(mpat.From(replies), flowOf, maxFlowReplies)
 	return mpat.Transform(flows, maker.results, mpat.Workers(runtime.GOMAXPROCS(0))), nil
+}
+
+// Iris's daily measurements take up to three and a half hours, and start at least six apart.
+const longestMeasurement = 4 * time.Hour
+
+// checkOneMeasurement checks the selected rows that have no measurement_id, if there are any.
+func checkOneMeasurement(ctx context.Context, db *store.Store, t schema.Table, options ExportOptions) error {
+	where := "(" + cmp.Or(options.Where, "true") + "\n)"
+	if _, present := t.Column(schema.MeasurementID); present {
+		where += " AND " + schema.MeasurementID + " = ''"
+	}
+	var found uint64
+	if err := db.Conn().QueryRow(ctx, "SELECT count() FROM (SELECT 1 FROM "+schema.Quote(t.Name)+" WHERE "+where+" LIMIT 1)").Scan(&found); err != nil {
+		return fmt.Errorf("reading %s: %w", schema.Quote(t.Name), err)
+	}
+	if found == 0 {
+		return nil
+	}
+	return unidentified.Check(ctx, db, t, where, unidentified.Options{Merge: options.MergeMeasurements, MaxGap: longestMeasurement})
 }
 
 // A partition is rows of a table that share no flow with the others.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
-	"fmt"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -13,7 +12,6 @@ import (
 	"time"
 
 	"github.com/mpat-go/mpat"
-	"github.com/mpat-go/mpat/fie"
 	"github.com/mpat-go/mpat/internal/addrs"
 	"github.com/mpat-go/mpat/ripe/atlas"
 	"github.com/mpat-go/mpat/schema"
@@ -24,8 +22,6 @@ const (
 	atlasFirmware = 5020
 	// After five silent hops an Atlas probe jumps to the TTL 255.
 	lastTTL, silentBeforeLastTTL = 255, 5
-	// Iris's daily measurements take up to three and a half hours, and start at least six apart.
-	longestMeasurement = 4 * time.Hour
 )
 
 // A resultMaker turns the flows of one table into Atlas results.
@@ -55,9 +51,6 @@ func (m resultMaker) results(ctx context.Context, flows [][]Reply) ([]atlas.Resu
 			continue
 		}
 		slices.SortFunc(replies, compareReplies)
-		if err := m.checkOneMeasurement(replies, counts); err != nil {
-			return nil, err
-		}
 		if r := replies[0]; last.number == 0 || r.Platform != last.platform || r.MeasurementID != last.id {
 			last = m.measurementOf(r)
 		}
@@ -74,29 +67,6 @@ func (m resultMaker) results(ctx context.Context, flows [][]Reply) ([]atlas.Resu
 		mpat.Count(ctx, what, n)
 	}
 	return results, nil
-}
-
-// checkOneMeasurement takes a flow's replies, in order. A measurement probes each hop of a
-// flow once, so replies to one TTL that are far apart are of two measurements.
-func (m resultMaker) checkOneMeasurement(replies []*Reply, counts map[string]int64) error {
-	if m.traced || replies[0].MeasurementID != "" {
-		return nil
-	}
-	var gap time.Duration
-	for i, r := range replies[1:] {
-		if r.TTL == replies[i].TTL {
-			gap = max(gap, r.Captured.Sub(replies[i].Captured))
-		}
-	}
-	switch {
-	case gap > longestMeasurement && !m.MergeMeasurements:
-		return fmt.Errorf("in %s, %w: the flow %v has replies at one TTL that are %v apart. Fetch them again with the policy replace, "+
-			"take one measurement's times with --where, or allow the merge with --merge-measurements",
-			schema.Quote(m.table), fie.ErrSeveralMeasurements, flowOf(*replies[0]), gap)
-	case gap > time.Hour:
-		counts[MergedFlows]++
-	}
-	return nil
 }
 
 // compareReplies orders a flow's replies by everything that is written, so that

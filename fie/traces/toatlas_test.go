@@ -282,7 +282,7 @@ func TestMeasurementsWithoutIdentityDoNotMergeUnasked(t *testing.T) {
 	storeReplies(t, db, "old", schema.ResultsLite(), study[0], later)
 	stats, err := traces.Export(t.Context(), db, "old", t.TempDir(), traces.ExportOptions{})
 	require.NoError(t, err)
-	assert.Equal(t, map[string]int64{"flows that may be of several measurements, having replies at one TTL over an hour apart": 1}, stats.Counts)
+	assert.Equal(t, map[string]int64{mpat.RepliesWithoutMeasurement: 2}, stats.Counts)
 }
 
 func TestAShardedTableGivesTheSameFile(t *testing.T) {

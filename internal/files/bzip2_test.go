@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat/internal/testenv"
+
+	_ "github.com/mpat-go/mpat/internal/bz2/parallel"
 )
 
 // toBzip2 makes a block of every 100 kB.

@@ -20,6 +20,8 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
 	"github.com/ulikunitz/xz/lzma"
+
+	"github.com/mpat-go/mpat/internal/bz2"
 )
 
 // A file may expand to freeBytes plus maxRatio times the bytes read from it so
@@ -74,7 +76,7 @@ func decompress(ctx context.Context, stored *bufio.Reader) (io.ReadCloser, error
 	case bytes.HasPrefix(head, []byte("\x1f\x8b")):
 		return gzip.NewReader(stored)
 	case bytes.HasPrefix(head, []byte("BZh")):
-		return openBzip2(ctx, stored), nil
+		return bz2.Open(ctx, stored), nil
 	case bytes.HasPrefix(head, []byte("\xfd7zXZ\x00")):
 		return openXZ(stored)
 	case bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")), bytes.HasPrefix(head, []byte("\x50\x2a\x4d\x18")): // the second is pzstd's

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/mpat-go/mpat"
+	_ "github.com/mpat-go/mpat/internal/bz2/parallel" // these files are often large and in bzip2
 	"github.com/mpat-go/mpat/internal/files"
 	"github.com/mpat-go/mpat/internal/jsonread"
 )

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/mpat-go/mpat"
+	_ "github.com/mpat-go/mpat/internal/bz2/parallel" // these files are often large and in bzip2
 	"github.com/mpat-go/mpat/internal/files"
 )
 

@@ -1,4 +1,4 @@
-package ripe
+package ripestat
 
 import (
 	"testing"

@@ -1,4 +1,4 @@
-package iris
+package irisapi
 
 import (
 	"bytes"
@@ -23,7 +23,7 @@ const pageSize = 200 // the most that Iris allows
 // A Query picks measurements. The zero Query matches every finished one, and each
 // method returns a changed copy:
 //
-//	iris.Query{}.Between(from, to).Tagged(regexp.MustCompile("zeph")).InState(iris.AnyState)
+//	irisapi.Query{}.Between(from, to).Tagged(regexp.MustCompile("zeph")).InState(irisapi.AnyState)
 type Query struct {
 	from, to time.Time
 	state    State
@@ -36,6 +36,9 @@ func (q Query) Between(from, to time.Time) Query {
 	q.from, q.to = from, to
 	return q
 }
+
+// Range returns the times given to [Query.Between].
+func (q Query) Range() (from, to time.Time) { return q.from, q.to }
 
 // InState keeps the measurements in a state other than the default, [Finished].
 func (q Query) InState(state State) Query {

@@ -1,4 +1,7 @@
-package files
+// Package parallel makes [bz2.Open] decompress on several cores. Its library builds
+// tables at the start of every program that links it, which takes tens of milliseconds.
+// So only the packages that read large bzip2 files import it.
+package parallel
 
 import (
 	"context"
@@ -6,7 +9,11 @@ import (
 	"runtime"
 
 	"github.com/cosnicolaou/pbzip2"
+
+	"github.com/mpat-go/mpat/internal/bz2"
 )
+
+func init() { bz2.Open = openBzip2 }
 
 // maxBzip2Workers bounds memory, and is more than any parser here keeps up with.
 const maxBzip2Workers = 8

@@ -1,4 +1,4 @@
-package iris
+package irisapi
 
 import (
 	"cmp"

@@ -1,0 +1,13 @@
+package asn
+
+import "slices"
+
+// Distinct returns a copy with the first of each number.
+func Distinct(asns []uint32) []uint32 {
+	seen := map[uint32]bool{}
+	return slices.DeleteFunc(slices.Clone(asns), func(number uint32) bool {
+		repeat := seen[number]
+		seen[number] = true
+		return repeat
+	})
+}
