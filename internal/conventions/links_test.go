@@ -40,8 +40,8 @@ func TestOnlyWhatUsesALibraryLinksIt(t *testing.T) {
 	withoutBzip2 := []string{"store", "fie", "iris", "retina", "examples/cli", "examples/sql", "examples/compute-fies", "examples/custom-pipeline"}
 	var programsWithoutStore []string
 	for _, p := range listPackages(t) {
-		// A program that uses tables names store.Store, and so imports that package itself.
-		needsNone := p.name == "main" && !strings.Contains(p.imports, module+"/store")
+		// A program that uses a database imports a package of the store, or the fake of Iris, which serves one.
+		needsNone := p.name == "main" && !strings.Contains(p.imports, module+"/store") && !strings.Contains(p.imports, "/iristest")
 		if needsNone {
 			programsWithoutStore = append(programsWithoutStore, path.Base(p.path))
 		}
