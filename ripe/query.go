@@ -65,7 +65,7 @@ func (q Query) String() string {
 // that the table holds are skipped and counted. If the answer about an AS in a chosen
 // snapshot has changed since it was fetched, it replaces that AS's earlier rows.
 func (q Query) Fetch(ctx context.Context, db *store.Store, dest store.Destination) (mpat.Stats, error) {
-	if err := cmp.Or(q.selection().Validate(), q.err); err != nil {
+	if err := q.validate(); err != nil {
 		return mpat.Stats{}, err
 	}
 	dest.Provenance.Source = cmp.Or(dest.Provenance.Source, q.client.stat.String())
@@ -121,9 +121,11 @@ func (q Query) Batches(ctx context.Context) iter.Seq2[[]Prefix, error] {
 
 func (q Query) selection() ripestat.Selection { return ripestat.Selection{ASNs: q.asns, At: q.at} }
 
+func (q Query) validate() error { return cmp.Or(q.selection().Validate(), q.err) }
+
 func (q Query) askAll(ctx context.Context) ([]ripestat.Origin, error) {
-	if q.err != nil {
-		return nil, q.err
+	if err := q.validate(); err != nil {
+		return nil, err
 	}
 	return q.client.stat.Origins(ctx, q.selection())
 }
