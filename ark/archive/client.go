@@ -12,15 +12,15 @@ import (
 	"github.com/mpat-go/mpat/internal/web"
 )
 
-// CAIDA's addresses.
+// CAIDA's other addresses.
 const (
-	DefaultEndpoint       = "https://publicdata.caida.org/datasets/topology/ark/"
-	RestrictedEndpoint    = "https://data.caida.org/datasets/topology/ark/"
-	DefaultPrefixEndpoint = "https://publicdata.caida.org/datasets/routing/"
+	restrictedEndpoint    = "https://data.caida.org/datasets/topology/ark/"
+	defaultPrefixEndpoint = "https://publicdata.caida.org/datasets/routing/"
 )
 
 // The defaults of [Options].
 const (
+	DefaultEndpoint    = "https://publicdata.caida.org/datasets/topology/ark/"
 	DefaultAttempts    = 5
 	DefaultRetryDelay  = time.Second
 	DefaultIdleTimeout = 2 * time.Minute
@@ -32,10 +32,10 @@ var ErrLogin = errors.New("the archive needs a valid login, as in ARK_USERNAME a
 // Options configures a [Client]. The zero value reads the public archive.
 type Options struct {
 	// Endpoint is the folder that holds ipv4 and ipv6, or its host alone. The default is
-	// DefaultEndpoint, or RestrictedEndpoint with a login.
+	// DefaultEndpoint, or with a login CAIDA's restricted archive.
 	Endpoint string
 	// PrefixEndpoint is the folder that holds routeviews-prefix2as. The default is
-	// DefaultPrefixEndpoint for CAIDA's hosts, and the same place on any other Endpoint's host.
+	// CAIDA's public one for CAIDA's hosts, and the same path on any other Endpoint's host.
 	PrefixEndpoint string
 	// Username and Password go to Endpoint's host only. They may also be part of its URL.
 	Username, Password string
@@ -66,7 +66,7 @@ type Client struct {
 func NewClient(options Options) (*Client, error) {
 	defaultEndpoint := DefaultEndpoint
 	if options.Username != "" {
-		defaultEndpoint = RestrictedEndpoint
+		defaultEndpoint = restrictedEndpoint
 	}
 	service, err := web.NewClient(
 		web.Options{Endpoint: options.Endpoint, HTTPClient: options.HTTPClient, Attempts: options.Attempts, RetryDelay: options.RetryDelay, IdleTimeout: options.IdleTimeout},
@@ -98,7 +98,7 @@ func (c *Client) setBases(endpoint *url.URL, prefixEndpoint string) error {
 	c.traceBases = append(c.traceBases, endpoint)
 
 	if host := endpoint.Hostname(); host == "data.caida.org" || host == "topo-data.caida.org" {
-		prefixEndpoint = cmp.Or(prefixEndpoint, DefaultPrefixEndpoint)
+		prefixEndpoint = cmp.Or(prefixEndpoint, defaultPrefixEndpoint)
 	}
 	if prefixEndpoint == "" {
 		for _, base := range c.traceBases {

@@ -39,8 +39,8 @@ func TestChecksumLines(t *testing.T) {
 
 func TestEndpoints(t *testing.T) {
 	for want, options := range map[string]Options{
-		DefaultEndpoint + " " + DefaultPrefixEndpoint:                {},
-		RestrictedEndpoint + " " + DefaultPrefixEndpoint:             {Username: "a", Password: "b"},
+		DefaultEndpoint + " " + defaultPrefixEndpoint:                {},
+		restrictedEndpoint + " " + defaultPrefixEndpoint:             {Username: "a", Password: "b"},
 		"http://m/datasets/topology/ark/ http://m/datasets/routing/": {Endpoint: "http://a:b@m?key=c"},
 		"http://m/x/topology/ark/ http://m/x/routing/":               {Endpoint: "http://m/x/topology/ark"},
 		"http://m/my%20ark/ http://tables/":                          {Endpoint: "http://m/my%20ark/", PrefixEndpoint: "http://tables"},

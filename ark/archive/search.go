@@ -230,8 +230,8 @@ func (s *search) explainGaps(ctx context.Context, files []File) error {
 	switch {
 	case len(inArchive) == 0 && len(embargoed) > 0:
 		return fmt.Errorf("%w for %v: %w", ErrNoFiles, wanted, ErrEmbargo)
-	case len(inArchive) == 0 && s.isRecentIPv4(wanted.last) && s.hasLogin && s.traceBases[0].String() != RestrictedEndpoint:
-		return fmt.Errorf("%w for %v; IPv4 traces are under embargo for a year, and until then only at %s", ErrNoFiles, wanted, RestrictedEndpoint)
+	case len(inArchive) == 0 && s.isRecentIPv4(wanted.last) && s.hasLogin && s.traceBases[0].String() != restrictedEndpoint:
+		return fmt.Errorf("%w for %v; IPv4 traces are under embargo for a year, and until then only at %s", ErrNoFiles, wanted, restrictedEndpoint)
 	case len(inArchive) == 0:
 		return fmt.Errorf("%w of the kind %v for %v", ErrNoFiles, s.selection.Kind, wanted)
 	case len(selected) == 0:

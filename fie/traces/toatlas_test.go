@@ -254,7 +254,7 @@ func TestTablesWithoutIdentityAreExported(t *testing.T) {
 			unknown++
 		}
 	}
-	assert.Equal(t, map[string]int64{`results with an empty "from", as the agent's public address is unknown`: unknown, "results of an unknown protocol": 1}, stats.Counts)
+	assert.Equal(t, map[string]int64{`results with an empty "from", as the agent's public address is unknown`: unknown, "results of an unknown protocol": 1, mpat.RepliesWithoutMeasurement: stats.Read}, stats.Counts)
 }
 
 func TestMeasurementsWithoutIdentityDoNotMergeUnasked(t *testing.T) {

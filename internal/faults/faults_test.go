@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/mpat-go/mpat/internal/testdisk"
 	"github.com/mpat-go/mpat/iris/iristest"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
@@ -124,9 +125,9 @@ func (r *trial) signal(signal os.Signal) {
 func (r *trial) victim() *storetest.Server { return r.servers[r.server] }
 
 func (r *trial) cutPower(server int) {
-	loss := storetest.LoseAll
+	loss := testdisk.LoseAll
 	if r.coin {
-		loss = storetest.LoseContents
+		loss = testdisk.LoseContents
 	}
 	r.servers[server].Kill()
 	r.disks[server].CutPower(loss)
@@ -135,7 +136,7 @@ func (r *trial) cutPower(server int) {
 // dataDirs makes the directories of a rig's servers, on disks whose power can be cut if this machine allows.
 func (r *rig) dataDirs(t *testing.T, servers int) (dirs []string) {
 	for range servers {
-		disk, err := storetest.MountDisk(t)
+		disk, err := testdisk.Mount(t)
 		if err != nil {
 			r.noDisks, dirs = err, append(dirs, t.TempDir())
 			continue

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat/internal/server"
+	"github.com/mpat-go/mpat/internal/testdisk"
 	"github.com/mpat-go/mpat/iris/iristest"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
@@ -27,7 +28,7 @@ var kinds = []string{"http", "native", "cluster", "stock"}
 type rig struct {
 	kind      string
 	servers   []*storetest.Server
-	disks     []*storetest.Disk // one for each server, unless noDisks says why not
+	disks     []*testdisk.Disk // one for each server, unless noDisks says why not
 	noDisks   error
 	db, admin *store.Store
 	iris      *iristest.Server // of input 1

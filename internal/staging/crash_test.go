@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat/internal/staging"
+	"github.com/mpat-go/mpat/internal/testdisk"
 	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/store/storetest"
 )
@@ -54,16 +55,16 @@ func TestTheEngineIsKilledAmidAnAppendsMove(t *testing.T) {
 // A poweredBench has stock servers, on disks whose power can be cut.
 type poweredBench struct {
 	*bench
-	disks []*storetest.Disk
+	disks []*testdisk.Disk
 }
 
 func newPoweredBench(t *testing.T, servers int) poweredBench {
 	var (
-		disks []*storetest.Disk
+		disks []*testdisk.Disk
 		dirs  []string
 	)
 	for i := range servers {
-		disks = append(disks, storetest.NewDisk(t))
+		disks = append(disks, testdisk.New(t))
 		dirs = append(dirs, disks[i].Dir())
 	}
 	return poweredBench{newBench(t, "n", storetest.StartStockIn(t, dirs...)...), disks}
@@ -71,7 +72,7 @@ func newPoweredBench(t *testing.T, servers int) poweredBench {
 
 func (b poweredBench) cutPower(server int) {
 	b.servers[server].Kill()
-	b.disks[server].CutPower(storetest.LoseAll)
+	b.disks[server].CutPower(testdisk.LoseAll)
 	b.servers[server].Restart()
 }
 

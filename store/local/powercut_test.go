@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/mpat-go/mpat/internal/testdisk"
 	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
@@ -22,12 +23,12 @@ var cuts = flag.Int("cuts", 6, "number of power cuts at random moments")
 
 // A machine is a server whose power can be cut.
 type machine struct {
-	disk   *storetest.Disk
+	disk   *testdisk.Disk
 	server *storetest.Server
 }
 
 func newMachine(t *testing.T, start func(testing.TB, ...string) []*storetest.Server) machine {
-	disk := storetest.NewDisk(t)
+	disk := testdisk.New(t)
 	return machine{disk, start(t, disk.Dir())[0]}
 }
 
@@ -35,7 +36,7 @@ func (m machine) connect(t *testing.T) *store.Store {
 	return storetest.Connect(t, m.server.AdminURL(), store.Options{})
 }
 
-func (m machine) cutPower(loss storetest.Loss) {
+func (m machine) cutPower(loss testdisk.Loss) {
 	m.server.Kill()
 	m.disk.CutPower(loss)
 	m.server.Restart()
@@ -72,7 +73,7 @@ func TestEveryAcknowledgedStatementSurvivesAPowerCut(t *testing.T) {
 		db := m.connect(t)
 		storetest.Exec(t, db, statement)
 		acknowledged := contents(t, db)
-		m.cutPower(storetest.LoseAll)
+		m.cutPower(testdisk.LoseAll)
 		require.Equal(t, acknowledged, contents(t, m.connect(t)), statement)
 	}
 }
@@ -83,12 +84,12 @@ func TestAStockServerLosesWhatItAcknowledged(t *testing.T) {
 	t.Parallel()
 	m := newMachine(t, storetest.StartStockIn)
 	storetest.Exec(t, m.connect(t), "CREATE TABLE t (n UInt64) ENGINE = MergeTree ORDER BY n", "INSERT INTO t VALUES (1)")
-	m.cutPower(storetest.LoseContents)
+	m.cutPower(testdisk.LoseContents)
 	db := m.connect(t)
 	assert.Equal(t, []string{"0"}, storetest.Rows(t, db, "SELECT count() FROM t"))
 
 	storetest.Exec(t, db, "RENAME TABLE t TO u")
-	m.cutPower(storetest.LoseAll)
+	m.cutPower(testdisk.LoseAll)
 	assert.Equal(t, []string{"t"}, storetest.Rows(t, m.connect(t), "SELECT name FROM system.tables WHERE database = 'mpat' AND name IN ('t', 'u')"))
 }
 
@@ -120,7 +121,7 @@ func TestPowerCutsAmidInsertsMergesAndMutations(t *testing.T) {
 		time.Sleep(time.Duration(50+rng.IntN(200)) * time.Millisecond)
 		m.server.Kill()
 		working.Wait()
-		m.cutPower([]storetest.Loss{storetest.LoseAll, storetest.LoseContents}[cut%2])
+		m.cutPower([]testdisk.Loss{testdisk.LoseAll, testdisk.LoseContents}[cut%2])
 
 		db = m.connect(t)
 		require.Subset(t, storetest.Rows(t, db, "SELECT DISTINCT batch FROM t"), acknowledged, "cut %d", cut)
@@ -132,11 +133,11 @@ func TestPowerCutsAmidInsertsMergesAndMutations(t *testing.T) {
 func TestALogTableIsOnDiskAfterClose(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()
-	disk := storetest.NewDisk(t)
+	disk := testdisk.New(t)
 	db := open(t, disk.Dir())
 	storetest.Exec(t, db, "CREATE TABLE log ENGINE = Log AS SELECT number FROM numbers(1000)")
 	stored := contents(t, db)
 	require.NoError(t, db.Close())
-	disk.CutPower(storetest.LoseContents)
+	disk.CutPower(testdisk.LoseContents)
 	assert.Equal(t, stored, contents(t, open(t, disk.Dir())))
 }

@@ -208,7 +208,7 @@ func TestTheLimitOfSnapshots(t *testing.T) {
 		routes []ripe.Prefix
 		days   []time.Time
 	)
-	for n := range lookup.MaxSnapshots + 1 {
+	for n := range 64 + 1 { // one over the limit
 		routes, days = append(routes, route(uint32(n+1), "4.0.0.0/8", day(n))), append(days, day(n))
 	}
 	write(t, db, "prefixes", routes...)

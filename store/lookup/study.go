@@ -69,8 +69,8 @@ func assign(stored timeline, measurements []measurement) (held timeline, choice 
 		}
 		users[s] = append(users[s], m.label())
 	}
-	if held = timelineOf(used...); held.length() > MaxSnapshots {
-		return timeline{}, "", fmt.Errorf("the measurements need %d snapshots, and the limit is %d; select fewer measurements, or fix one snapshot", held.length(), MaxSnapshots)
+	if held = timelineOf(used...); held.length() > maxSnapshots {
+		return timeline{}, "", fmt.Errorf("the measurements need %d snapshots, and the limit is %d; select fewer measurements, or fix one snapshot", held.length(), maxSnapshots)
 	}
 	if len(used) == 1 {
 		return held, used[0].describe(), nil

@@ -8,8 +8,8 @@ import (
 	"github.com/mpat-go/mpat/internal/sqltext"
 )
 
-// MaxSnapshots is the most snapshots of one table that the measurements of a [Study] may need.
-const MaxSnapshots = 64
+// maxSnapshots is the most snapshots of one table that the measurements of a [Study] may need.
+const maxSnapshots = 64
 
 // A timeline is the times of each family's snapshots, in ascending Unix seconds. The families are
 // kept apart since their files are rarely dumped at the same hour.

@@ -9,12 +9,12 @@ import (
 	"github.com/mpat-go/mpat/store"
 )
 
-// StockUser is the account in the DSNs of [StartStock].
-const StockUser = "researcher"
+// stockUser is the account in the DSNs of [StartStock].
+const stockUser = "researcher"
 
-// StockDropLimit is the size in bytes above which the servers of [StartStock] refuse
+// stockDropLimit is the size in bytes above which the servers of [StartStock] refuse
 // to drop a table or a partition. It stands in for a real server's 50 GB.
-const StockDropLimit = 1_000_000
+const stockDropLimit = 1_000_000
 
 // stockXML has the defaults of ClickHouse's server packages that matter to mpat.
 const stockXML = `
@@ -35,10 +35,10 @@ const stockUserXML = `<%[1]s><password>%[2]s</password><grants>
 </grants></%[1]s>`
 
 // StartStock is [StartCluster] for servers that are configured as users' own usually
-// are. They keep a dropped table for eight minutes, refuse to drop a large one, sync
+// are. They keep a dropped table for eight minutes, refuse to drop one over 1 MB, sync
 // no data part, want a grant for most system tables, and are not in UTC.
 //
-// Their DSNs name the database "mpat", which exists, and [StockUser], who has only
+// Their DSNs name the database "mpat", which exists, and a user who has only
 // the grants that mpat documents. [Server.AdminURL] has every right.
 func StartStock(tb testing.TB, shards int) []*Server {
 	tb.Helper()
@@ -52,8 +52,8 @@ func StartStockIn(tb testing.TB, dirs ...string) []*Server {
 	servers := start(tb, dirs, engine.Config{
 		Stock: true, Password: password,
 		TimeZone: "America/St_Johns", // has daylight saving time, and an offset that is not a whole hour
-		XML:      fmt.Sprintf(stockXML, StockDropLimit), UsersXML: fmt.Sprintf(stockUserXML, StockUser, password),
-	}, StockUser)
+		XML:      fmt.Sprintf(stockXML, stockDropLimit), UsersXML: fmt.Sprintf(stockUserXML, stockUser, password),
+	}, stockUser)
 	for _, s := range servers {
 		s.database = store.DefaultDatabase
 		admin, err := store.Open(tb.Context(), s.AdminURL(), store.Options{}) // creates the database

@@ -1,4 +1,5 @@
-package storetest
+// Package testdisk lets a test cut the power of a file system.
+package testdisk
 
 import (
 	"errors"
@@ -12,11 +13,11 @@ import (
 
 // A Disk is a file system whose power a test can cut:
 //
-//	disk := storetest.NewDisk(t)
+//	disk := testdisk.New(t)
 //	server := storetest.StartIn(t, disk.Dir())[0]
 //	// write ...
 //	server.Kill()
-//	disk.CutPower(storetest.LoseAll)
+//	disk.CutPower(testdisk.LoseAll)
 //	server.Restart()
 //
 // It is an ext4 image on a loop device, which needs Linux and root.
@@ -37,18 +38,18 @@ const (
 	LoseAll Loss = 2
 )
 
-// NewDisk is [MountDisk], but skips the test on a machine that cannot mount one.
-func NewDisk(tb testing.TB) *Disk {
+// New is [Mount], but skips the test on a machine that cannot mount one.
+func New(tb testing.TB) *Disk {
 	tb.Helper()
-	disk, err := MountDisk(tb)
+	disk, err := Mount(tb)
 	if err != nil {
 		tb.Skip(err)
 	}
 	return disk
 }
 
-// MountDisk mounts an empty disk of 2 GB, until the test ends or its process dies.
-func MountDisk(tb testing.TB) (*Disk, error) {
+// Mount mounts an empty disk of 2 GB, until the test ends or its process dies.
+func Mount(tb testing.TB) (*Disk, error) {
 	tb.Helper()
 	d := &Disk{tb: tb, image: filepath.Join(tb.TempDir(), "image"), folder: tb.TempDir()}
 	// The shell waits until its input closes, which happens however this process ends.
