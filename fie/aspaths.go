@@ -107,18 +107,21 @@ func ASPaths(ctx context.Context, db *store.Store, replies string, dest store.De
 		Inputs:     []string{replies},
 		Key:        pagingKey(table),
 		Subkeys:    q.flowColumns(),
-		Prepare:    open,
-		Interim:    func(slice store.Slice) string { return q.asPaths(slice, set) },
-		InterimCounts: map[string]string{
-			PathsWithoutAS: "countIf(empty(asns))", PathsWithGap: "countIf(has(asns, 0))",
-			PathsWithLoop: "countIf(has_loop)", PathsCut: "countIf(cut_at_address_loop)",
+		Interim: &store.Interim{
+			Query: func(slice store.Slice) string { return q.asPaths(slice, set) },
+			Counts: map[string]string{
+				PathsWithoutAS: "countIf(empty(asns))", PathsWithGap: "countIf(has(asns, 0))",
+				PathsWithLoop: "countIf(has_loop)", PathsCut: "countIf(cut_at_address_loop)",
+			},
 		},
-		Query:        func(slice store.Slice) string { return "SELECT * FROM " + slice.Interim },
-		Incremental:  true,
-		Unidentified: func(ctx context.Context, where string) error { return q.checkOneMeasurement(ctx, db, where) },
-		Counts:       map[string]string{RepliesLeftOutByProtocol: "NOT " + q.protocols()},
-		ChunkRows:    cmp.Or(options.ChunkRows, defaultPathChunkRows),
-		Workers:      options.Workers,
+		Query: func(slice store.Slice) string { return "SELECT * FROM " + slice.Interim },
+		Incremental: &store.Incremental{
+			CheckUnidentified: func(ctx context.Context, where string) error { return q.checkOneMeasurement(ctx, db, where) },
+			Prepare:           open,
+		},
+		Counts:    map[string]string{RepliesLeftOutByProtocol: "NOT " + q.protocols()},
+		ChunkRows: cmp.Or(options.ChunkRows, defaultPathChunkRows),
+		Workers:   options.Workers,
 	})
 	if err == nil && set == nil && options.Lookup.Keep { // no path was missing, but the look-ups are wanted all the same
 		_, err = open(ctx, "true")

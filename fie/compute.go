@@ -61,7 +61,7 @@ func (o Options) Validate() error {
 //
 // Flows of different measurements or agents are kept apart, and each FIE has its
 // replies' platform, measurement and agent. An append computes only what the
-// destination lacks; see [store.Derivation.Incremental].
+// destination lacks; see [store.Incremental].
 //
 // Replies to probes that are not ICMP, ICMPv6 or UDP are left out and counted. In
 // a table of the layout [schema.Traces], each trace is a flow of its own, and TCP
@@ -83,19 +83,19 @@ func Compute(ctx context.Context, db *store.Store, input string, dest store.Dest
 			Source: "table " + schema.Quote(input),
 			Method: fmt.Sprintf("FIEs with cardinality %v, nullity %v, RTT resolution %v", options.Cardinality, options.Nullity, q.unit),
 		},
-		Inputs:        []string{input},
-		Key:           pagingKey(table),
-		Subkeys:       q.flowColumns(),
-		Interim:       q.flows,
-		InterimCounts: q.leftOut(),
-		Query:         q.fies,
-		Incremental:   true,
-		Unidentified:  func(ctx context.Context, where string) error { return q.checkOneMeasurement(ctx, db, where) },
-		PerShard:      true,
-		Counts:        map[string]string{RepliesLeftOutByProtocol: "NOT " + q.protocols()},
-		ChunkKeys:     cmp.Or(options.ChunkPrefixes, DefaultChunkPrefixes),
-		ChunkRows:     options.ChunkRows,
-		Workers:       options.Workers,
+		Inputs:  []string{input},
+		Key:     pagingKey(table),
+		Subkeys: q.flowColumns(),
+		Interim: &store.Interim{Query: q.flows, Counts: q.leftOut()},
+		Query:   q.fies,
+		Incremental: &store.Incremental{
+			CheckUnidentified: func(ctx context.Context, where string) error { return q.checkOneMeasurement(ctx, db, where) },
+		},
+		PerShard:  true,
+		Counts:    map[string]string{RepliesLeftOutByProtocol: "NOT " + q.protocols()},
+		ChunkKeys: cmp.Or(options.ChunkPrefixes, DefaultChunkPrefixes),
+		ChunkRows: options.ChunkRows,
+		Workers:   options.Workers,
 	})
 }
 

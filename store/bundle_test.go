@@ -111,13 +111,15 @@ func TestADerivationCountsALostBundleOnce(t *testing.T) {
 	failed := false
 	stats, err := db.Derive(t.Context(), store.Destination{Table: "out"}, store.Derivation{
 		Layout: itemLayout, Inputs: []string{"input"}, Key: "addr", ChunkRows: bundledRows, Workers: 1,
-		InterimCounts: map[string]string{"odd": "countIf(value % 2)"},
-		Interim: func(s store.Slice) string {
-			if isLast := s.Where != "true" && !strings.Contains(s.Where, "<"); isLast && !failed {
-				failed = true
-				s.Where += fmt.Sprintf(" AND NOT throwIf(value >= 0, 'boom', toInt32(%d)) SETTINGS allow_custom_error_code_in_throwif = 1", tooManyParts)
-			}
-			return fmt.Sprintf("SELECT addr, value FROM %s WHERE %s", s.Inputs[0], s.Where)
+		Interim: &store.Interim{
+			Query: func(s store.Slice) string {
+				if isLast := s.Where != "true" && !strings.Contains(s.Where, "<"); isLast && !failed {
+					failed = true
+					s.Where += fmt.Sprintf(" AND NOT throwIf(value >= 0, 'boom', toInt32(%d)) SETTINGS allow_custom_error_code_in_throwif = 1", tooManyParts)
+				}
+				return fmt.Sprintf("SELECT addr, value FROM %s WHERE %s", s.Inputs[0], s.Where)
+			},
+			Counts: map[string]string{"odd": "countIf(value % 2)"},
 		},
 		Query: func(s store.Slice) string {
 			return fmt.Sprintf("SELECT %s, addr, value FROM %s", s.Sequence, s.Interim)

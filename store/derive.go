@@ -10,73 +10,81 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// A Derivation computes a table from others, in the server, by running one query
-// for each range of a key.
+// A Derivation computes a table from others, in the server. The inputs' rows are cut into
+// chunks by a key, and one query runs for each chunk. Only Layout, Inputs and Query are required,
+// and most derivations add just a Key. For FIEs, fie.NewAnalysis is simpler.
 //
 // Under [Append], a derivation that the destination already holds is skipped. If one
 // of its inputs has changed since, it is refused, unless it is Incremental.
 type Derivation struct {
 	Layout     schema.Table
-	Provenance Provenance
-	Inputs     []string // tables, none of which may be the destination
-	Where      string   // condition on the rows of every input that are to be read; default all
+	Provenance Provenance // for the destination's history
+	Inputs     []string   // tables, none of which may be the destination
+	Where      string     // the condition for the rows to read, in every input; default all
+
+	// Query returns the SELECT for one chunk. It must read [Slice.Inputs] and apply [Slice.Where].
+	// Its columns are matched with the layout's by name, or in order if they are not all named.
+	// It may leave addable columns out. A value that does not fit its column is an error.
+	Query func(Slice) string
 
 	// Key is a column of every input, or an expression over their columns. Rows with the same
 	// value stay in one chunk, so Query may group by it. It can be a number, text, date, time,
 	// address or UUID. Rows where it is NULL or NaN make one chunk. Without a key, all rows do.
 	Key string
 	// Subkeys are further columns that Query always groups by. A value of Key with more than
-	// twice ChunkRows is split between rows that differ in them. Floats and Nullable ones are not used.
+	// twice ChunkRows rows is split between rows that differ in them. Floats and Nullable ones are not used.
 	Subkeys []string
-
 	// InPasses is for a query that groups by something no Key can hold, such as the elements of an array.
-	// A chunk with more than ChunkRows rows is then read in up to eight passes, each of which is stored and
-	// resumed like a chunk. Query must give each group in one pass only: WHERE hash % Passes = Pass, of [Slice].
+	// A chunk with more than ChunkRows rows is then read up to eight times, and each pass is stored and resumed
+	// like a chunk. Query must keep only the groups whose hash, modulo [Slice.Passes], equals [Slice.Pass].
 	InPasses bool
-
-	// Query is a SELECT of the layout's inserted columns for one slice. It must apply
-	// [Slice.Where], and may leave addable columns out. Its columns are matched by name,
-	// or in order if they are not all named. A value that does not fit its column is an error.
-	Query func(Slice) string
-	// Identity, if given, stands for the text of Query, Interim and Set in deciding whether
-	// an earlier run was the same job. It is for a query that names something made anew for each run.
-	Identity string
-	// Set, if given, is a SELECT over the whole of the inputs. It runs before the
-	// chunks, and the server holds its rows in memory for Query to test with IN.
-	// It rules out PerShard.
-	Set string
 	// PerShard says that Query never combines rows of two destination prefixes, so
 	// that each shard of a cluster can run it on its own rows.
 	PerShard bool
-	// Counts maps descriptions for [mpat.Stats.Counts] to conditions on the inputs' rows.
-	Counts map[string]string
-
-	// Interim, if given, is a SELECT for one slice that runs before Query, and applies Slice.Where in
-	// its place. The server holds its rows as [Slice.Interim], so that Query and InterimCounts share the work.
-	Interim func(Slice) string
-	// InterimCounts maps descriptions for [mpat.Stats.Counts] to aggregate expressions over those rows.
-	InterimCounts map[string]string
-
-	// Incremental says that there is one input, that Query never combines rows of two measurements,
-	// agents or traces, and that it passes measurement_id and agent_name on. An append then derives only
-	// the pieces of the input that the destination lacks, and those that have changed at their
-	// source. Provenance.Method must name everything else that shapes the rows.
-	Incremental bool
-	// Unidentified, if given, is called before an incremental derivation reads rows that have
-	// no measurement_id, with the condition for them. Its error ends the run.
-	Unidentified func(ctx context.Context, where string) error
-	// Prepare, if given, is called once before any query is written, with the condition for the rows
-	// that the run will read, and not at all if the destination lacks nothing. It sets up what the queries
-	// need for those rows, and describes that. The description becomes Provenance.Selection, so a run
-	// resumes only if it is the same. Prepare needs Identity.
-	Prepare func(ctx context.Context, where string) (selection string, err error)
 
 	ChunkKeys int // most values of the key in a chunk; default no limit
 	ChunkRows int // input rows at which a chunk ends, default 500,000
 	Workers   int // chunks under way at once; default the server's cores, up to 6
+
+	// Counts adds to [mpat.Stats.Counts]: for each description, the number of input rows that meet its condition.
+	Counts map[string]string
+	// Set, if given, is a SELECT over the whole of the inputs. It runs before the chunks, and
+	// the server holds its rows in memory for Query to test with IN. It rules out PerShard.
+	Set string
+	// Identity decides whether an earlier run was the same job, to be resumed or skipped. By default the
+	// text of the queries does. Give one if that text changes between runs, as when it names a temporary table.
+	Identity string
+
+	Interim     *Interim     // if given, each chunk is computed in two steps
+	Incremental *Incremental // if given, an append derives only what is new in the input
 }
 
-// A Slice is what one run of a [Derivation]'s query works on. Its fields are SQL.
+// An Interim is the first of two steps in each chunk of a [Derivation]. The server holds its rows
+// as the table [Slice.Interim], so that the derivation's query and some counts can share the work.
+type Interim struct {
+	// Query returns the SELECT for one chunk. It applies [Slice.Where] in place of the derivation's query.
+	Query func(Slice) string
+	// Counts adds to [mpat.Stats.Counts]: for each description, an aggregate expression over those rows.
+	Counts map[string]string
+}
+
+// Incremental makes an append derive only the pieces of the input that the destination lacks,
+// or that have changed at their source. The zero value works.
+//
+// The [Derivation] must have one input, and neither Set nor Where. Its query must never combine rows of
+// two measurements, agents or traces, and must pass measurement_id and agent_name on. Its
+// Provenance.Method must name every option that shapes the rows.
+type Incremental struct {
+	// CheckUnidentified, if given, is called if some of the rows to read have no
+	// measurement_id, with the condition for those. Its error ends the run.
+	CheckUnidentified func(ctx context.Context, where string) error
+	// Prepare, if given, sets up what the queries need, such as a look-up. It is called before them, with
+	// the condition for the rows to read, unless there are none. What it returns becomes Provenance.Selection,
+	// and a run resumes only if that is the same. The derivation then needs an Identity.
+	Prepare func(ctx context.Context, where string) (selection string, err error)
+}
+
+// A Slice is one chunk of a [Derivation], as its query sees it. The strings are SQL.
 type Slice struct {
 	Inputs   []string // the tables to read
 	Where    string   // the condition on their rows
@@ -110,9 +118,11 @@ func (s *Store) Derive(ctx context.Context, dest Destination, d Derivation) (mpa
 		return mpat.Stats{}, errors.New("a derivation needs inputs and a query")
 	case d.ChunkKeys < 0 || d.ChunkRows < 0 || d.Workers < 0:
 		return mpat.Stats{}, errors.New("neither the chunk size nor the number of workers can be negative")
-	case d.Prepare != nil && d.Identity == "":
+	case d.Interim != nil && d.Interim.Query == nil:
+		return mpat.Stats{}, errors.New("an interim step needs a query")
+	case d.Incremental != nil && d.Incremental.Prepare != nil && d.Identity == "":
 		return mpat.Stats{}, errors.New("a derivation with Prepare needs an Identity")
-	case d.Incremental && (len(d.Inputs) > 1 || d.Set != "" || d.Where != ""):
+	case d.Incremental != nil && (len(d.Inputs) > 1 || d.Set != "" || d.Where != ""):
 		return mpat.Stats{}, errors.New("an incremental derivation has one input, and neither Set nor Where")
 	}
 	return mpat.Measure(ctx, func(ctx context.Context) error {

@@ -219,9 +219,12 @@ func TestARestartBetweenTwoQueriesOfAChunkLosesNothing(t *testing.T) {
 		return true
 	})
 	stats, err := db.Derive(t.Context(), store.Destination{Table: "out"}, store.Derivation{
-		Layout: itemLayout, Inputs: []string{"in"}, Key: "addr", ChunkKeys: 25, Workers: 1, InterimCounts: map[string]string{"odd": "countIf(value % 2)"},
-		Interim: func(s store.Slice) string { return "SELECT addr, value FROM " + s.Inputs[0] + " WHERE " + s.Where },
-		Query:   func(s store.Slice) string { return "SELECT " + s.Sequence + ", addr, value FROM " + s.Interim },
+		Layout: itemLayout, Inputs: []string{"in"}, Key: "addr", ChunkKeys: 25, Workers: 1,
+		Interim: &store.Interim{
+			Query:  func(s store.Slice) string { return "SELECT addr, value FROM " + s.Inputs[0] + " WHERE " + s.Where },
+			Counts: map[string]string{"odd": "countIf(value % 2)"},
+		},
+		Query: func(s store.Slice) string { return "SELECT " + s.Sequence + ", addr, value FROM " + s.Interim },
 	})
 	require.NoError(t, err)
 	assert.Equal(t, map[string]int64{"odd": 25, "database retries": 1}, stats.Counts)

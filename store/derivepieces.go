@@ -51,7 +51,7 @@ func (d *deriving) text() string {
 	}
 	whole, interim := WholeSlice(d.job.Inputs...), ""
 	if d.job.Interim != nil {
-		interim = d.job.Interim(whole)
+		interim = d.job.Interim.Query(whole)
 	}
 	return staging.Digest(d.job.Query(whole), interim, d.job.Set, d.job.Where)
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -46,7 +47,7 @@ func (d *deriving) plan(ctx context.Context) error {
 	w := d.finite.write
 	var pieces []catalog.Piece
 	err := d.db.RetryLong(ctx, func(ctx context.Context) (err error) {
-		if d.job.Incremental {
+		if d.job.Incremental != nil {
 			pieces, err = d.inputPieces(ctx)
 		} else if d.inputs, err = d.readInputs(ctx); err == nil {
 			pieces, err = d.wholePiece(ctx)
@@ -60,7 +61,7 @@ func (d *deriving) plan(ctx context.Context) error {
 	if err != nil || len(lacking) == 0 {
 		return err
 	}
-	if d.job.Incremental {
+	if d.job.Incremental != nil {
 		d.portions = portionsOf(d.inputs[0].table.Table, pieces, lacking)
 	} else {
 		d.portions = []portion{{where: "true"}}
@@ -68,8 +69,9 @@ func (d *deriving) plan(ctx context.Context) error {
 	if d.job.Where != "" {
 		d.portions[0].where = "(" + d.job.Where + ")"
 	}
-	if d.job.Unidentified != nil && slices.ContainsFunc(lacking, func(p catalog.Piece) bool { return p.Measurement == "" }) {
-		if err := d.job.Unidentified(ctx, inMeasurements(d.inputs[0].table.Table, []string{""})); err != nil {
+	hooks := cmp.Or(d.job.Incremental, &Incremental{})
+	if hooks.CheckUnidentified != nil && slices.ContainsFunc(lacking, func(p catalog.Piece) bool { return p.Measurement == "" }) {
+		if err := hooks.CheckUnidentified(ctx, inMeasurements(d.inputs[0].table.Table, []string{""})); err != nil {
 			return err
 		}
 	}
@@ -77,9 +79,9 @@ func (d *deriving) plan(ctx context.Context) error {
 		!slices.ContainsFunc(d.inputs, func(in input) bool { return d.db.ShardTable(in.table) == "" })
 	// Prepare may load a look-up, which keeps only one core busy, so the inputs are cut meanwhile.
 	group, ctx := errgroup.WithContext(ctx)
-	if d.job.Prepare != nil {
+	if hooks.Prepare != nil {
 		group.Go(func() (err error) {
-			d.job.Provenance.Selection, err = d.job.Prepare(ctx, d.anyPortion())
+			d.job.Provenance.Selection, err = hooks.Prepare(ctx, d.anyPortion())
 			return err
 		})
 	}

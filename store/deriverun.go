@@ -179,7 +179,7 @@ const oneThread = "SETTINGS max_threads = 1, " + boundedMemory
 func (d *deriving) insert(ctx context.Context, n server.Node, into string, slice Slice, rows uint64) (map[string]int64, error) {
 	var interim string
 	if d.job.Interim != nil {
-		interim, slice.Interim = d.job.Interim(slice), d.finite.write.staging.NewName("interim")
+		interim, slice.Interim = d.job.Interim.Query(slice), d.finite.write.staging.NewName("interim")
 	}
 	query := d.job.Query(slice)
 	if slice.Where != "true" && !strings.Contains(cmp.Or(interim, query), slice.Where) {
@@ -203,7 +203,7 @@ func (d *deriving) insert(ctx context.Context, n server.Node, into string, slice
 		return nil, err
 	}
 	counts := map[string]int64{}
-	return counts, addCounts(ctx, n, counts, d.job.InterimCounts, slice.Interim)
+	return counts, addCounts(ctx, n, counts, d.job.Interim.Counts, slice.Interim)
 }
 
 func (d *deriving) matchColumns(ctx context.Context, n server.Node, query string) (*columnMatch, error) {
