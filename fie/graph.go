@@ -148,7 +148,7 @@ func towards(table schema.Table, prefix netip.Prefix) string {
 	}
 	condition := sqltext.Within(destination, prefix)
 	if prefix.Addr().Is6() && !prefix.Addr().Is4In6() {
-		condition += " AND NOT (" + sqltext.IsIPv4(destination) + ")" // ::/0 holds the mapped addresses
+		condition += " AND NOT (" + sqltext.InIPv4Range(destination) + ")" // ::/0 holds the mapped addresses
 	}
 	return condition
 }

@@ -34,7 +34,7 @@ const maxChunks = 100_000
 // of an ongoing measurement do. The destination is unchanged, and a new fetch starts afresh.
 var ErrSourceChanged = errors.New("the table changed during the fetch; try again, or wait until its measurement has finished")
 
-var fromIPv4 = sqltext.IsIPv4("probe_src_addr")
+var fromIPv4 = sqltext.InIPv4Range("probe_src_addr")
 
 // A table is one of Iris's, and what a plan has learnt of it.
 type table struct {

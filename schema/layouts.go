@@ -151,7 +151,7 @@ func RIPEPrefixes() Table {
 			{Name: "asn", Type: "UInt32"},
 			{Name: "network", Type: "IPv6"},
 			{Name: "prefix_len", Type: "UInt8"},
-			{Name: "ip_version", Type: "UInt8", Materialized: sqltext.IPVersion("network")},
+			{Name: "ip_version", Type: "UInt8", Materialized: "if(" + sqltext.InIPv4Range("network") + ", 4, 6)"},
 			{Name: "query_time", Type: "DateTime"},
 			{Name: "fetched_at", Type: "DateTime"},
 			{Name: "peers", Type: "UInt32", Addable: true},

@@ -2,7 +2,7 @@ SELECT
     rowNumberInAllBlocks() AS sequence_number,
     source_address AS agent_id,
     0 AS probing_directive_id,
-    if((destination_address >= toIPv6('::ffff:0.0.0.0')) AND (destination_address <= toIPv6('::ffff:255.255.255.255')), 4, 6) AS ip_version,
+    if(bitShiftRight(toUInt128(destination_address), 32) = 65535, 4, 6) AS ip_version,
     protocol,
     source_address,
     destination_address,

@@ -36,7 +36,7 @@ SELECT
                 SELECT
                     if(platform != '' AND has(shared_agents, plain_agent), concat(platform, '/', plain_agent), if(isIPv4String(agent_name) OR isIPv6String(agent_name), '', agent_name)) AS name,
                     if(name = '', if(toIPv6(agent_id) = toIPv6('::'), toIPv6(source_address), toIPv6(agent_id)), toIPv6('::')) AS id,
-                    tupleElement(IPv6CIDRToRange(toIPv6(destination_address), if((toIPv6(destination_address) >= toIPv6('::ffff:0.0.0.0')) AND (toIPv6(destination_address) <= toIPv6('::ffff:255.255.255.255')), 120, 64)), 1) AS prefix
+                    tupleElement(IPv6CIDRToRange(toIPv6(destination_address), if(bitShiftRight(toUInt128(toIPv6(destination_address)), 32) = 65535, 120, 64)), 1) AS prefix
                 FROM `old`
                 WHERE true
             ) GROUP BY a, b
@@ -72,7 +72,7 @@ SELECT
                 SELECT
                     if(platform != '' AND has(shared_agents, plain_agent), concat(platform, '/', plain_agent), if(isIPv4String(agent_name) OR isIPv6String(agent_name), '', agent_name)) AS name,
                     if(name = '', if(toIPv6(agent_id) = toIPv6('::'), toIPv6(source_address), toIPv6(agent_id)), toIPv6('::')) AS id,
-                    tupleElement(IPv6CIDRToRange(toIPv6(destination_address), if((toIPv6(destination_address) >= toIPv6('::ffff:0.0.0.0')) AND (toIPv6(destination_address) <= toIPv6('::ffff:255.255.255.255')), 120, 64)), 1) AS prefix
+                    tupleElement(IPv6CIDRToRange(toIPv6(destination_address), if(bitShiftRight(toUInt128(toIPv6(destination_address)), 32) = 65535, 120, 64)), 1) AS prefix
                 FROM `new`
                 WHERE true
             ) GROUP BY a, b
@@ -122,7 +122,7 @@ FROM (
                 if(platform != '' AND has(shared_agents, plain_agent), concat(platform, '/', plain_agent), if(isIPv4String(agent_name) OR isIPv6String(agent_name), '', agent_name)) AS name,
                 if(name = '', if(toIPv6(agent_id) = toIPv6('::'), toIPv6(source_address), toIPv6(agent_id)), toIPv6('::')) AS id,
                 toIPv6(near_reply_address) AS near,
-                tupleElement(IPv6CIDRToRange(toIPv6(destination_address), if((toIPv6(destination_address) >= toIPv6('::ffff:0.0.0.0')) AND (toIPv6(destination_address) <= toIPv6('::ffff:255.255.255.255')), 120, 64)), 1) AS prefix,
+                tupleElement(IPv6CIDRToRange(toIPv6(destination_address), if(bitShiftRight(toUInt128(toIPv6(destination_address)), 32) = 65535, 120, 64)), 1) AS prefix,
                 toIPv6(far_reply_address) AS far
             FROM `old`
             WHERE true
@@ -161,7 +161,7 @@ FROM (
                 if(platform != '' AND has(shared_agents, plain_agent), concat(platform, '/', plain_agent), if(isIPv4String(agent_name) OR isIPv6String(agent_name), '', agent_name)) AS name,
                 if(name = '', if(toIPv6(agent_id) = toIPv6('::'), toIPv6(source_address), toIPv6(agent_id)), toIPv6('::')) AS id,
                 toIPv6(near_reply_address) AS near,
-                tupleElement(IPv6CIDRToRange(toIPv6(destination_address), if((toIPv6(destination_address) >= toIPv6('::ffff:0.0.0.0')) AND (toIPv6(destination_address) <= toIPv6('::ffff:255.255.255.255')), 120, 64)), 1) AS prefix,
+                tupleElement(IPv6CIDRToRange(toIPv6(destination_address), if(bitShiftRight(toUInt128(toIPv6(destination_address)), 32) = 65535, 120, 64)), 1) AS prefix,
                 toIPv6(far_reply_address) AS far
             FROM `new`
             WHERE true

@@ -47,8 +47,8 @@ FROM (
         SELECT
             toIPv6(near_reply_address) AS near,
             toIPv6(far_reply_address) AS far,
-            if((toIPv6(destination_address) >= toIPv6('::ffff:0.0.0.0')) AND (toIPv6(destination_address) <= toIPv6('::ffff:255.255.255.255')), bitShiftRight(toUInt32(toUInt128(toIPv6(destination_address))), 8), toUInt32(bitShiftRight(toUInt128(toIPv6(destination_address)), 64))) AS prefix_in_block,
-            IPv6CIDRToRange(toIPv6(destination_address), if((toIPv6(destination_address) >= toIPv6('::ffff:0.0.0.0')) AND (toIPv6(destination_address) <= toIPv6('::ffff:255.255.255.255')), 104, 44)).1 AS block,
+            if(bitShiftRight(toUInt128(toIPv6(destination_address)), 32) = 65535, bitShiftRight(toUInt32(toUInt128(toIPv6(destination_address))), 8), toUInt32(bitShiftRight(toUInt128(toIPv6(destination_address)), 64))) AS prefix_in_block,
+            IPv6CIDRToRange(toIPv6(destination_address), if(bitShiftRight(toUInt128(toIPv6(destination_address)), 32) = 65535, 104, 44)).1 AS block,
             if(platform != '' AND has(shared_agents, plain_agent), concat(platform, '/', plain_agent), if(isIPv4String(agent_name) OR isIPv6String(agent_name), '', agent_name)) AS name,
             if(name = '', if(toIPv6(agent_id) = toIPv6('::'), toIPv6(source_address), toIPv6(agent_id)), toIPv6('::')) AS id,
             toDateTime(if(toUInt32(near_received_timestamp) = 0, production_timestamp, near_received_timestamp)) AS near_seen,
