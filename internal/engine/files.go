@@ -63,7 +63,6 @@ const usersXML = `<clickhouse>
 		</default>
 		<startup><max_sessions_for_user>1</max_sessions_for_user></startup>
 		<client>
-			<cancel_http_readonly_queries_on_client_close>1</cancel_http_readonly_queries_on_client_close>
 			<constraints>
 				<format_schema><readonly/></format_schema>
 				<output_format_schema><readonly/></output_format_schema>

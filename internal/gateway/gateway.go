@@ -9,13 +9,12 @@ import (
 	"crypto/subtle"
 	"errors"
 	"fmt"
-	"io"
-	"log"
-	"net"
 	"net/http"
-	"net/http/httputil"
 	"net/url"
 	"strings"
+	"sync"
+
+	"github.com/mpat-go/mpat/internal/engine"
 )
 
 // Limits on a request, below those at which the engine gives up on it.
@@ -28,7 +27,7 @@ const (
 // passedHeaders are all that the engine sees of a client's headers.
 var passedHeaders = []string{
 	"Accept-Encoding", "Content-Encoding", "Content-Type", "User-Agent",
-	"X-ClickHouse-Database", "X-ClickHouse-Format", "X-ClickHouse-Query-Id",
+	"X-ClickHouse-Database", "X-ClickHouse-Format",
 }
 
 // A Gateway is an [http.Handler] for ClickHouse's HTTP interface. A URL's path names the database.
@@ -36,9 +35,19 @@ type Gateway struct {
 	User, Password string // what clients must send
 	Database       string // for a request that names none
 
-	// Dial connects to the engine, and Account says as whom requests run there.
-	Dial    func(ctx context.Context) (net.Conn, error)
-	Account func(ctx context.Context) (*url.Userinfo, error)
+	Account string // as which requests run in the engine
+	// Locate says where the engine is, and starts it if it has died.
+	Locate func(ctx context.Context) (engine.Address, error)
+
+	mu     sync.RWMutex // read-locked by each request that uses the engine
+	closed bool
+}
+
+// Close waits for the requests that use the engine, whose connections the caller has cut, and admits no more.
+func (g *Gateway) Close() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.closed = true
 }
 
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -73,7 +82,11 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	defer body.Close()
-	g.forward(w, r, parameters, body)
+	g.mu.RLock()
+	defer g.mu.RUnlock()
+	if !g.closed {
+		g.forward(w, r, parameters, body)
+	}
 }
 
 // admits looks for the login in each of the three places where ClickHouse takes it.
@@ -99,44 +112,4 @@ func checkSize(header http.Header, parameters url.Values) error {
 		return errors.New("the URL is too long; send the query as the body of a POST")
 	}
 	return nil
-}
-
-func (g *Gateway) forward(w http.ResponseWriter, r *http.Request, parameters url.Values, body *body) {
-	fail := func(w http.ResponseWriter, _ *http.Request, err error) {
-		http.Error(w, "the embedded ClickHouse did not answer: "+err.Error(), http.StatusBadGateway)
-	}
-	account, err := g.Account(r.Context())
-	if err != nil {
-		fail(w, r, err)
-		return
-	}
-	parameters.Del("user")
-	parameters.Del("password")
-	if parameters.Get("database") == "" && r.Header.Get("X-ClickHouse-Database") == "" {
-		parameters.Set("database", cmp.Or(strings.Trim(r.URL.Path, "/"), g.Database))
-	}
-	proxy := httputil.ReverseProxy{
-		Rewrite: func(p *httputil.ProxyRequest) {
-			p.Out = (&http.Request{
-				Method: r.Method, URL: &url.URL{Scheme: "http", Host: "127.0.0.1", Path: "/", RawQuery: parameters.Encode()},
-				Header: http.Header{}, Body: body.reader(), ContentLength: body.size,
-			}).WithContext(p.Out.Context())
-			for _, name := range passedHeaders {
-				if value := r.Header.Get(name); value != "" {
-					p.Out.Header.Set(name, value)
-				}
-			}
-			password, _ := account.Password()
-			p.Out.SetBasicAuth(account.Username(), password)
-		},
-		// A connection for each request is cheap on loopback, and is never one to an engine that has died.
-		// With DisableKeepAlives, the engine would reset it in place of explaining why it refused a long insert.
-		Transport: &http.Transport{
-			DialContext:         func(ctx context.Context, _, _ string) (net.Conn, error) { return g.Dial(ctx) },
-			MaxIdleConnsPerHost: -1, DisableCompression: true,
-		},
-		ErrorHandler: fail,
-		ErrorLog:     log.New(io.Discard, "", 0), // the client sees that its answer was cut
-	}
-	proxy.ServeHTTP(w, r)
 }

@@ -133,11 +133,7 @@ func (t tunnel) Dial(ctx context.Context, _ string) (net.Conn, error) {
 	if err := t.handle.DiskFailure(); err != nil {
 		return nil, err
 	}
-	return t.dial(ctx)
-}
-
-func (e *Engine) dial(ctx context.Context) (net.Conn, error) {
-	address, err := e.handle.Address(ctx)
+	address, err := t.handle.Address(ctx)
 	if err != nil {
 		return nil, err
 	}

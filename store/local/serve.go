@@ -15,7 +15,6 @@ import (
 
 	"github.com/mpat-go/mpat/internal/engine"
 	"github.com/mpat-go/mpat/internal/gateway"
-	"github.com/mpat-go/mpat/internal/retry"
 	"github.com/mpat-go/mpat/internal/server"
 	"github.com/mpat-go/mpat/store"
 )
@@ -34,9 +33,10 @@ type ServeOptions struct {
 // A Server lets other software, such as a notebook, use a directory's engine through
 // ClickHouse's HTTP interface.
 type Server struct {
-	engine *Engine
-	http   *http.Server
-	dsn    string
+	engine  *Engine
+	http    *http.Server
+	gateway gateway.Gateway
+	dsn     string
 }
 
 // Serve starts or joins the engine of a directory, and accepts clients until the server
@@ -81,14 +81,10 @@ func Serve(ctx context.Context, dir string, options ServeOptions) (_ *Server, er
 		return nil, errors.Join(err, listener.Close())
 	}
 	s.dsn = (&url.URL{Scheme: "http", User: url.UserPassword(engine.User, login.Password), Host: listener.Addr().String(), Path: database}).String()
+	s.gateway.User, s.gateway.Password, s.gateway.Database = engine.User, login.Password, database
+	s.gateway.Account, s.gateway.Locate = account, e.handle.Address
 	// A browser that was given the password once must not run what another site sends it.
-	s.http.Handler = http.NewCrossOriginProtection().Handler(&gateway.Gateway{
-		User: engine.User, Password: login.Password, Database: database, Dial: e.dialPatiently,
-		Account: func(ctx context.Context) (*url.Userinfo, error) {
-			address, err := e.handle.Address(ctx)
-			return url.UserPassword(account, address.Password), err
-		},
-	})
+	s.http.Handler = http.NewCrossOriginProtection().Handler(&s.gateway)
 	go func() { _ = s.http.Serve(listener) }() // it ends with Close, and outlasts a failed Accept
 	return s, nil
 }
@@ -98,7 +94,11 @@ func Serve(ctx context.Context, dir string, options ServeOptions) (_ *Server, er
 func (s *Server) DSN() string { return s.dsn }
 
 // Close cuts the clients off, and then lets go of the engine as [Engine.Close] does.
-func (s *Server) Close() error { return errors.Join(s.http.Close(), s.engine.Close()) }
+func (s *Server) Close() error {
+	err := s.http.Close()
+	s.gateway.Close()
+	return errors.Join(err, s.engine.Close())
+}
 
 // prepare creates the database, and checks that the engine has the clients' account.
 func (e *Engine) prepare(ctx context.Context, account, database string) error {
@@ -130,16 +130,4 @@ func listen(ctx context.Context, port int) (listener net.Listener, err error) {
 		}
 	}
 	return nil, fmt.Errorf("port %d is in use, perhaps by another serve; stop that, or choose another port", last)
-}
-
-// dialPatiently waits out the moment in which a dying engine has closed its port but still seems to run.
-func (e *Engine) dialPatiently(ctx context.Context) (conn net.Conn, err error) {
-	err = retry.Policy{
-		Attempts: 20, Delay: 10 * time.Millisecond, MaxDelay: 500 * time.Millisecond,
-		Permanent: func(err error) bool { return !errors.Is(err, syscall.ECONNREFUSED) },
-	}.Do(ctx, func() error {
-		conn, err = e.dial(ctx)
-		return err
-	})
-	return conn, err
 }

@@ -5,6 +5,7 @@ package local_test
 import (
 	"bytes"
 	"compress/gzip"
+	"context"
 	"encoding/base64"
 	"fmt"
 	"io"
@@ -17,11 +18,13 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat/internal/sqltext"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/local"
 	"github.com/mpat-go/mpat/store/storetest"
@@ -49,6 +52,7 @@ func post(t *testing.T, address, statement string) string {
 }
 
 func TestServedDSNOutlivesTheEngineAndTheRun(t *testing.T) {
+	testenv.Slow(t)
 	dir := t.TempDir()
 	first, dsn := serve(t, dir, local.ServeOptions{})
 	assert.Equal(t, "127.0.0.1", dsn.Hostname())
@@ -57,9 +61,8 @@ func TestServedDSNOutlivesTheEngineAndTheRun(t *testing.T) {
 	require.NoError(t, other.Close())
 	assert.Equal(t, "200 42", post(t, first.DSN(), "SELECT n FROM t"))
 
-	pid := enginePID(t, dir)
-	require.NoError(t, syscall.Kill(pid, syscall.SIGKILL))
-	requireEnds(t, pid)
+	require.NoError(t, syscall.Kill(enginePID(t, dir), syscall.SIGKILL))
+	assert.Equal(t, "200 42", post(t, first.DSN(), "SELECT n FROM t"), "while the engine is still dying")
 	assert.Equal(t, []string{"42"}, storetest.Rows(t, storetest.Connect(t, first.DSN(), store.Options{}), "SELECT n FROM t"))
 
 	_, err := local.Serve(t.Context(), dir, local.ServeOptions{})
@@ -67,7 +70,7 @@ func TestServedDSNOutlivesTheEngineAndTheRun(t *testing.T) {
 	_, elsewhere := serve(t, local.Temporary, local.ServeOptions{})
 	assert.NotEqual(t, dsn.Port(), elsewhere.Port(), "another directory takes the next port")
 
-	pid = enginePID(t, dir)
+	pid := enginePID(t, dir)
 	require.NoError(t, first.Close())
 	requireEnds(t, pid)
 	second, _ := serve(t, dir, local.ServeOptions{ReadOnly: true})
@@ -79,6 +82,7 @@ func TestServedDSNOutlivesTheEngineAndTheRun(t *testing.T) {
 }
 
 func TestClientsHaveGrantsOnlyForTables(t *testing.T) {
+	testenv.Slow(t)
 	dir := t.TempDir()
 	server, dsn := serve(t, dir, local.ServeOptions{Database: "study"})
 	assert.Equal(t, "200", post(t, server.DSN(), "CREATE TABLE t (s String) ENGINE = MergeTree ORDER BY ()"))
@@ -114,6 +118,7 @@ func TestClientsHaveGrantsOnlyForTables(t *testing.T) {
 }
 
 func TestBadRequestsLeaveTheEngineRunning(t *testing.T) {
+	testenv.Slow(t)
 	dir := t.TempDir()
 	server, dsn := serve(t, dir, local.ServeOptions{})
 	require.Equal(t, "200", post(t, server.DSN(), "CREATE TABLE t (n UInt64) ENGINE = MergeTree ORDER BY ()"))
@@ -195,4 +200,26 @@ func TestBadRequestsLeaveTheEngineRunning(t *testing.T) {
 	require.NoError(t, endless.Body.Close())
 	assert.Equal(t, "200 1", post(t, server.DSN(), "SELECT 1"))
 	assert.Equal(t, pid, enginePID(t, dir), "after a client left in mid-answer")
+}
+
+func TestTheQueryOfAClientThatLeftIsStopped(t *testing.T) {
+	testenv.Slow(t)
+	server, _ := serve(t, local.Temporary, local.ServeOptions{ReadOnly: true})
+	awaitRunning := func(want string) {
+		require.Eventually(t, func() bool {
+			return post(t, server.DSN(), "SELECT count() FROM system.processes WHERE query LIKE 'SELECT sum(sleep%'") == "200 "+want
+		}, time.Minute, 20*time.Millisecond)
+	}
+	ctx, leave := context.WithCancel(t.Context())
+	defer leave()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, server.DSN(), strings.NewReader("SELECT sum(sleep(0.01)) FROM system.numbers"))
+	require.NoError(t, err)
+	go func() {
+		if response, err := http.DefaultClient.Do(request); err == nil {
+			_ = response.Body.Close()
+		}
+	}()
+	awaitRunning("1")
+	leave()
+	awaitRunning("0")
 }

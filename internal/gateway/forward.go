@@ -1,0 +1,108 @@
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/mpat-go/mpat/internal/engine"
+	"github.com/mpat-go/mpat/internal/retry"
+	"github.com/mpat-go/mpat/internal/sqltext"
+)
+
+// transport opens a connection for each request, which is cheap on loopback and is never one to an engine
+// that has died. With DisableKeepAlives, the engine would reset it in place of explaining why it refused a long insert.
+var transport = &http.Transport{MaxIdleConnsPerHost: -1, DisableCompression: true}
+
+// killTimeout is how long stopping an abandoned query may hold up Close.
+const killTimeout = 5 * time.Second
+
+func (g *Gateway) forward(w http.ResponseWriter, r *http.Request, parameters url.Values, body *body) {
+	fail := func(w http.ResponseWriter, _ *http.Request, err error) {
+		http.Error(w, "the embedded ClickHouse did not answer: "+err.Error(), http.StatusBadGateway)
+	}
+	address, err := g.liveEngine(r.Context())
+	if err != nil {
+		fail(w, r, err)
+		return
+	}
+	parameters.Del("user")
+	parameters.Del("password")
+	if parameters.Get("database") == "" && r.Header.Get("X-ClickHouse-Database") == "" {
+		parameters.Set("database", cmp.Or(strings.Trim(r.URL.Path, "/"), g.Database))
+	}
+	queryID := cmp.Or(parameters.Get("query_id"), r.Header.Get("X-ClickHouse-Query-Id"), rand.Text())
+	parameters.Set("query_id", queryID)
+	finished := false
+	defer func() { // the proxy panics if the answer breaks off
+		if !finished {
+			g.stopSelect(address, queryID)
+		}
+	}()
+	proxy := httputil.ReverseProxy{
+		Rewrite: func(p *httputil.ProxyRequest) {
+			p.Out = g.request(p.Out.Context(), address, r.Method, parameters)
+			p.Out.Body, p.Out.ContentLength = body.reader(), body.size
+			for _, name := range passedHeaders {
+				if value := r.Header.Get(name); value != "" {
+					p.Out.Header.Set(name, value)
+				}
+			}
+		},
+		Transport:    transport,
+		ErrorHandler: fail,
+		ErrorLog:     log.New(io.Discard, "", 0), // the client sees that its answer was cut
+	}
+	proxy.ServeHTTP(w, r)
+	finished = r.Context().Err() == nil
+}
+
+func (g *Gateway) request(ctx context.Context, address engine.Address, method string, parameters url.Values) *http.Request {
+	request := &http.Request{
+		Method: method, Header: http.Header{},
+		URL: &url.URL{Scheme: "http", Host: address.Host(), Path: "/", RawQuery: parameters.Encode()},
+	}
+	request.SetBasicAuth(g.Account, address.Password)
+	return request.WithContext(ctx)
+}
+
+// liveEngine returns an engine that has just answered. One that is dying still seems to run for a
+// moment, and a client's request cannot be sent twice, since it may have changed a table.
+func (g *Gateway) liveEngine(ctx context.Context) (address engine.Address, err error) {
+	var lasting error
+	err = retry.Policy{
+		Attempts: 20, Delay: 10 * time.Millisecond, MaxDelay: 500 * time.Millisecond, Permanent: func(error) bool { return lasting != nil },
+	}.Do(ctx, func() error {
+		if address, lasting = g.Locate(ctx); lasting != nil {
+			return lasting
+		}
+		return send(g.request(ctx, address, http.MethodGet, nil))
+	})
+	return address, err
+}
+
+// stopSelect ends the query of a client that has left, as when a notebook is interrupted. The engine would compute it
+// to the end. Any other statement goes on, as on a server, since a stopped insert would keep some of its rows.
+func (g *Gateway) stopSelect(address engine.Address, queryID string) {
+	ctx, cancel := context.WithTimeout(context.Background(), killTimeout)
+	defer cancel()
+	kill := "KILL QUERY WHERE query_id = " + sqltext.String(queryID) + " AND query_kind = 'Select' AND user = currentUser()"
+	_ = send(g.request(ctx, address, http.MethodPost, url.Values{"query": {kill}})) // nobody is left to tell
+}
+
+func send(request *http.Request) error {
+	response, err := transport.RoundTrip(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	_, err = io.Copy(io.Discard, response.Body)
+	return err
+}
