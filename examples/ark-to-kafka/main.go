@@ -15,7 +15,7 @@ func main() {
 	program := command.New("ark-to-kafka", "BIN_DIR CONFIG.ini",
 		"Sends the results in BIN_DIR to the topic in CONFIG.ini, which is created if need be.\n"+
 			"Results that the topic has are skipped, so it is safe to run again.\n"+
-			"A time is YYYY-MM-DDThh:mm in UTC, or Unix seconds or milliseconds.")
+			"A time is like 2026-06-01 or 2026-06-01T08:00, in UTC unless it has a zone, or Unix seconds or milliseconds.")
 	var start, stop time.Time
 	program.FuncP("start", "s", "send results from this `time` on", setTime(&start))
 	program.FuncP("stop", "e", "send results from before this `time`", setTime(&stop))

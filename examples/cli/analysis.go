@@ -62,7 +62,7 @@ func (p *Program) PoolAgentsFlag(pool *bool) {
 
 // FilterFlag adds --filter, which alone means both filters.
 func (p *Program) FilterFlag(filter *fie.Filter) {
-	p.TextVar(filter, "filter", fie.Filter(0), "leave out FIEs with a private address, with a reply from the destination, or both; `which` is private, destination or both")
+	p.TextVar(filter, "filter", fie.Filter(0), "`which` FIEs to leave out: private (with a private address), destination (with its reply) or both, as --filter alone does")
 	p.Lookup("filter").NoOptDefVal = (fie.NoPrivate | fie.NoDestination).String()
 }
 

@@ -21,8 +21,8 @@ type Database struct {
 // ReadFlags adds --database and --cluster. A database that --database names must exist.
 func (p *Program) ReadFlags() *Database {
 	d := &Database{mustExist: true}
-	p.StringVar(&d.options.Database, "database", "", "database; default MPAT_DATABASE, else the DSN's, else "+store.DefaultDatabase)
-	p.StringVar(&d.options.Cluster, "cluster", "", "cluster of the server's over which tables are sharded")
+	p.StringVar(&d.options.Database, "database", "", "`name` of the database; default MPAT_DATABASE, else the DSN's, else "+store.DefaultDatabase)
+	p.StringVar(&d.options.Cluster, "cluster", "", "`name` of the cluster over which tables are sharded; needs a server in MPAT_CLICKHOUSE")
 	return d
 }
 

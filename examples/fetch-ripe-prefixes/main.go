@@ -13,13 +13,13 @@ import (
 )
 
 func main() {
-	var timestamp time.Time
+	var date, timestamp time.Time
 	options, when := ripe.OptionsFromEnv(), ripe.Dawn
 	program := cli.New("fetch-ripe-prefixes", "DEST", "Store in the table DEST the prefixes that some ASes originated in one of RIPEstat's snapshots.")
 	lists := program.StringArray("asns", nil, "`list` of ASes, such as 3356,1299 or 'AS3356, as174'")
 	tier1 := program.Bool("tier1", false, "the 16 tier-1 ASes")
-	date := program.Time("date", time.Time{}, []string{"2006-1-2"}, "UTC `day`, such as 2026-06-01")
-	program.TextVar(&when, "snapshot", when, "`time` of that day: dawn (08:00), day (16:00) or night (00:00 of the next)")
+	program.TimeFlag(&date, "date", "UTC `day`, such as 2026-06-01")
+	program.TextVar(&when, "snapshot", when, "`which` snapshot of that day: dawn (08:00), day (16:00) or night (00:00 of the next)")
 	program.TimeFlag(&timestamp, "timestamp", "take the last snapshot at or before this `time`, such as 2026-06-01T08:00:00Z")
 	retries := program.Int("max-retries", ripe.DefaultAttempts-1, "retries for each AS")
 	delay := program.Duration("retry-delay", ripe.DefaultRetryDelay, "wait before a retry, unless the service asks for more")
@@ -49,7 +49,7 @@ func main() {
 		}
 		query := client.ASNs(asns...).At(timestamp)
 		if program.Changed("date") {
-			query = query.On(*date, when)
+			query = query.On(date, when)
 		}
 		return database.Use(ctx, func(db *store.Store) error {
 			stats, err := query.Fetch(ctx, db, database.Destination(args[0]))

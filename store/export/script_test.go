@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/export"
 	"github.com/mpat-go/mpat/store/storetest"
@@ -29,6 +30,7 @@ func output(t *testing.T, db *store.Store, script export.Script, format export.F
 }
 
 func TestScripts(t *testing.T) {
+	testenv.Slow(t)
 	onBothProtocols(t, func(t *testing.T, _ *storetest.Server, db *store.Store) {
 		assert.Equal(t, "s\na;b\nc -- d\ne'f\n\nRow 1:\nnumber: 0\nfound:  NULL\n", output(t, db, export.Script{SQL: `-- a script; with comments
 			CREATE TEMPORARY TABLE t (s String); /* ; */
@@ -75,6 +77,7 @@ e'f
 }
 
 func TestParametersStayText(t *testing.T) {
+	testenv.Slow(t)
 	onBothProtocols(t, func(t *testing.T, _ *storetest.Server, db *store.Store) {
 		for _, value := range []string{"", "plain", "'; DROP TABLE t; --", `back\slash\n`, `\N`, "tab\tand\nline", "é{x:String}?$1&a=b"} {
 			script := export.Script{SQL: "SELECT concat('x', hex({v:String})) AS v", Params: map[string]string{"v": value}}
@@ -90,6 +93,7 @@ func TestParametersStayText(t *testing.T) {
 }
 
 func TestConditionsFindMappedAddresses(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	storetest.Exec(t, db, "CREATE TABLE t (a IPv6, maybe Nullable(IPv6), hops Array(IPv6), plain String) ENGINE = MergeTree ORDER BY a",
 		`INSERT INTO t VALUES ('4.69.0.1', '4.69.0.1', ['4.69.0.1'], '4.69.0.1'), ('4.70.0.0', NULL, [], '4.70.0.0'),
@@ -146,6 +150,7 @@ func TestConditionsFindMappedAddresses(t *testing.T) {
 }
 
 func TestPathsAreRelativeToTheScriptsFolder(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	run := func(dir, sql string) string {
 		return output(t, db, export.Script{SQL: sql, Dir: dir, Params: map[string]string{"path": "x.csv"}}, export.CSV)
@@ -181,6 +186,7 @@ func TestPathsAreRelativeToTheScriptsFolder(t *testing.T) {
 }
 
 func TestProgressCountsWhatTheServerHasRead(t *testing.T) {
+	testenv.Slow(t)
 	onBothProtocols(t, func(t *testing.T, _ *storetest.Server, db *store.Store) {
 		const rows = 1_000_000_000_000_000
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)

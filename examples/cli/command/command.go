@@ -10,6 +10,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"runtime"
 	"strings"
 	"syscall"
@@ -68,7 +69,7 @@ func (p *Program) Execute(ctx context.Context, words []string, stdout, stderr io
 	args, err := p.parse(words)
 	switch {
 	case errors.Is(err, pflag.ErrHelp):
-		fmt.Fprintf(stdout, "%s\n\n%s\n\n%s", usage, p.summary, p.FlagUsages())
+		fmt.Fprintf(stdout, "%s\n\n%s\n\n%s", usage, p.summary, p.flagHelp())
 		return 0
 	case errors.Is(err, errVersion):
 		fmt.Fprintf(stdout, "%s (mpat) %s, built with %s for %s/%s\n", p.Name(), version.Module(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
@@ -88,6 +89,22 @@ func (p *Program) Execute(ctx context.Context, words []string, stdout, stderr io
 	}
 	return 1
 }
+
+// optionalValue matches how pflag shows that a value may be left out, as in "--force[=true|false]" and "--filter which[=both]".
+var optionalValue = regexp.MustCompile(`(?: (\w+))?\[=[\w|]+\]`)
+
+// flagHelp lists the flags as they are typed: "--force" and "--filter [which]".
+func (p *Program) flagHelp() string {
+	return optionalValue.ReplaceAllStringFunc(p.FlagUsagesWrapped(helpWidth), func(shown string) string {
+		typed := ""
+		if name := optionalValue.FindStringSubmatch(shown)[1]; name != "" {
+			typed = " [" + name + "]"
+		}
+		return fmt.Sprintf("%-*s", len(shown), typed) // the same width keeps the columns
+	})
+}
+
+const helpWidth = 120
 
 type usageError struct{ error }
 

@@ -108,6 +108,8 @@ func TestCommandLines(t *testing.T) {
 		"private --filter private b": "[private b] private",
 		"a b --filter privat":        `invalid argument "privat" for "--filter" flag: no such filter`,
 		"a b --filter=both private":  `unexpected argument "private"`,
+		"--help":                     "--filter [which]",
+		"-h":                         "--version  ",
 		"--version":                  "tool (mpat) (devel), built with go",
 		"a b --filtre":               "unknown flag: --filtre; did you mean --filter?",
 		"a b -filter":                "did you mean --filter?",
@@ -116,7 +118,7 @@ func TestCommandLines(t *testing.T) {
 	} {
 		var out strings.Builder
 		program, filter := New("tool", "IN OUT", "Does things."), "none"
-		program.Func("filter", "", func(text string) error {
+		program.Func("filter", "`which`", func(text string) error {
 			if text != "both" && text != "private" {
 				return errors.New("no such filter")
 			}
