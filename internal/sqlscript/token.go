@@ -127,7 +127,7 @@ func measureUpTo(kind tokenKind, rest string, skip int, closing string) (tokenKi
 
 // unquoted is the content of a string or a quoted name. It reports false for rare spellings, which only the server reads.
 func (t token) unquoted() (string, bool) {
-	if t.kind != literal && t.kind != quotedName || !strings.Contains("'\"`", t.text[:1]) {
+	if t.kind != literal && t.kind != quotedName || !strings.ContainsAny(t.text[:1], "'\"`") {
 		return "", false
 	}
 	var content strings.Builder
@@ -139,12 +139,12 @@ func (t token) unquoted() (string, bool) {
 		case rest[0] != '\\':
 			content.WriteByte(rest[0])
 			rest = rest[1:]
-		case strings.Contains(".%_", rest[1:2]): // ClickHouse keeps this backslash, for patterns
+		case strings.ContainsAny(rest[1:2], ".%_"): // ClickHouse keeps this backslash, for patterns
 			content.WriteString(rest[:2])
 			rest = rest[2:]
 		default:
 			char, _, tail, err := strconv.UnquoteChar(rest, t.text[0])
-			if err != nil || !strings.Contains(`\'"nrt`, rest[1:2]) {
+			if err != nil || !strings.ContainsAny(rest[1:2], `\'"nrt`) {
 				return "", false
 			}
 			content.WriteRune(char)
