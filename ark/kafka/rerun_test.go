@@ -21,6 +21,7 @@ import (
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/ark/kafka"
+	"github.com/mpat-go/mpat/internal/testenv"
 )
 
 const alreadyThere = "results already in the topic"
@@ -42,6 +43,7 @@ func contents(t *testing.T, o kafka.Options) (texts []string) {
 // Each run gets a random selection, with repeats and in any order. The topic must then hold
 // as many copies of a line as any one run had, whatever its partitions have become.
 func TestTheTopicHoldsTheUnionOfAllRuns(t *testing.T) {
+	testenv.Slow(t)
 	for seed := range uint64(8) {
 		rng, want := rand.New(rand.NewPCG(seed, 0)), map[string]int{}
 		cluster, o := startCluster(t)
@@ -109,6 +111,7 @@ func TestARerunReadsOnlyFromItsFirstResultOn(t *testing.T) {
 }
 
 func TestMessagesStoredButNotAcknowledgedAreNotSentAgain(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	cluster, o := startCluster(t)
 	fault := cluster.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.NotEnoughReplicasAfterAppend, Count: -1})

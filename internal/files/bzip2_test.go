@@ -26,6 +26,7 @@ func toBzip2(t *testing.T, content []byte) []byte {
 }
 
 func TestBzip2WithManyBlocksAndStreams(t *testing.T) {
+	testenv.Slow(t)
 	first, second := random(1, 450_000), random(2, 150_000)
 	empty := toBzip2(t, nil)
 	stored := slices.Concat(empty, toBzip2(t, first), empty, empty, toBzip2(t, second), empty)

@@ -19,6 +19,7 @@ import (
 	"github.com/mpat-go/mpat/ark"
 	"github.com/mpat-go/mpat/ark/kafka"
 	"github.com/mpat-go/mpat/ark/warts"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/retina"
 	"github.com/mpat-go/mpat/ripe"
 	"github.com/mpat-go/mpat/ripe/atlas"
@@ -81,6 +82,9 @@ func TestOversizedInputIsRefusedUnderAMemoryCap(t *testing.T) {
 		{"DDL", "nesting", repeated("CREATE TABLE t (a ", "Array(", 100_000), "brackets nest past the limit of 200"},
 	} {
 		t.Run(c.parser+" "+c.name, func(t *testing.T) {
+			if c.want == expansion { // these decompress 64 MiB or more
+				testenv.Slow(t)
+			}
 			t.Parallel()
 			ctx, cancel := context.WithTimeout(t.Context(), patience)
 			defer cancel()

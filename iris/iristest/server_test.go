@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/iris"
 	"github.com/mpat-go/mpat/iris/iristest"
 	"github.com/mpat-go/mpat/store/storetest"
@@ -136,6 +137,7 @@ func TestProxy(t *testing.T) {
 }
 
 func TestLink(t *testing.T) {
+	testenv.Slow(t)
 	server := start(t, iristest.Options{Link: iristest.Link{Latency: 50 * time.Millisecond, Bandwidth: 1e6}})
 	user := databaseUser(t, server, iristest.Superuser, "")
 	began := time.Now()
@@ -145,6 +147,7 @@ func TestLink(t *testing.T) {
 }
 
 func TestGenerated(t *testing.T) {
+	testenv.Slow(t)
 	server := start(t, iristest.Options{})
 	query := func(columns string, data iristest.Data) string {
 		_, table := addTable(t, server, data)

@@ -294,6 +294,7 @@ func compareWithBgpdump(t *testing.T, file string) {
 }
 
 func TestMRTSamplesMatchBgpdump(t *testing.T) {
+	testenv.Slow(t)
 	for _, name := range []string{
 		"rib.20140523.0600.head.bz2", "rib6.20151101.0600.head.bz2", "rib.20080501.0644.head.bz2", "bview.20190417.0800.gz",
 		"bview.ipv4_unicast_add_path.gz", "bird-mrtdump_rib", "openbgpd_rib_table", "openbgpd_rib_table-v2",

@@ -104,6 +104,7 @@ func collectSample(t *testing.T, name string) []Route {
 }
 
 func TestSamples(t *testing.T) {
+	testenv.Slow(t)
 	for name, want := range map[string]struct{ routes, ipv6 int }{
 		"rib.20030801.pickle.bz2":     {527, 0},
 		"rib.20080501.pickle.bz2":     {256_219, 1109},

@@ -116,6 +116,7 @@ func TestBadTextTables(t *testing.T) {
 }
 
 func TestTextSamples(t *testing.T) {
+	testenv.Slow(t)
 	routes, err := mpat.Collect(t.Context(), Files(testenv.Shared(t, "data/prefix-tables/riswhoisdump.IPv6.gz")))
 	require.NoError(t, err)
 	assert.Equal(t, 200_420, len(routes), "all but ::ffff:0:0/96") //nolint:testifylint // a failure would print them all
