@@ -126,6 +126,7 @@ func replacing(table string) store.Destination {
 }
 
 func TestEachRuleOfASPaths(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	db := storetest.Open(t)
 	var (

@@ -118,6 +118,7 @@ func TestWhatIsARouteChange(t *testing.T) {
 
 // A query that compared each observation with all the earlier ones would need gigabytes here.
 func TestALongHistoryNeedsLittleMemory(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	db := storetest.Open(t)
 	storetest.Exec(t, db, schema.FIEs().DDL("fies"), `INSERT INTO fies (near_reply_address, far_reply_address, far_received_timestamp)
@@ -186,6 +187,7 @@ func TestQuestionsThatTheFIEsCannotAnswer(t *testing.T) {
 }
 
 func TestLinksAppendToAnOlderTableOnlyOnce(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	db := storetest.Open(t)
 	storeSightings(t, db, []fie.FIE{sighting(schema.Iris, "a", "paris", 1, "5.0.0.1")})
@@ -203,6 +205,7 @@ func TestLinksAppendToAnOlderTableOnlyOnce(t *testing.T) {
 }
 
 func TestTheDocumentedQueriesOnLinks(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	db := storetest.Open(t)
 	storeSightings(t, db, []fie.FIE{

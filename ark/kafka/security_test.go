@@ -20,6 +20,7 @@ import (
 	"github.com/youmark/pkcs8"
 
 	"github.com/mpat-go/mpat/ark/kafka"
+	"github.com/mpat-go/mpat/internal/testenv"
 )
 
 const password = `hunter#2; "x"`
@@ -47,6 +48,7 @@ func selfSigned(t *testing.T, address net.IP) (dir string, settings *tls.Config)
 }
 
 func TestTLSAndSASLFromTheINIFile(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	dir, server := selfSigned(t, net.IPv4(127, 0, 0, 1))
 	otherDir, otherName := selfSigned(t, net.IPv4(127, 0, 0, 2))

@@ -22,6 +22,7 @@ import (
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/ark"
 	"github.com/mpat-go/mpat/ark/kafka"
+	"github.com/mpat-go/mpat/internal/testenv"
 )
 
 const topic = "ark"
@@ -184,6 +185,7 @@ func refuse(cluster *kfake.Cluster, cause func() *kerr.Error) {
 }
 
 func TestTrap34UndeliveredMessagesFailTheRun(t *testing.T) {
+	testenv.Slow(t)
 	for want, fault := range map[string]func(*kfake.Cluster){
 		"TOPIC_AUTHORIZATION_FAILED": func(c *kfake.Cluster) { refuse(c, func() *kerr.Error { return kerr.TopicAuthorizationFailed }) },
 		"no progress with Kafka":     func(c *kfake.Cluster) { refuse(c, func() *kerr.Error { return kerr.NotEnoughReplicas }) },

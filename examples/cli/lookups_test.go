@@ -12,12 +12,14 @@ import (
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/ripe"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
 )
 
 func TestLinksWarnsOfPrefixesOfOneFamily(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	hop := func(addr string) fie.Hop { return fie.Hop{Addr: netip.MustParseAddr(addr)} }
 	_, err := mpat.From(mpat.Items(fie.FIE{Near: hop("2a00::1"), Far: hop("2a00::2"), Destination: hop("2a00::3").Addr})).

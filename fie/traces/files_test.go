@@ -143,6 +143,7 @@ func TestFromAtlasAgreesWithFiles(t *testing.T) {
 }
 
 func TestAFolderFromArk(t *testing.T) {
+	testenv.Slow(t)
 	// Only the names of these files say which monitor made them.
 	content := gzipped(t, encode(t, warts.Trace{Source: addr("7.0.0.1"), Destination: addr("8.8.8.8"), Hops: []warts.Hop{{ProbeTTL: 1, Addr: addr("4.0.0.1")}}}))
 	folder := t.TempDir()

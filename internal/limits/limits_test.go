@@ -82,7 +82,7 @@ func TestOversizedInputIsRefusedUnderAMemoryCap(t *testing.T) {
 		{"DDL", "nesting", repeated("CREATE TABLE t (a ", "Array(", 100_000), "brackets nest past the limit of 200"},
 	} {
 		t.Run(c.parser+" "+c.name, func(t *testing.T) {
-			if c.want == expansion { // these decompress 64 MiB or more
+			if c.parser != "rib" && c.parser != "INI" && c.parser != "DDL" { // only these have small limits
 				testenv.Slow(t)
 			}
 			t.Parallel()
