@@ -21,7 +21,7 @@ const (
 	PathsCut       = "paths cut at an address loop"
 )
 
-// defaultPathChunkRows is above the usual, since the server takes a tenth of a second to plan the query.
+// defaultPathChunkRows is above the usual, since the query is slow to plan, and looks a router up once in each chunk.
 const defaultPathChunkRows = 1_000_000
 
 // ASPathOptions configures [ASPaths]. Only Prefixes must be set.

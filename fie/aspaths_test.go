@@ -289,6 +289,7 @@ func TestASPathsOfAnOldTableResume(t *testing.T) {
 }
 
 func TestASLinksResume(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	server := storetest.Start(t)
 	db := storetest.Connect(t, server.URL(), store.Options{})
