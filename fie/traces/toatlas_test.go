@@ -333,7 +333,7 @@ func TestARerunLeavesTheFolderRight(t *testing.T) {
 	require.ErrorIs(t, err, store.ErrNoTable)
 	storetest.Exec(t, db, "CREATE TABLE "+schema.Quote(table)+" (n UInt8) ENGINE = Memory")
 	_, err = export("")
-	require.ErrorContains(t, err, "probe_ttl")
+	require.ErrorContains(t, err, "holds no replies")
 	assert.NoDirExists(t, dir)
 
 	storeReplies(t, db, table, schema.Results(), irisStudy()...)
