@@ -4,6 +4,7 @@ package ixp
 const (
 	InactiveRows            = "rows left out as their status is not ok"
 	MembersWithoutAddress   = "members left out as they have no address"
+	DisputedAddresses       = "addresses left out as several members claim them"
 	NetworksWithoutExchange = "networks left out as their exchange is missing"
 	PrivateNetworks         = "networks left out as private"
 	RepeatedNetworks        = "networks left out as listed twice"

@@ -110,7 +110,7 @@ func (j *joiner) undisputed(members []row) (kept []row) {
 			claimants[address] = member.asn
 		}
 	}
-	j.counts["addresses left out as several members claim them"] += int64(len(disputed))
+	j.counts[DisputedAddresses] += int64(len(disputed))
 	for _, member := range members {
 		had := len(member.prefixes)
 		member.prefixes = slices.DeleteFunc(member.prefixes, func(address netip.Prefix) bool { return disputed[address] })
