@@ -122,6 +122,7 @@ func TestAFaultyDefinitionIsRefused(t *testing.T) {
 }
 
 func TestAQueryThatChunksWouldSpoilIsRefused(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	storeFIEs(t, db, "fies", randomFIEs(23, 500))
 	for query, cause := range map[string]string{

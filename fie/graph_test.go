@@ -82,6 +82,7 @@ func TestPathsMatchTheirReference(t *testing.T) {
 }
 
 func TestANilDictionaryGivesNoOrigins(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	db := storetest.Open(t)
 	storeFIEs(t, db, "fies", randomFIEs(10, 200))
@@ -101,6 +102,7 @@ func TestANilDictionaryGivesNoOrigins(t *testing.T) {
 }
 
 func TestAGraphReadsOnlyTheDataPartsOfItsPrefix(t *testing.T) {
+	testenv.Slow(t)
 	t.Parallel()
 	db := storetest.Open(t)
 	storetest.Exec(t, db, schema.FIEs().DDL("fies"), "SYSTEM STOP MERGES fies")

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
@@ -42,6 +43,7 @@ func bundledTransfer(chunks int, read func(chunk int, data []byte, load func(io.
 }
 
 func TestAFaultyChunkLosesNoRowOfItsBundle(t *testing.T) {
+	testenv.Slow(t)
 	everywhere(t, func(t *testing.T, s setup) {
 		db, faults := s.connect(t), map[int]bool{}
 		transfer, rows := bundledTransfer(4, func(chunk int, data []byte, load func(io.Reader) error) error {
@@ -64,6 +66,7 @@ func TestAFaultyChunkLosesNoRowOfItsBundle(t *testing.T) {
 }
 
 func TestEveryChunkOfABundleIsResumed(t *testing.T) {
+	testenv.Slow(t)
 	db, dest := storetest.Open(t), store.Destination{Table: "t"}
 	var visited []int
 	transfer, rows := bundledTransfer(6, func(chunk int, data []byte, load func(io.Reader) error) error {
@@ -82,6 +85,7 @@ func TestEveryChunkOfABundleIsResumed(t *testing.T) {
 }
 
 func TestBundledChunksKeepTheirOwnIdentity(t *testing.T) {
+	testenv.Slow(t)
 	everywhere(t, func(t *testing.T, s setup) {
 		db := s.connect(t)
 		transfer, _ := bundledTransfer(3, func(_ int, data []byte, load func(io.Reader) error) error { return load(bytes.NewReader(data)) })
@@ -105,6 +109,7 @@ func TestBundledChunksKeepTheirOwnIdentity(t *testing.T) {
 }
 
 func TestADerivationCountsALostBundleOnce(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	storetest.Exec(t, db, itemLayout.DDL("input"), "INSERT INTO input SELECT number, toIPv6(toUInt128(number)), number FROM numbers(300000)")
 	const tooManyParts = 252 // a temporary error

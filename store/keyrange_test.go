@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/storetest"
@@ -77,6 +78,7 @@ func TestAnyOrderedKeyPutsEachRowInOneChunk(t *testing.T) {
 }
 
 func TestKeysOfOtherShapes(t *testing.T) {
+	testenv.Slow(t)
 	db := storetest.Open(t)
 	storetest.Exec(t, db,
 		"CREATE TABLE a ENGINE = Memory AS SELECT number AS id, toUInt8(number % 3) AS k, [1] AS list, 'x' AS odd FROM numbers(10)",

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/export"
@@ -17,6 +18,7 @@ import (
 )
 
 func TestALayoutWithFractionsDatesFloatsAndPartitions(t *testing.T) {
+	testenv.Slow(t)
 	type sample struct {
 		At, Day, Born time.Time
 		Share         float32
