@@ -3,7 +3,6 @@ package irisapi_test
 import (
 	"context"
 	"fmt"
-	"log"
 	"net/http"
 	"net/http/httptest"
 	"regexp"
@@ -26,11 +25,11 @@ func Example() {
 
 	client, err := irisapi.NewClient(irisapi.Options{Endpoint: server.URL, Username: "me@example.org", Password: "password"})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	measurements, err := client.Measurements(context.Background(), irisapi.Query{}.Tagged(regexp.MustCompile("zeph")))
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	for _, m := range measurements {
 		fmt.Println(m.UUID, m.Created)

@@ -3,7 +3,6 @@ package ripestat_test
 import (
 	"context"
 	"fmt"
-	"log"
 
 	"github.com/mpat-go/mpat/ripe/ripestat"
 	"github.com/mpat-go/mpat/ripe/ripetest"
@@ -15,11 +14,11 @@ func Example() {
 
 	client, err := ripestat.NewClient(ripestat.Options{Endpoint: server.URL})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	origins, err := client.Origins(context.Background(), ripestat.Selection{ASNs: []uint32{3356, 174}})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	for _, origin := range origins {
 		fmt.Println(origin.ASN, origin.Prefixes)
