@@ -1,7 +1,6 @@
 package fie
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -14,14 +13,11 @@ import (
 // LoopingPathsLeftOut is the key of [mpat.Stats.Counts] under which [ASLinks] reports the paths that it does not use.
 const LoopingPathsLeftOut = "paths left out for an AS loop"
 
-// defaultLinkChunkRows is below the usual, since each path has several links.
-const defaultLinkChunkRows = 200_000
-
 // ASLinkOptions configures [ASLinks]. The zero value works.
 type ASLinkOptions struct {
 	Selection Selection // default all paths; a path's time is its first reply's
 
-	ChunkRows int // each so many paths add a chunk, up to eight; default 200,000
+	ChunkRows int // each so many paths add a chunk, up to eight; default 500,000
 	Workers   int // chunks under way at once; default the server's cores, up to 6
 }
 
@@ -59,7 +55,7 @@ func ASLinks(ctx context.Context, db *store.Store, paths string, dest store.Dest
 		Query:      asLinksQuery,
 		Counts:     map[string]string{LoopingPathsLeftOut: "has_loop"},
 		InPasses:   true, // a link lies on paths to any destination
-		ChunkRows:  cmp.Or(options.ChunkRows, defaultLinkChunkRows),
+		ChunkRows:  options.ChunkRows,
 		Workers:    options.Workers,
 	})
 }
