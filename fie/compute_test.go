@@ -165,7 +165,7 @@ func TestComputeAppendsAboveTheHighestNumber(t *testing.T) {
 
 func TestComputeRefusesBeforeAnythingChanges(t *testing.T) {
 	db := storetest.Open(t)
-	storetest.Exec(t, db, schema.ResultsLite().DDL("results"), "CREATE TABLE other (rtt Float32) ENGINE = Memory")
+	storetest.Exec(t, db, schema.ResultsLite().DDL("results"), "CREATE TABLE other ENGINE = Memory AS SELECT * REPLACE (toFloat32(rtt) AS rtt) FROM results")
 	for want, c := range map[string]struct {
 		input, output string
 		options       fie.Options
