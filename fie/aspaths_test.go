@@ -304,11 +304,13 @@ func TestASLinksResume(t *testing.T) {
 	server.Intercept(func(toServer bool, data []byte) bool {
 		if toServer && bytes.Contains(data, []byte("% 3 = 2")) {
 			cancel()
+			return false // or the last pass might finish before the run notices
 		}
 		return true
 	})
 	_, err = fie.ASLinks(ctx, db, "paths", store.Destination{Table: "links"}, options)
 	require.ErrorIs(t, err, context.Canceled)
+	server.Intercept(nil)
 	stats, err := fie.ASLinks(t.Context(), db, "paths", store.Destination{Table: "links"}, options)
 	require.NoError(t, err)
 	assert.EqualValues(t, 2, stats.Counts["chunks resumed from an interrupted run"])

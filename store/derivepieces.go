@@ -41,6 +41,7 @@ func (d *deriving) wholePiece(ctx context.Context) ([]catalog.Piece, error) {
 		}
 		id, versions, rows = append(id, in.table.ID), append(versions, version), rows+in.version.Rows
 	}
+	slices.Sort(inputs) // they come from a map, and a run resumes only if its pieces are the same
 	return []catalog.Piece{{ID: staging.Digest(id...), Version: staging.Digest(versions...), Rows: rows, Inputs: strings.Join(inputs, " ")}}, nil
 }
 
