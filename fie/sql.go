@@ -149,7 +149,7 @@ func (q pairing) fies(slice store.Slice) string {
 	identity, identityColumns := q.identity(slice)
 	return strings.NewReplacer(
 		"{sequence}", slice.Sequence, "{now}", slice.Time, "{flows}", slice.Interim,
-		"{ip_version}", "if(" + sqltext.IsIPv4("destination_address") + ", 4, 6)",
+		"{ip_version}", "if("+sqltext.IsIPv4("destination_address")+", 4, 6)",
 		"{near_columns}", q.side("near"), "{far_columns}", q.side("far"),
 		"{near_rtt_us}", q.microseconds("near"), "{far_rtt_us}", q.microseconds("far"),
 		"{near_address}", near, "{far_address}", far, "{identity}", identity, "{identity_columns}", identityColumns,
