@@ -12,20 +12,20 @@ import (
 	"github.com/mpat-go/mpat/internal/staging"
 )
 
-// Making an attempt, journaling it and moving it costs about a fifth as much as a usual chunk's rows.
-// So a worker bundles quick chunks into one attempt. A failure or a crash loses the whole bundle.
+// Creating, journaling and moving an attempt costs about a fifth as much as inserting a typical chunk. So a worker puts
+// several quick chunks into one attempt, up to these limits. A failure or a crash loses all chunks of the bundle.
 const (
 	maxBundleAge    = 2 * time.Second
 	maxBundleChunks = 16
-	// A smaller chunk ends its bundle, so whoever asks for small chunks can resume from each one.
+	// A chunk with fewer rows ends its bundle, so that a user who asks for small chunks can resume after each one.
 	minBundledRows = 100_000
 )
 
 // A task makes one chunk of a copy or a derivation.
 type task struct {
 	name string // for errors
-	key  string // with the job, it decides the chunk's rows
-	rows int64  // that it reads
+	key  string // identifies the chunk's rows within the job
+	rows int64  // input rows
 	// fill tries once to add the chunk to a bundle. It may return counts for the run's statistics.
 	fill func(ctx context.Context, b *bundle) (map[string]int64, error)
 }
@@ -35,16 +35,18 @@ type bundle struct {
 	write   *write
 	attempt *staging.Attempt // nil until the first insert
 	began   time.Time
-	limit   int // chunks at which it is staged. It starts again from 1 after a failure, so that frequent ones do not stop all progress
-	held    []task
-	counts  map[string]int64 // of those
+	// limit is the number of chunks at which the bundle is staged. It drops to 1 after a failure and then doubles, so
+	// that a run with frequent failures still makes progress.
+	limit  int
+	held   []task           // the tasks whose chunks are in the attempt
+	counts map[string]int64 // of the held tasks
 
-	read, written int64 // rows of the held chunks, as reported
+	read, written int64 // rows of the held chunks that were reported as progress
 
-	lost []task // were held by an attempt that failed, and must be done again
+	lost []task // tasks to do again, because the attempt that held their chunks failed
 }
 
-// runTasks stages the tasks' chunks, so many at once.
+// runTasks runs the tasks on the given number of workers, and stages their chunks.
 func runTasks(ctx context.Context, w *write, tasks []task, workers int) error {
 	var taken atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)
@@ -62,7 +64,7 @@ func runTasks(ctx context.Context, w *write, tasks []task, workers int) error {
 	return group.Wait()
 }
 
-// do carries out a task, and again any earlier ones that its failures lose.
+// do carries out a task. If a failure loses the bundle's earlier chunks, it repeats their tasks too.
 func (b *bundle) do(ctx context.Context, first task) error {
 	for b.lost = []task{first}; len(b.lost) > 0; {
 		if ctx.Err() != nil {
@@ -91,8 +93,8 @@ func (b *bundle) do(ctx context.Context, first task) error {
 	return nil
 }
 
-// add calls insert with the bundle's attempt, and returns the number of rows that the server has
-// gained. If that fails, it discards the bundle. See [staging.Write.Fill] for the constants.
+// add calls insert with the bundle's attempt, and returns the number of rows that the attempt has gained. If the insert
+// fails, the whole bundle is discarded. For constants, see [staging.Write.Fill].
 func (b *bundle) add(ctx context.Context, constants map[string]string, insert func(*staging.Attempt) error) (rows uint64, err error) {
 	var before uint64
 	if b.attempt == nil {
@@ -109,7 +111,7 @@ func (b *bundle) add(ctx context.Context, constants map[string]string, insert fu
 	return b.attempt.Rows() - before, nil
 }
 
-// discard drops an attempt that has taken wrong rows.
+// discard drops the bundle's attempt, after wrong rows were inserted into it.
 func (b *bundle) discard(ctx context.Context) {
 	if b.attempt != nil {
 		b.write.staging.Drop(ctx, b.attempt)
@@ -117,7 +119,8 @@ func (b *bundle) discard(ctx context.Context) {
 	b.forget(ctx)
 }
 
-// forget follows the drop of the attempt.
+// forget empties a bundle whose attempt has been dropped. It takes back the reported progress, and marks
+// the held tasks as lost.
 func (b *bundle) forget(ctx context.Context) {
 	mpat.Advance(ctx, -b.read, -b.written)
 	*b = bundle{write: b.write, limit: 1, lost: append(b.lost, b.held...)}

@@ -13,8 +13,8 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// A chunkKey is a column or an expression by whose values rows are cut into chunks.
-// Its values travel to the client as text, and return as literals that equal them exactly.
+// A chunkKey is a column or an expression whose values divide rows into chunks. The client reads the chunks' boundary
+// values as text, and turns that text back into SQL literals with exactly the same values.
 type chunkKey struct {
 	sql      string
 	kind     string // a type that holds its values in every input, without Nullable or LowCardinality
@@ -23,7 +23,7 @@ type chunkKey struct {
 
 var orderedType = regexp.MustCompile(`^(U?Int\d+|Float\d+|Bool|Decimal|String|FixedString|Enum\d+|Date|Date32|DateTime|DateTime64|IPv4|IPv6|UUID)($|\()`)
 
-// newChunkKey takes the key's type in each input.
+// newChunkKey returns the key for an SQL expression. kinds lists the expression's type in each input.
 func newChunkKey(sql string, kinds []string) (chunkKey, error) {
 	k := chunkKey{sql: sql}
 	for _, kind := range kinds {
@@ -37,7 +37,7 @@ func newChunkKey(sql string, kinds []string) (chunkKey, error) {
 			return k, fmt.Errorf("the key %s is a %s in one input and a %s in another", sql, k.kind, kind)
 		}
 	}
-	// Where clocks go back in autumn, a time's text would stand for two times.
+	// Times are read in UTC. In a zone whose clocks go back in autumn, one text could stand for two instants.
 	switch {
 	case isDateTime64(k.kind):
 		k.kind = fmt.Sprintf("DateTime64(%d, 'UTC')", sqltext.Precision(k.kind))
@@ -49,7 +49,8 @@ func newChunkKey(sql string, kinds []string) (chunkKey, error) {
 
 func (k chunkKey) isFloat() bool { return strings.HasPrefix(k.kind, "Float") }
 
-// unordered is the condition for the rows that no range of the key can hold, or "" if there can be none.
+// unordered returns the SQL condition for the rows that belong to no range because their key is NULL or NaN. It returns
+// "" if the key's type has no such values, and "true" if there is no key.
 func (k chunkKey) unordered() string {
 	switch {
 	case k.sql == "":
@@ -62,7 +63,8 @@ func (k chunkKey) unordered() string {
 	return ""
 }
 
-// value is the key as its kind, in a row that is not unordered.
+// value returns SQL for the key, converted to one type for all inputs. It is valid only in rows whose key
+// is neither NULL nor NaN.
 func (k chunkKey) value() string {
 	value := k.sql
 	if k.nullable {
@@ -74,7 +76,8 @@ func (k chunkKey) value() string {
 	return "CAST(" + value + ", " + sqltext.String(k.kind) + ")"
 }
 
-// text is SQL for the text of a value. Floats go by their bits, since parsing their digits may round.
+// text returns SQL that converts a value of the key to text. A float is given as its bits, because parsing
+// its digits may round it.
 func (k chunkKey) text(value string) string {
 	if k.isFloat() {
 		value = "reinterpretAsUInt64(" + value + ")"
@@ -82,12 +85,12 @@ func (k chunkKey) text(value string) string {
 	return "toString(" + value + ")"
 }
 
-// literal is the value that has this text.
+// literal is the inverse of [chunkKey.text]: it returns an SQL literal for the value with this text.
 func (k chunkKey) literal(text string) string {
 	switch {
 	case k.isFloat():
 		return "reinterpretAsFloat64(toUInt64(" + text + "))"
-	case strings.Contains(k.kind, "String"): // any bytes, which must survive whatever a query's author does to its text
+	case strings.Contains(k.kind, "String"): // in hex, so that any bytes survive a Query that edits its SQL as text
 		return fmt.Sprintf("CAST(unhex('%x'), %s)", text, sqltext.String(k.kind))
 	}
 	return "CAST(" + sqltext.String(text) + ", " + sqltext.String(k.kind) + ")"
@@ -106,21 +109,23 @@ func (d *deriving) newCutter(ctx context.Context) (c cutter, err error) {
 	if c.key, err = d.findKey(ctx, d.job.Key); err != nil || c.key.isFloat() {
 		return c, err
 	}
-	// In the input's own order, each range of the subkeys is a run of rows that its index can find.
+	// The subkeys are put in the order of the input's sorting key. Each range of them is then a stretch of consecutive
+	// rows, which the index can find.
 	order := slices.Concat(d.inputs[0].table.OrderBy, d.job.Subkeys)
 	for _, name := range slices.SortedFunc(slices.Values(d.job.Subkeys), func(a, b string) int { return slices.Index(order, a) - slices.Index(order, b) }) {
 		key, err := d.findKey(ctx, name)
 		if err != nil {
 			return c, err
 		}
-		if name != d.job.Key && key.unordered() == "" { // doing without a subkey only keeps more rows together
+		if name != d.job.Key && key.unordered() == "" { // ignoring a subkey is safe: it only makes chunks larger
 			c.subkeys = append(c.subkeys, key)
 		}
 	}
 	return c, nil
 }
 
-// findKey takes a name as a column if the first input has it, and otherwise as an expression.
+// findKey returns the key with that name. The name is a column if the first input has such a column, and
+// otherwise an expression.
 func (d *deriving) findKey(ctx context.Context, name string) (chunkKey, error) {
 	sql := "(" + name + ")"
 	if d.inputs[0].table.Has(name) {

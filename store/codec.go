@@ -9,8 +9,8 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// A Codec ties a Go type to a layout, and makes the sinks and sources for it.
-// The packages iris, fie and ripe each have one. It is safe for concurrent use.
+// A Codec maps a Go type to a layout, and makes the sinks and sources for that type. The packages iris, fie and ripe
+// each have a codec. A Codec is safe for concurrent use.
 type Codec[T any] struct {
 	layout   schema.Table
 	bindings []binding[T] // one for each inserted column, in order
@@ -23,14 +23,15 @@ type binding[T any] struct {
 	writer func(kind string) (proto.ColInput, func(rows []T) error, error)
 	// reader is nil for a column that is not read.
 	reader func(resultColumn) (columnReader[T], error)
-	// selectAs, if set, is the expression to read in the column's place. The column stands for its %s.
+	// selectAs, if set, is an SQL expression to select instead of the column. The column's name replaces the %s in it.
 	selectAs string
 	// sequence is set for a uint64 field, which may be the layout's sequence.
 	sequence func(*T) *uint64
 }
 
-// NewCodec needs a field for each of the layout's inserted columns, but for addable
-// ones, which then stay empty. It panics if they do not match, since it is meant for a package-level variable.
+// NewCodec returns a codec for a layout. Each of the layout's inserted columns needs a field, except that an addable
+// column may be left out and then stays empty. NewCodec panics if the fields do not match the layout, because it is
+// meant to initialise a package-level variable.
 func NewCodec[T any](layout schema.Table, fields ...Field[T]) Codec[T] {
 	c := Codec[T]{layout: layout}
 	all := slices.Concat(fields...)
@@ -61,7 +62,7 @@ func (c Codec[T]) Layout() schema.Table {
 	return layout
 }
 
-// sequence is the field of the layout's sequence, or nil.
+// sequence returns the accessor of the field that holds the layout's sequence, or nil if the layout has none.
 func (c Codec[T]) sequence() func(*T) *uint64 {
 	for _, b := range c.bindings {
 		if b.name == c.layout.Sequence {
@@ -71,21 +72,22 @@ func (c Codec[T]) sequence() func(*T) *uint64 {
 	return nil
 }
 
-// A block is rows turned into columns.
+// A block holds rows in columnar form, ready to be inserted.
 type block[T any] struct {
 	input   proto.Input
 	writers []func([]T) error
 	rows    int
 }
 
-// newBlock returns a block for a table, which is nil if it has the codec's layout.
+// newBlock returns an empty block. table is the existing table that the rows are for, or nil if the write creates one
+// with the codec's layout.
 func (c Codec[T]) newBlock(table *schema.Table) (*block[T], error) {
 	b := &block[T]{}
 	for _, binding := range c.bindings {
 		definition, _ := c.layout.Column(binding.name)
 		if table != nil {
 			if actual, _ := table.Column(binding.name); isDateTime64(actual.Type) {
-				definition = actual // it has room for the fraction
+				definition = actual // keep the fraction of a second, since the table can store it
 			}
 		}
 		column, writer, err := binding.writer(definition.Type)
@@ -98,7 +100,7 @@ func (c Codec[T]) newBlock(table *schema.Table) (*block[T], error) {
 }
 
 func (b *block[T]) add(rows []T) error {
-	// A few rows at a time stay in the cache while each column takes its turn.
+	// Each column's writer passes over the rows, so take few enough at a time that they stay in the CPU cache.
 	for few := range slices.Chunk(rows, 512) {
 		for i, write := range b.writers {
 			if err := write(few); err != nil {

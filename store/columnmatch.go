@@ -10,10 +10,10 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// A columnMatch says where the columns of a query's result go.
+// A columnMatch maps the columns of a query's result to those of a layout.
 type columnMatch struct {
 	columns []string // of the layout, in the order of the result
-	casts   []string // for each, the type to check its values against, or ""
+	casts   []string // for each column, the type that its values must be checked to fit, or ""
 }
 
 func matchColumns(layout schema.Table, result []schema.Column) (*columnMatch, error) {
@@ -38,7 +38,7 @@ func matchColumns(layout schema.Table, result []schema.Column) (*columnMatch, er
 		case strings.Contains(have.Type, "DateTime") && strings.Contains(want.Type, "Date") && !strings.Contains(want.Type, "DateTime"):
 			return nil, fmt.Errorf("the query's %s is a %s, whose time of day the layout's %s cannot keep; use toDate", name, have.Type, want.Type)
 		case strings.Contains(want.Type, "Int") && !strings.Contains(want.Type, "Tuple") && !schema.Holds(want.Type, have.Type):
-			cast = want.Type // an insert would wrap a number that is too large around
+			cast = want.Type // a plain insert would silently wrap a number that is too large
 		}
 		m.columns, m.casts = append(m.columns, name), append(m.casts, cast)
 	}
@@ -54,7 +54,7 @@ func (m *columnMatch) selectFrom(query string) string {
 	if cmp.Or(m.casts...) == "" {
 		return "SELECT * FROM (\n" + query + "\n)"
 	}
-	// A tuple reaches the columns by their places, as not all may have names.
+	// The columns are addressed by position, through a tuple, because some may have no usable name.
 	values := make([]string, len(m.casts))
 	for i, kind := range m.casts {
 		if values[i] = fmt.Sprint("_row.", i+1); kind != "" {

@@ -14,8 +14,8 @@ import (
 	"github.com/mpat-go/mpat/internal/sqltext"
 )
 
-// A conversion stores a value, as the driver scanned it, in a Go value. It fails
-// if that would change the value. Codecs and [Query] read all columns through one.
+// A conversion stores from, a value as the driver scanned it, in the Go value to. It fails if to cannot hold the value
+// exactly. Both codecs and [Query] read columns through conversions.
 type conversion func(to, from reflect.Value) error
 
 var (
@@ -26,7 +26,8 @@ var (
 	bytesType    = reflect.TypeFor[[]byte]()
 )
 
-// newConversion converts a column of the type kind. It returns nil if no value of that type could fit.
+// newConversion returns the conversion from the ClickHouse type kind to a Go type. It returns nil if no value of kind
+// could fit that type.
 func newConversion(to reflect.Type, kind string) conversion {
 	if arguments, ok := sqltext.Arguments(kind, "SimpleAggregateFunction"); ok {
 		kind = arguments[len(arguments)-1]
@@ -37,7 +38,7 @@ func newConversion(to reflect.Type, kind string) conversion {
 		target = to.Elem()
 	}
 	convert := valueConversion(target, kind)
-	if convert == nil && kind != "Nothing" { // which is the type of a bare NULL, and of the elements of []
+	if convert == nil && kind != "Nothing" { // Nothing is the type of a bare NULL, and of the elements of []
 		return nil
 	}
 	return func(to, from reflect.Value) error {
@@ -99,7 +100,7 @@ func valueConversion(to reflect.Type, kind string) conversion {
 	return nil
 }
 
-// valueOf is v's value, which must be a V. It allocates nothing.
+// valueOf returns v's value as a V, without allocating. It returns the zero V if v has another type.
 func valueOf[V any](v reflect.Value) V {
 	value, _ := reflect.TypeAssert[V](v)
 	return value
@@ -119,7 +120,7 @@ func misfit(to, from reflect.Value) error {
 	return fmt.Errorf("%v does not fit a %s", from, to.Type())
 }
 
-// bigInteger takes any integer that the driver gives, or a bool.
+// bigInteger converts a bool, or any integer type that the driver scans to, to a big.Int.
 func bigInteger(from reflect.Value) *big.Int {
 	switch {
 	case from.CanInt():
@@ -211,8 +212,8 @@ func fromStoredTime(t time.Time) time.Time {
 	return t.UTC()
 }
 
-// toDate gives midnight in UTC. The driver gives midnight in the server's zone, or
-// an hour less on a day whose clocks skip it.
+// toDate returns midnight in UTC of a date. The driver gives midnight in the server's time zone, or 23:00 of the day
+// before if daylight saving time skips that midnight. Adding a few hours gives the right day in both cases.
 func toDate(from reflect.Value) (time.Time, error) {
 	year, month, day := valueOf[time.Time](from).Add(3 * time.Hour).Date()
 	return fromStoredTime(time.Date(year, month, day, 0, 0, 0, 0, time.UTC)), nil

@@ -10,7 +10,7 @@ import (
 	"github.com/mpat-go/mpat/internal/sqltext"
 )
 
-// This file has the conversions of arrays, maps and tuples. Each is nil if that of an element is.
+// This file has the conversions of arrays, maps and tuples. Each function returns nil if an element cannot be converted.
 
 func sliceConversion(element conversion) conversion {
 	if element == nil {
@@ -80,7 +80,8 @@ func tupleConversion(to reflect.Type, elements []string) conversion {
 	}
 }
 
-// tupleElement finds an element in the map that the driver makes of a tuple with names, or in the slice of one without.
+// tupleElement returns one element of a scanned tuple. The driver scans a tuple to a map if its elements have names,
+// and otherwise to a slice.
 func tupleElement(tuple reflect.Value, index int, name string) reflect.Value {
 	if tuple.Kind() == reflect.Map {
 		return tuple.MapIndex(reflect.ValueOf(name))

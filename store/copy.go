@@ -15,8 +15,8 @@ import (
 	"github.com/mpat-go/mpat/internal/staging"
 )
 
-// Copy carries out a transfer, all or nothing. It does not decode rows, and each
-// worker holds about 35 MB of them at a time.
+// Copy copies the rows of a transfer into a table, all or nothing. It does not decode the rows, and each worker holds
+// about 35 MB of them at a time.
 func (s *Store) Copy(ctx context.Context, dest Destination, transfer Transfer) (mpat.Stats, error) {
 	if err := transfer.validate(); err != nil {
 		return mpat.Stats{}, err
@@ -39,14 +39,14 @@ func (s *Store) Copy(ctx context.Context, dest Destination, transfer Transfer) (
 	})
 }
 
-// copying is a copy under way.
+// copying is the state of one call of [Store.Copy].
 type copying struct {
 	transfer Transfer
 	finite   *finite
 	buffers  sync.Pool // of *copyBuffer
 }
 
-// A copyBuffer holds one chunk's data on its way, in either form.
+// A copyBuffer holds the data of the chunk that a worker is copying, either as a block or as compressed frames.
 type copyBuffer struct {
 	block  *native.Block
 	frames bytes.Buffer
@@ -100,7 +100,7 @@ func (c *copying) fill(ctx context.Context, chunk Chunk, b *bundle) error {
 	buffer, ok := c.buffers.Get().(*copyBuffer)
 	if !ok {
 		buffer = &copyBuffer{}
-		buffer.block, _ = native.NewBlock(w.layout, c.transfer.dataColumns()) // validate has tried it
+		buffer.block, _ = native.NewBlock(w.layout, c.transfer.dataColumns()) // cannot fail, as validate has made such a block
 		buffer.block.Streamed = w.db.Head.IsNative()
 	}
 	defer c.buffers.Put(buffer)
@@ -109,7 +109,7 @@ func (c *copying) fill(ctx context.Context, chunk Chunk, b *bundle) error {
 		rows   uint64
 	)
 	err := chunk.Read(ctx, func(data io.Reader) (err error) {
-		if loaded { // the source has taken back what it gave before
+		if loaded { // the source is sending the chunk again, so drop the first copy
 			b.discard(ctx)
 		}
 		if rows, loaded = uint64(chunk.Rows), c.passOn(ctx, chunk, data, &buffer.frames, b); loaded {
@@ -133,8 +133,8 @@ func (c *copying) fill(ctx context.Context, chunk Chunk, b *bundle) error {
 	return err
 }
 
-// passOn inserts compressed frames as they are. It reports false if that is not
-// possible or fails; reading them block by block then finds out why.
+// passOn inserts a chunk's compressed frames without decompressing them. It reports false if that is not possible or
+// fails. The caller then reads the same data block by block, which gives a precise error if the data is at fault.
 func (c *copying) passOn(ctx context.Context, chunk Chunk, data io.Reader, buffer *bytes.Buffer, b *bundle) bool {
 	w, columns := c.finite.write, c.transfer.dataColumns()
 	framed, ok := data.(*native.Frames)

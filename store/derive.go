@@ -10,61 +10,62 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// A Derivation computes a table from others, in the server. The inputs' rows are cut into
-// chunks by a key, and one query runs for each chunk. Only Layout, Inputs and Query are required,
-// and most derivations add just a Key. For FIEs, fie.NewAnalysis is simpler.
+// A Derivation computes a table from other tables, in the server. The input rows are divided into chunks by a key, and
+// one query runs for each chunk. Only Layout, Inputs and Query are required, and most derivations add just a Key. To
+// analyse FIEs, use fie.NewAnalysis, which is simpler.
 //
-// Under [Append], a derivation that the destination already holds is skipped. If one
-// of its inputs has changed since, it is refused, unless it is Incremental.
+// Under [Append], a derivation whose result the destination already holds is skipped. If an input has changed since
+// that result was stored, the append is refused, unless the derivation is Incremental.
 type Derivation struct {
 	Layout     schema.Table
 	Provenance Provenance // for the destination's history
 	Inputs     []string   // tables, none of which may be the destination
-	Where      string     // the condition for the rows to read, in every input; default all
+	Where      string     // an SQL condition that selects the rows to read in every input; default all rows
 
-	// Query returns the SELECT for one chunk. It must read [Slice.Inputs] and apply [Slice.Where].
-	// Its columns are matched with the layout's by name, or in order if they are not all named.
-	// It may leave addable columns out. A value that does not fit its column is an error.
+	// Query returns the SELECT for one chunk. The SELECT must read [Slice.Inputs] and apply [Slice.Where]. If all of
+	// its columns are named as columns of the layout, they are matched by name, and otherwise by position. It may leave
+	// out the layout's addable columns. A value that does not fit its column is an error.
 	Query func(Slice) string
 
-	// Key is a column of every input, or an expression over their columns. Rows with the same
-	// value stay in one chunk, so Query may group by it. It can be a number, text, date, time,
-	// address or UUID. Rows where it is NULL or NaN make one chunk. Without a key, all rows do.
+	// Key is a column that every input has, or an expression over such columns. Rows with the same key stay in one
+	// chunk, so Query may group by it. The key can be a number, text, date, time, address or UUID. The rows whose key
+	// is NULL or NaN form one chunk. Without a Key, all rows form one chunk.
 	Key string
-	// Subkeys are further columns that Query always groups by. A value of Key with more than
-	// twice ChunkRows rows is split between rows that differ in them. Floats and Nullable ones are not used.
+	// Subkeys are further columns that Query always groups by. If one value of Key has more than twice ChunkRows rows, they are
+	// split into several chunks by the subkeys. Float and Nullable subkeys are ignored, and so are all subkeys of a float Key.
 	Subkeys []string
-	// InPasses is for a query that groups by something no Key can hold, such as the elements of an array.
-	// A chunk with more than ChunkRows rows is then read up to eight times, and each pass is stored and resumed
-	// like a chunk. Query must keep only the groups whose hash, modulo [Slice.Passes], equals [Slice.Pass].
+	// InPasses is for a query that groups by something that cannot be a Key, such as the elements of an array. A chunk
+	// with more than ChunkRows rows is then read in up to eight passes, each of which is stored and resumed like a
+	// chunk. Query must keep only the groups whose hash, modulo [Slice.Passes], equals [Slice.Pass].
 	InPasses bool
 	// PerShard says that Query never combines rows of two destination prefixes, so
 	// that each shard of a cluster can run it on its own rows.
 	PerShard bool
 
-	ChunkKeys int // most values of the key in a chunk; default no limit
-	ChunkRows int // input rows at which a chunk ends, default 500,000
-	Workers   int // chunks under way at once; default the server's cores, up to 6
+	ChunkKeys int // the most distinct keys in a chunk; default no limit
+	ChunkRows int // the approximate number of input rows in a chunk, default 500,000
+	Workers   int // how many chunks run at once; default the server's number of cores, up to 6
 
-	// Counts adds to [mpat.Stats.Counts]: for each description, the number of input rows that meet its condition.
+	// Counts maps keys of [mpat.Stats.Counts] to SQL conditions. Each key counts the input rows that meet its condition.
 	Counts map[string]string
-	// Set, if given, is a SELECT over the whole of the inputs. It runs before the chunks, and
-	// the server holds its rows in memory for Query to test with IN. It rules out PerShard.
+	// Set, if given, is a SELECT that runs once over the whole inputs, before the chunks. The server keeps its result
+	// in memory, and Query can test values against it with IN and [Slice.Set]. With a Set, PerShard has no effect.
 	Set string
-	// Identity decides whether an earlier run was the same job, to be resumed or skipped. By default the
-	// text of the queries does. Give one if that text changes between runs, as when it names a temporary table.
+	// Identity names the computation, so that a rerun can resume or skip an earlier run of the same one. By default the text of
+	// the queries identifies it. Set Identity if that text changes between runs, as it does when it names a temporary table.
 	Identity string
 
 	Interim     *Interim     // if given, each chunk is computed in two steps
 	Incremental *Incremental // if given, an append derives only what is new in the input
 }
 
-// An Interim is the first of two steps in each chunk of a [Derivation]. The server holds its rows
-// as the table [Slice.Interim], so that the derivation's query and some counts can share the work.
+// An Interim is the first of two steps in each chunk of a [Derivation]. The server stores the step's result in a temporary
+// table, [Slice.Interim]. The derivation's Query and the counts below both read that table, so the work is done only once.
 type Interim struct {
-	// Query returns the SELECT for one chunk. It applies [Slice.Where] in place of the derivation's query.
+	// Query returns the SELECT for one chunk. It must apply [Slice.Where], which the derivation's Query then need not do.
 	Query func(Slice) string
-	// Counts adds to [mpat.Stats.Counts]: for each description, an aggregate expression over those rows.
+	// Counts maps keys of [mpat.Stats.Counts] to aggregate expressions over the interim table. The values
+	// of all chunks are added up.
 	Counts map[string]string
 }
 
@@ -75,12 +76,13 @@ type Interim struct {
 // two measurements, agents or traces, and must pass measurement_id and agent_name on. Its
 // Provenance.Method must name every option that shapes the rows.
 type Incremental struct {
-	// CheckUnidentified, if given, is called if some of the rows to read have no
-	// measurement_id, with the condition for those. Its error ends the run.
+	// CheckUnidentified, if given, is called if some of the rows to read have no measurement_id. It gets the SQL
+	// condition that selects those rows. If it returns an error, the run ends.
 	CheckUnidentified func(ctx context.Context, where string) error
-	// Prepare, if given, sets up what the queries need, such as a look-up. It is called before them, with
-	// the condition for the rows to read, unless there are none. What it returns becomes Provenance.Selection,
-	// and a run resumes only if that is the same. The derivation then needs an Identity.
+	// Prepare, if given, sets up what the queries need, such as a look-up. It is called before the first query, with
+	// the SQL condition for the rows to read; it is not called if there is nothing to read. Its result becomes
+	// Provenance.Selection, and an interrupted run resumes only if the result is the same. A derivation with Prepare
+	// must have an Identity.
 	Prepare func(ctx context.Context, where string) (selection string, err error)
 }
 
@@ -92,14 +94,14 @@ type Slice struct {
 	Time     string   // when the computation began
 	Set      string   // the rows of [Derivation.Set], to follow IN
 	Interim  string   // the table with the rows of [Derivation.Interim]
-	// Platform and MeasurementID are literals if all rows of the slice are known to share
-	// them, which spares the query those columns. Otherwise they are empty.
+	// Platform and MeasurementID are string literals if all rows of the slice are known to have the same values. The
+	// query can then use them instead of reading those columns. Otherwise they are empty.
 	Platform, MeasurementID string
-	// Pass counts from 0, and is below Passes. That is 1 unless the derivation runs [Derivation.InPasses].
+	// Pass is the number of this pass, from 0 to Passes-1. Passes is 1 unless [Derivation.InPasses] is set.
 	Pass, Passes int
 }
 
-// WholeSlice covers all of the tables, and is for printing a query.
+// WholeSlice returns a slice that covers all rows of the tables. Use it to print a derivation's query.
 func WholeSlice(tables ...string) Slice {
 	slice := Slice{Where: "true", Sequence: "rowNumberInAllBlocks()", Time: "now()", Passes: 1}
 	for _, table := range tables {

@@ -17,12 +17,14 @@ import (
 
 // This file describes a derivation's input as pieces, and finds the rows of those that the destination lacks.
 
-// wholePiece describes a derivation that is not incremental as a single piece, whose version is that of its inputs.
+// wholePiece describes a derivation that is not incremental as a single piece. The piece's ID depends on the queries
+// and on the input tables' UUIDs, and its version changes with the inputs' rows.
 func (d *deriving) wholePiece(ctx context.Context) ([]catalog.Piece, error) {
 	id, versions, rows := []string{d.text()}, []string(nil), uint64(0)
 	var inputs []string
 	for i, in := range d.inputs {
-		// A rebuilt table is another input, unless it still has some of the same pieces.
+		// A rebuilt table has a new UUID, and so counts as another input. Listing the input's pieces lets an append
+		// notice that it still has rows in common with the old table.
 		contents, err := catalog.Saved(ctx, d.db, in.table.ID)
 		if err != nil {
 			return nil, err
@@ -33,7 +35,7 @@ func (d *deriving) wholePiece(ctx context.Context) ([]catalog.Piece, error) {
 			}
 		}
 		version := fmt.Sprint(in.version.Rows, in.version.Marks)
-		if in.version.Marks == nil && d.finite.write.dest.Policy == Append { // only its rows can tell
+		if in.version.Marks == nil && d.finite.write.dest.Policy == Append { // a view, say: only a checksum of its rows shows a change
 			content, err := tally(ctx, []server.Node{d.db.Head}, in.table.Name, schema.Table{}, in.table.Inserted(), "true")
 			if version = content.total().checksum(); err != nil {
 				return nil, err
@@ -45,7 +47,7 @@ func (d *deriving) wholePiece(ctx context.Context) ([]catalog.Piece, error) {
 	return []catalog.Piece{{ID: staging.Digest(id...), Version: staging.Digest(versions...), Rows: rows, Inputs: strings.Join(inputs, " ")}}, nil
 }
 
-// text stands for all that the derivation does with its inputs.
+// text returns a digest of what the derivation computes: its Identity, or else the text of its queries.
 func (d *deriving) text() string {
 	if d.job.Identity != "" {
 		return staging.Digest(d.job.Identity, d.job.Where)
@@ -57,8 +59,8 @@ func (d *deriving) text() string {
 	return staging.Digest(d.job.Query(whole), interim, d.job.Set, d.job.Where)
 }
 
-// inputPieces lists the pieces of an incremental derivation's input. The rows of a measurement that mpat
-// did not store as pieces, or that another program has changed, count as one piece known by its content.
+// inputPieces lists the pieces of an incremental derivation's input. If mpat did not store a measurement's rows as
+// pieces, or another program has changed them, those rows count as one piece whose ID is their checksum.
 func (d *deriving) inputPieces(ctx context.Context) (pieces []catalog.Piece, err error) {
 	table, err := d.db.RequireTable(ctx, d.job.Inputs[0])
 	if err != nil {
@@ -82,7 +84,9 @@ func (d *deriving) inputPieces(ctx context.Context) (pieces []catalog.Piece, err
 				rest.End = m.IntactFrom
 			}
 			touched := func(p catalog.Piece) bool { return rest.End == 0 || p.First < rest.End }
-			// Rows without a measurement may well be another day's, so those are compared instead.
+			// Inputs makes an append refuse a piece that overlaps one derived earlier. Rows without a measurement_id
+			// get none, because the table may since have been refilled with another day's rows. [finite.checkRepeats]
+			// compares the derived rows instead.
 			if id != "" {
 				rest.Inputs = in.table.ID
 				for _, p := range intact {
@@ -125,7 +129,8 @@ func groupByRange(pieces []catalog.Piece) [][]catalog.Piece {
 	})
 }
 
-// rowsOf is the condition for the rows of pieces that have the same range. If they fill it, the range is enough.
+// rowsOf returns the SQL condition for the rows of a group of pieces that share a range of trace ids. fillRange says
+// that the range holds no other rows, so that the measurements need not be listed.
 func rowsOf(table schema.Table, group []catalog.Piece, fillRange bool) string {
 	where := "true"
 	if p := group[0]; p.End > 0 {
@@ -141,8 +146,9 @@ func rowsOf(table schema.Table, group []catalog.Piece, fillRange bool) string {
 	return sqltext.And(where, inMeasurements(table, ids))
 }
 
-// portionsOf divides the lacking pieces of a table. Each measurement that has a partition of its own is a portion.
-// The traces of all others are one, as their data parts mix them.
+// portionsOf divides the pieces that the destination lacks into portions. Pieces that are whole agents, as Iris's are,
+// give one portion for each measurement, since such a measurement has its own partition. All other pieces form a single
+// portion, because their traces share data parts.
 func portionsOf(table schema.Table, all, lacking []catalog.Piece) (portions []portion) {
 	agents, others := map[string][]catalog.Piece{}, []catalog.Piece(nil)
 	for _, p := range lacking {
@@ -168,7 +174,7 @@ func portionsOf(table schema.Table, all, lacking []catalog.Piece) (portions []po
 	var terms []string
 	for _, group := range groupByRange(others) {
 		p := group[0]
-		// A range from 0 may be that of an altered measurement, which spans other pieces too.
+		// A range that starts at 0 may belong to an altered measurement, and then also covers other pieces' rows.
 		terms = append(terms, "("+rowsOf(table, group, p.First > 0 && len(group) == inRange[[2]uint64{p.First, p.End}] && !anyBelow(all, p))+")")
 	}
 	switch {
@@ -180,7 +186,7 @@ func portionsOf(table schema.Table, all, lacking []catalog.Piece) (portions []po
 	return portions
 }
 
-// anyBelow reports whether a piece with another range reaches into p's.
+// anyBelow reports whether some piece's range of trace ids starts before p's and overlaps it.
 func anyBelow(all []catalog.Piece, p catalog.Piece) bool {
 	return slices.ContainsFunc(all, func(other catalog.Piece) bool {
 		return other.First < p.First && (other.End > p.First || other.End == 0)

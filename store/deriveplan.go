@@ -24,10 +24,11 @@ const (
 type input struct {
 	table      *server.Table
 	version    server.Version
-	sortedCopy string // read in its place, if set
+	sortedCopy string // if set, the table that the chunks read instead; see [deriving.sortInputs]
 }
 
-// A portion is rows of the inputs that are cut into chunks on their own.
+// A portion is a subset of the input rows, such as one measurement, that is divided into chunks separately from the
+// rest. No chunk spans two portions.
 type portion struct {
 	where                 string
 	platform, measurement string // as in [Slice]
@@ -37,12 +38,12 @@ type portion struct {
 // A slicePlan is what one chunk reads.
 type slicePlan struct {
 	portion portion
-	keys    keyRange // its rows are this pass's share
+	keys    keyRange // keys.rows counts only this pass's share of the range
 
 	pass, passes int
 }
 
-// plan finds what the destination lacks, and cuts that into slices.
+// plan finds the pieces that the destination lacks, and divides their input rows into slices.
 func (d *deriving) plan(ctx context.Context) error {
 	w := d.finite.write
 	var pieces []catalog.Piece
@@ -102,7 +103,7 @@ func (d *deriving) readInputs(ctx context.Context) (inputs []input, err error) {
 	return inputs, nil
 }
 
-// cut cuts each portion into ranges of the key, and takes the counts on the inputs.
+// cut divides each portion into ranges of the key and sets d.slices. It also evaluates [Derivation.Counts].
 func (d *deriving) cut(ctx context.Context) error {
 	if d.workers = d.job.Workers; d.workers == 0 {
 		var cores uint64
@@ -149,7 +150,7 @@ func (d *deriving) cut(ctx context.Context) error {
 	return nil
 }
 
-// anyPortion is the condition for all rows that the derivation reads.
+// anyPortion returns the SQL condition for the rows of all portions, which are all the rows that the derivation reads.
 func (d *deriving) anyPortion() string {
 	terms := make([]string, len(d.portions))
 	for i, p := range d.portions {
@@ -158,7 +159,7 @@ func (d *deriving) anyPortion() string {
 	return strings.Join(terms, " OR ")
 }
 
-// addCounts adds the values of aggregate expressions to counts, in one pass over from.
+// addCounts evaluates aggregate expressions in one query, and adds their values to counts. from is the query's text after FROM.
 func addCounts(ctx context.Context, n server.Node, counts map[string]int64, expressions map[string]string, from string) error {
 	descriptions := slices.Sorted(maps.Keys(expressions))
 	if len(descriptions) == 0 {

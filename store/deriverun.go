@@ -14,7 +14,7 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// deriving is a derivation under way.
+// deriving is the state of one call of [Store.Derive].
 type deriving struct {
 	job    Derivation
 	db     *server.Database
@@ -72,14 +72,16 @@ func (d *deriving) run(ctx context.Context) error {
 	return f.commit(ctx, d.job.Provenance, staged)
 }
 
-// A session is the tables that last only until the server restarts. A restart empties a Memory table,
-// and a power cut a Set or a Log table, without any error, so each chunk checks the session afterwards.
+// A session holds what a derivation needs to notice a restart of the server. A restart empties a Memory table, and a
+// power cut can empty a Set or a Log table, all without an error. A chunk that read such a table would silently lack
+// rows, so [deriving.checkSession] runs after each chunk.
 type session struct {
-	witness string // a Memory table with one row, on each node that runs chunks
-	set     string // the table that holds Set
+	witness string // a Memory table with one row, on each node that runs chunks; a restart empties it
+	set     string // the table that holds the result of [Derivation.Set]
 }
 
-// currentSession begins a session if there is none. It returns nil if the derivation needs none.
+// currentSession returns the session, and creates one if there is none. It returns nil for a derivation with neither
+// Set nor Interim, which needs no session.
 func (d *deriving) currentSession(ctx context.Context, nodes []server.Node) (*session, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -101,7 +103,8 @@ func (d *deriving) currentSession(ctx context.Context, nodes []server.Node) (*se
 	return s, err
 }
 
-// checkSession ends a session that a node has lost, and then fails so that the chunk is tried again.
+// checkSession checks that a node has not restarted since the session began. If it has, checkSession discards the
+// session and returns a temporary error, so that the chunk is retried in a new session.
 func (d *deriving) checkSession(ctx context.Context, s *session, n server.Node) error {
 	if s == nil {
 		return nil
@@ -122,7 +125,8 @@ func (d *deriving) where(index int) string {
 }
 
 func (d *deriving) slice(index, shard, shards int) Slice {
-	// Chunks and shards take turns at the numbers, so none needs to know another's count.
+	// Sequence numbers are interleaved: each pair of a chunk and a shard is a lane, and takes every lanes-th number.
+	// That keeps the numbers unique without knowing how many rows the other lanes produce.
 	lane, lanes := index*shards+shard, len(d.slices)*shards
 	p := d.slices[index].portion
 	slice := Slice{
@@ -166,16 +170,16 @@ func (d *deriving) fill(ctx context.Context, index int, b *bundle) (map[string]i
 			if counts[shard], err = d.insert(ctx, n, into, slice, d.slices[index].keys.rows); server.IsTemporary(err) {
 				return err
 			}
-			return cmp.Or(d.checkSession(ctx, session, n), err) // a restart may be the cause of the error too
+			return cmp.Or(d.checkSession(ctx, session, n), err) // a restart may also be what caused err
 		})
 	})
 	return sumCounts(counts...), err
 }
 
-// oneThread runs each chunk on one thread: many small hash tables and sorts beat a large one.
+// oneThread runs each chunk on one thread, because many small hash tables and sorts are faster than one large one.
 const oneThread = "SETTINGS max_threads = 1, " + boundedMemory
 
-// insert runs the queries for a slice of so many input rows, and returns the interim counts.
+// insert runs the queries for one slice, which has the given number of input rows, and returns the counts of the interim step.
 func (d *deriving) insert(ctx context.Context, n server.Node, into string, slice Slice, rows uint64) (map[string]int64, error) {
 	var interim string
 	if d.job.Interim != nil {
@@ -187,10 +191,10 @@ func (d *deriving) insert(ctx context.Context, n server.Node, into string, slice
 	}
 	if interim != "" {
 		engine := "Memory"
-		if rows > 4*defaultChunkRows { // one key has that many
+		if rows > 4*defaultChunkRows { // a key that could not be split, whose rows may not fit in memory
 			engine = "Log"
 		}
-		defer func() { _ = n.Drop(ctx, slice.Interim) }() // or it goes when the write ends
+		defer func() { _ = n.Drop(ctx, slice.Interim) }() // if this fails, the table is dropped when the write ends
 		if err := n.Exec(ctx, "CREATE TABLE %s ENGINE = %s AS SELECT * FROM (\n%s\n) %s", slice.Interim, engine, interim, oneThread); err != nil {
 			return nil, err
 		}
@@ -219,7 +223,8 @@ func (d *deriving) matchColumns(ctx context.Context, n server.Node, query string
 	return d.match, err
 }
 
-// checkInputs refuses a result that would mix two versions of an input.
+// checkInputs fails if an input was replaced, updated or deleted from during the run, because the chunks
+// would then mix two versions of it.
 func (d *deriving) checkInputs(ctx context.Context) error {
 	inputs, err := d.readInputs(ctx)
 	for i, now := range inputs {

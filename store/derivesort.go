@@ -10,11 +10,12 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// fewPasses is how many times the chunks may read an input before a sorted copy costs less.
+// fewPasses is how often a derivation may read the same input rows. Beyond that, making a sorted copy is cheaper. It
+// also limits the passes of [Derivation.InPasses].
 const fewPasses = 8
 
-// sortInputs copies, in the key's order, each input whose index cannot find
-// the rows of a chunk. That keeps the time linear.
+// sortInputs makes a copy, sorted by the key, of each input whose index cannot find the rows of a chunk. Without the
+// copy, every chunk would scan the whole input, and the time would grow with the square of its size.
 func (d *deriving) sortInputs(ctx context.Context) error {
 	for i := range d.inputs {
 		in := &d.inputs[i]
@@ -44,7 +45,8 @@ func (d *deriving) sortInputs(ctx context.Context) error {
 	return nil
 }
 
-// needsSorting asks the server how much it would read for a typical chunk of whole keys, and for one of a split key.
+// needsSorting reports whether an input needs a sorted copy. It asks the server how many rows it would read for two
+// typical chunks: one that holds whole keys, and one that holds a share of a split key.
 func (d *deriving) needsSorting(ctx context.Context, in *input) (bool, error) {
 	if in.table.Engine == "Distributed" || in.version.Rows < defaultChunkRows {
 		return false, nil
@@ -75,7 +77,8 @@ func (d *deriving) needsSorting(ctx context.Context, in *input) (bool, error) {
 
 // estimateRows is the number of an input's rows that the server would read for a slice.
 func (d *deriving) estimateRows(ctx context.Context, in *input, slice int) (rows uint64, err error) {
-	// Without an estimate, a MergeTree's index has ruled out every row, and any other table is read whole.
+	// EXPLAIN ESTIMATE may return no row. For a MergeTree table, that means that the index has ruled out every row. Any
+	// other table has no index, and is read whole.
 	unindexed := in.version.Rows
 	if strings.HasSuffix(in.table.Engine, "MergeTree") {
 		unindexed = 0

@@ -20,7 +20,7 @@ type Policy uint8
 const (
 	Fail     Policy = iota // refuse a table that has rows, with ErrNotEmpty
 	Append                 // keep the old rows, and add those that the table lacks
-	Truncate               // keep the table's layout and settings, and only the new rows
+	Truncate               // remove the old rows, but keep the table's layout and settings
 	Replace                // make a new table, whatever the old one's layout
 )
 
@@ -39,7 +39,7 @@ func (p *Policy) UnmarshalText(text []byte) error { return policyNames.Parse(p, 
 type Destination struct {
 	Table      string
 	Policy     Policy
-	Provenance Provenance // for the table's history; fetches and computations fill in what is left empty
+	Provenance Provenance // for the table's history; fetches and computations fill in the fields left empty
 }
 
 // The conditions under which a write or a read is refused. Match them with [errors.Is].
@@ -48,12 +48,12 @@ var (
 	ErrBusy       = server.ErrBusy // another run is writing the table
 	ErrNoTable    = server.ErrNoTable
 	ErrNoDatabase = server.ErrNoDatabase // see [Options.MustExist]
-	// ErrAmbiguous means that an append cannot tell which of its rows the table
-	// already holds. The error gives the cause and the ways on.
+	// ErrAmbiguous means that an append cannot tell which of its rows the table already holds. The error gives the
+	// cause and says what to do.
 	ErrAmbiguous = catalog.ErrAmbiguous
 )
 
-// wrap names the destination in an error.
+// wrap adds the destination's name to an error. It returns nil for nil.
 func (d Destination) wrap(err error) error {
 	if err == nil {
 		return nil
@@ -77,11 +77,12 @@ func checkWritable(t *server.Table, sharded bool) error {
 	return nil
 }
 
-// identityColumns may stay empty in any table, as that means "unknown" and is no value.
+// identityColumns say where a row came from. A write may leave them empty in any table, because empty means "unknown"
+// there and cannot be mistaken for a real value.
 var identityColumns = []string{schema.Platform, schema.MeasurementID, schema.AgentName, schema.AgentAddress}
 
-// checkFits refuses an existing table that would lose values of the layout, or
-// would pass off zeros as values.
+// checkFits refuses an existing table that cannot hold every value of the layout. It also refuses a table with a column
+// that the layout does not fill and that has no default, because the zeros in it would look like real values.
 func checkFits(layout, table schema.Table) error {
 	if err := schema.CheckSubset(layout, table); err != nil {
 		return err
@@ -103,7 +104,7 @@ func checkFits(layout, table schema.Table) error {
 	return nil
 }
 
-// columnsOf names a layout's inserted columns, without those for which skip is true.
+// columnsOf returns the names of a layout's inserted columns, except those for which skip returns true.
 func columnsOf(layout schema.Table, skip func(schema.Column) bool) []string {
 	return slices.DeleteFunc(layout.Inserted(), func(name string) bool {
 		column, _ := layout.Column(name)

@@ -8,21 +8,31 @@
 //
 // # Writing
 //
-// [Codec.Sink] ends a pipeline of Go values, and [Codec.Stream] and [Codec.Gather]
-// end an endless one. [Codec.Load] stores each trace or prefix once, [Store.Copy] takes
-// column blocks from another ClickHouse, and [Store.Derive] runs a query on other
-// tables. The other packages are built on those three, and most programs never call
-// them. All follow the [Policy] of their [Destination] and leave a [Record] in its history.
+// A [Destination] names a table, and its [Policy] says what happens to the rows that the table already has. A [Codec]
+// maps a Go type to a table's layout. There are several ways to write, and each adds a [Record] to the table's history:
 //
-// All but streams are all or nothing. Rows gather in staging tables, whose names
-// begin with "_mpat_", until a commit puts them in place. After an error, a cancel, a
-// kill or a power cut, the destination is as it was, or the next [Open] finishes the
-// commit. Load, Copy and Derive continue from their finished chunks when they run again.
+//   - [Codec.Sink] writes the Go values of a pipeline that comes to an end.
+//   - [Codec.Stream] and [Codec.Gather] write those of an endless pipeline, and the rows are visible as they
+//     arrive.
+//   - [Codec.Load] writes Go values too, but stores each trace or prefix only once.
+//   - [Store.Copy] copies column blocks from another ClickHouse.
+//   - [Store.Derive] computes a table from other tables, with a query that runs in the server.
 //
-// Under [Append], those three add only what the table lacks, and return [ErrAmbiguous]
-// where they cannot tell. A sink or a stream appends whatever it is given.
+// The fetches, loads and analyses of the other packages are built on Load, Copy and Derive, so most programs never call
+// those three themselves.
 //
-// A destination has one writer at a time; a second gets [ErrBusy].
+// Every write except a stream is all or nothing. Rows are collected in staging tables, whose names begin with "_mpat_",
+// until a commit puts them in the destination. After an error, a cancel, a kill or a power cut, either the destination
+// is unchanged or the next [Open] finishes the commit.
+//
+// Load, Copy and Derive divide their work into chunks. When an interrupted one runs again, it resumes after the chunks
+// that it had finished.
+//
+// Under [Append], Load, Copy and Derive add only what the table lacks, and return [ErrAmbiguous] if they cannot tell what that
+// is. For this the store records which pieces each table holds. A piece is a set of rows that is stored, skipped or replaced as
+// a unit, such as one agent's replies in one measurement. A sink or a stream appends whatever it is given.
+//
+// A destination has one writer at a time; a second writer gets [ErrBusy].
 //
 // # Reading
 //

@@ -15,9 +15,9 @@ import (
 // ErrNoMeasurement means that a table has no rows of a measurement.
 var ErrNoMeasurement = errors.New("it has no such measurement")
 
-// DropMeasurement removes a measurement's rows from a table of replies or FIEs, and returns
-// their number. A later append can add it again. Tables that were derived from this one keep
-// their rows. If two platforms use the id, put the platform in front, as in "atlas/5001".
+// DropMeasurement removes a measurement's rows from a table of replies or FIEs, and returns their number. A later
+// append can add the measurement again. Tables that were derived from this table keep their rows. If two platforms use
+// the same id, put the platform in front, as in "atlas/5001".
 //
 // It is a write like any other: all or nothing, and recorded in the table's history.
 func (s *Store) DropMeasurement(ctx context.Context, table, id string) (rows uint64, err error) {
@@ -35,7 +35,7 @@ func (s *Store) DropMeasurement(ctx context.Context, table, id string) (rows uin
 		layout.Sequence = known.Sequence
 	}
 	if s.server.ShardTable(t) != "" {
-		layout.Destination = "any" // no row is sent to a shard
+		layout.Destination = "any" // marks the layout as sharded; the column does not matter, as no row is inserted
 	}
 	f, err := s.beginFinite(ctx, dest, layout)
 	if err != nil {
@@ -53,7 +53,7 @@ func (s *Store) DropMeasurement(ctx context.Context, table, id string) (rows uin
 	})
 	switch {
 	case err != nil:
-	case rows == 0 && f.contents.Measurements[id] != nil: // its pieces gave no rows
+	case rows == 0 && f.contents.Measurements[id] != nil: // the measurement is recorded, but its pieces produced no rows
 		delete(f.contents.Measurements, id)
 		f.contents.Unsaved = true
 		err = f.commitNothing(ctx)
@@ -70,7 +70,7 @@ func (s *Store) DropMeasurement(ctx context.Context, table, id string) (rows uin
 	return rows, nil
 }
 
-// drop commits no rows in place of a measurement's.
+// drop removes a measurement by committing an append that replaces its rows with none.
 func (f *finite) drop(ctx context.Context, platform, id string) error {
 	if _, err := f.stage(ctx, staging.Job{}); err != nil {
 		return err

@@ -19,16 +19,19 @@ import (
 // A Field ties a field of T to one or two columns, for [NewCodec].
 type Field[T any] []binding[T]
 
-// A Value is a type that [Column] can store. An IPv4 address is mapped on its way
-// in and unmapped on its way out; the zero Addr is "::" and the zero Time is 0.
-// A time keeps as much of its fraction of a second as its column can: none in a
-// DateTime, where it must also lie between 1970 and 2106. A Date or Date32 keeps its day in UTC.
+// A Value is a type that [Column] can store.
+//
+// An IPv4 address is stored IPv4-mapped, and is unmapped when it is read. The zero Addr is stored as "::",
+// and the zero Time as 0.
+//
+// A time keeps as much of its fraction of a second as its column allows. A DateTime column keeps none, and needs a time
+// between 1970 and 2106. A Date or Date32 column keeps the time's day in UTC.
 type Value interface {
 	uint8 | uint16 | uint32 | uint64 | int8 | int16 | int32 | int64 | float32 | float64 | bool | string | netip.Addr | time.Time |
 		[]uint32 | []float64 | []string | []netip.Addr | []schema.MPLSLabel
 }
 
-// Column ties a column to the field that at points to.
+// Column ties a column to a field of T. The function at returns a pointer to that field in a row.
 func Column[T any, V Value](name string, at func(*T) *V) Field[T] {
 	var b binding[T]
 	switch at := any(at).(type) {
@@ -76,7 +79,7 @@ func Column[T any, V Value](name string, at func(*T) *V) Field[T] {
 	return Field[T]{b}
 }
 
-// Computed fills a UInt8 column from the rest of a row. It is not read back.
+// Computed fills a UInt8 column with a value that is computed from the row. The column is not read back.
 func Computed[T any](name string, value func(*T) uint8) Field[T] {
 	return Field[T]{{name: name, writer: writerOf(func() proto.ColumnOf[uint8] { return new(proto.ColUInt8) }, value)}}
 }
@@ -99,7 +102,8 @@ func Duration[T any](name string, unit time.Duration, at func(*T) *time.Duration
 	}}
 }
 
-// Prefix ties an IPv6 column and a later UInt8 column to a prefix. An IPv4 /24 has the length 24.
+// Prefix ties a prefix to two columns: network, an IPv6, and length, a UInt8 that must come later in the layout. An
+// IPv4 /24 is stored with the length 24.
 func Prefix[T any](network, length string, at func(*T) *netip.Prefix) Field[T] {
 	addr := addrBinding(func(row *T) netip.Addr { return at(row).Addr() },
 		func(row *T, addr netip.Addr) {
@@ -130,8 +134,9 @@ func writerOf[T, V any](newColumn func() proto.ColumnOf[V], value func(*T) V) fu
 	}
 }
 
-// readerOf reads a column as a V. Where the driver can scan straight to one, it spares the
-// conversion, and store gets an address or a time just as it is stored.
+// readerOf returns a reader that reads a column as a V and passes it to store. If the driver can scan directly to a V,
+// the reader skips the conversion. store may therefore get an address that is still mapped, or a time that is not in
+// UTC, and must normalise it.
 func readerOf[T, V any](store func(*T, V)) func(resultColumn) (columnReader[T], error) {
 	return func(c resultColumn) (columnReader[T], error) {
 		value := new(V)
@@ -190,7 +195,7 @@ func labelsBinding[T any](at func(*T) *[]schema.MPLSLabel) binding[T] {
 				return nil
 			}, checkType(column, kind)
 		},
-		// The driver decodes tuples by reflection, and a string at once.
+		// The driver decodes tuples slowly, by reflection, so the server packs the labels into a string of seven bytes each.
 		selectAs: "arrayStringConcat(arrayMap(l -> char(l.1, bitShiftRight(l.1, 8), bitShiftRight(l.1, 16), bitShiftRight(l.1, 24), l.2, l.3, l.4), %s))",
 		reader: readerOf(func(row *T, packed string) {
 			for l := range slices.Chunk([]byte(packed), 7) {

@@ -23,23 +23,25 @@ const (
 	ReplacedRows   = "old rows removed with those pieces"
 )
 
-// ResumedChunks is the key of [mpat.Stats.Counts] for the work that an interrupted run had finished.
+// ResumedChunks is the key of [mpat.Stats.Counts] for the chunks that an interrupted run had finished, and that this
+// run did not have to repeat.
 const ResumedChunks = "chunks resumed from an interrupted run"
 
-// finite drives a write that has an end, and is all or nothing: a sink, a load, a copy or a derivation.
+// finite drives a write that has an end and is all or nothing: a sink, a load, a copy or a derivation. It also keeps
+// the destination's contents, the record of its pieces, up to date.
 type finite struct {
 	write    *write
-	contents *catalog.Contents // of the old rows that the write keeps
-	version  server.Version    // of the destination when they were read
+	contents *catalog.Contents // describes the old rows that the write keeps
+	version  server.Version    // of the destination when contents was read
 
-	// pieces are what the staged rows consist of. They are nil for a write that
-	// does not know, which appends whatever it is given.
+	// pieces lists the pieces that the staged rows make up. It is nil for a write that knows no pieces, such as a sink,
+	// which appends whatever it is given.
 	pieces   []catalog.Piece
-	replaced []string // conditions for the old rows that they replace
-	suspects []string // measurements whose old rows they may repeat
+	replaced []string // SQL conditions for the old rows that the pieces replace
+	suspects []string // measurements with old rows of unknown origin, which the pieces may repeat
 }
 
-// beginFinite returns a driver that the caller must end.
+// beginFinite locks and checks a destination, and reads its contents. The caller must call [finite.end].
 func (s *Store) beginFinite(ctx context.Context, dest Destination, layout schema.Table) (*finite, error) {
 	w, err := s.begin(ctx, dest, layout)
 	if err != nil {
@@ -69,7 +71,8 @@ func (f *finite) readContents(ctx context.Context) error {
 	return nil
 }
 
-// offer returns those of the pieces that the destination lacks. The write must stage exactly their rows.
+// offer returns the pieces that the destination lacks, and counts the skipped and replaced ones. The caller must then
+// stage exactly the rows of the returned pieces.
 func (f *finite) offer(ctx context.Context, pieces []catalog.Piece) ([]catalog.Piece, error) {
 	plan, err := f.contents.Plan(pieces)
 	if err != nil {
@@ -93,7 +96,8 @@ func (f *finite) hasNothingNew() bool {
 	return f.pieces != nil && len(f.pieces) == 0 && f.write.target.KeepsRows
 }
 
-// stage is [write.stage]. A write resumes only if its sequence numbers would be the same.
+// stage calls [write.stage], with the first free sequence number added to the job's ID. Chunks that were numbered from
+// another start must not be resumed.
 func (f *finite) stage(ctx context.Context, job staging.Job) ([]staging.Chunk, error) {
 	if job.ID != "" {
 		job.ID += fmt.Sprint(" from ", f.contents.Next)
@@ -101,7 +105,8 @@ func (f *finite) stage(ctx context.Context, job staging.Job) ([]staging.Chunk, e
 	return f.write.stage(ctx, job)
 }
 
-// resume begins the staging, and returns the tasks that no interrupted run of the same job has done.
+// resume prepares the staging table, and returns the tasks that remain to be done. It leaves out those that an
+// interrupted run of the same job finished.
 func (f *finite) resume(ctx context.Context, job string, tasks []task) ([]task, error) {
 	open := map[string]bool{}
 	for i, t := range tasks {
@@ -125,6 +130,7 @@ func (f *finite) resume(ctx context.Context, job string, tasks []task) ([]task, 
 	return tasks, err
 }
 
+// report adds written rows and counts to the run's statistics.
 func report(ctx context.Context, written uint64, counts map[string]int64) {
 	mpat.Advance(ctx, 0, int64(written))
 	for what, n := range counts {
@@ -173,7 +179,7 @@ func (f *finite) commit(ctx context.Context, provenance Provenance, staged talli
 	return err
 }
 
-// skip counts rows that were staged and are not written after all.
+// skip corrects the statistics for rows that were staged, and so counted as written, but turned out to be repeats.
 func skip(ctx context.Context, rows uint64) {
 	mpat.Count(ctx, SkippedRows, int64(rows))
 	mpat.Advance(ctx, 0, -int64(rows))
@@ -190,7 +196,8 @@ func (f *finite) commitNothing(ctx context.Context) error {
 	return w.db.Retry(ctx, func(ctx context.Context) error { return f.contents.Save(ctx, w.db, w.target.Old.ID) })
 }
 
-// refreshContents takes in what other programs have done to the destination during the write.
+// refreshContents reads the contents again if another program has changed the destination during the write. It returns
+// [ErrBusy] if another mpat run has committed, which can happen while this run's lock has lapsed.
 func (f *finite) refreshContents(ctx context.Context) error {
 	w := f.write
 	if !w.target.KeepsRows {
@@ -207,7 +214,7 @@ func (f *finite) refreshContents(ctx context.Context) error {
 	return err
 }
 
-// account enters the staged rows, and the old ones that they replace, in the contents.
+// account updates the contents: it subtracts the removed rows, and adds the staged rows and their pieces.
 func (f *finite) account(staged, removed tallies) {
 	c := f.contents
 	for id, t := range removed {
@@ -224,7 +231,7 @@ func (f *finite) account(staged, removed tallies) {
 		m := c.Measurement(id)
 		switch m.Rows += t.rows; {
 		case f.write.layout.SequenceRepeats:
-			// The traces of each write are a piece, which is known by its content.
+			// The traces that one write adds to a measurement form a piece, whose ID is their checksum.
 			piece := catalog.Piece{ID: t.checksum(), Rows: t.rows, Measurement: id, First: first, End: end}
 			if _, held := m.Find(piece.ID); held {
 				piece.ID += fmt.Sprint(" again from ", first)

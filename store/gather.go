@@ -11,17 +11,16 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// gatherRows is where a block ends, so that a backlog needs no large buffer.
+// gatherRows is the number of rows after which a new block begins, so that a backlog needs no single large buffer.
 const gatherRows = 100_000
 
-// Gather is [mpat.Pipeline.Gather] and [Codec.Stream] in one. The rows wait as
-// columns, in buffers that are used again, which takes a fraction of the memory
-// and time. It never keeps a batch.
+// Gather combines [mpat.Pipeline.Gather] and [Codec.Stream]. It keeps the waiting rows as columns in reusable buffers,
+// which takes a fraction of the memory and time. It does not retain the batches that it is given.
 //
-// An insert starts when size rows are waiting or the first has waited maxAge, and
-// takes all of them. Write waits only while limit rows are not stored yet, and returns the error
-// of an earlier insert. If an earlier stage fails, what waits is still stored; if
-// the run is cancelled, it is not.
+// An insert starts when size rows are waiting or the oldest has waited for maxAge, and takes all waiting rows. The sink's Write
+// blocks only while limit or more rows are not yet stored. If an insert fails, the next Write returns its error.
+//
+// If an earlier stage of the pipeline fails, the waiting rows are still stored. If the run is cancelled, they are not.
 func (c Codec[T]) Gather(db *Store, dest Destination, size int, maxAge time.Duration, limit int) mpat.Sink[T] {
 	return opener[T](func(ctx context.Context) (mpat.Writer[T], error) {
 		if size < 1 || maxAge <= 0 {
@@ -38,7 +37,7 @@ func (c Codec[T]) Gather(db *Store, dest Destination, size int, maxAge time.Dura
 	})
 }
 
-// A gatherer fills blocks while others are on their way.
+// A gatherer is the writer of [Codec.Gather]. It fills blocks while a goroutine inserts the earlier ones.
 type gatherer[T any] struct {
 	stream      *stream[T]
 	codec       Codec[T]
@@ -86,7 +85,7 @@ func (g *gatherer[T]) blockWithRoom() *block[T] {
 		b, g.spare = g.spare[n-1], g.spare[:n-1]
 		b.reset()
 	} else {
-		b, _ = g.codec.newBlock(g.layout) // NewCodec has tried it
+		b, _ = g.codec.newBlock(g.layout) // cannot fail, as NewCodec has made such a block
 	}
 	g.filled = append(g.filled, b)
 	return b
@@ -98,7 +97,8 @@ func (g *gatherer[T]) wake() {
 	g.changed.Broadcast()
 }
 
-// insertAll holds the lock except while it waits or inserts.
+// insertAll inserts the waiting rows whenever they are due, until the gatherer is closed or fails. It holds g.mu except
+// while it waits or inserts.
 func (g *gatherer[T]) insertAll(ctx context.Context) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -117,7 +117,7 @@ func (g *gatherer[T]) insertAll(ctx context.Context) {
 	}
 }
 
-// flush returns when all that waits is stored, or cannot be.
+// flush closes the gatherer, and returns once all waiting rows are stored or an insert has failed.
 func (g *gatherer[T]) flush() error {
 	g.mu.Lock()
 	g.closed = true

@@ -13,7 +13,7 @@ import (
 // A Provenance says where rows came from, in words for people.
 type Provenance struct {
 	Source    string // such as a service's address, files or a table
-	Selection string // which of its data
+	Selection string // which of the source's data was taken
 	Method    string // options that shaped the rows, such as FIE policies
 }
 
@@ -43,7 +43,8 @@ func (s *Store) History(ctx context.Context, table string) ([]Record, error) {
 	return records, err
 }
 
-// record begins the record of a write to d. What d's provenance leaves empty is taken from fallback.
+// record returns the history record of a write to d; the commit adds the rows and the time. Empty fields of d's
+// provenance are taken from fallback.
 func (d Destination) record(fallback Provenance) catalog.Record {
 	return catalog.Record{
 		Source: cmp.Or(d.Provenance.Source, fallback.Source), Selection: cmp.Or(d.Provenance.Selection, fallback.Selection),

@@ -15,7 +15,7 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// An Extent is a number of rows and the time that they cover.
+// An Extent is a number of rows and the span of time that they cover.
 type Extent struct {
 	Rows        uint64
 	First, Last time.Time // zero if the rows have no time
@@ -35,15 +35,15 @@ func (e Extent) plus(other Extent) Extent {
 // A Summary describes a table.
 type Summary struct {
 	Name   string
-	Layout string // the name of mpat's layout that it has; empty if it has none
+	Layout string // as [schema.Recognize] names it; empty if the table has none of mpat's layouts
 	Engine string
-	Extent        // zero for a view, which is not run
-	Bytes  uint64 // on disk; 0 for a sharded table unless the store has its cluster
+	Extent        // zero for a view, whose query is not run
+	Bytes  uint64 // on disk; 0 for a sharded table unless [Options.Cluster] names its cluster
 	Err    error  // why the table cannot be read, if it cannot
 }
 
-// Tables summarises the database's tables, in order of their names. It leaves out mpat's own
-// and the shards' tables. A table that cannot be read is listed with its error.
+// Tables summarises the database's tables, in order of their names. It leaves out mpat's internal tables and the shard
+// tables. A table that cannot be read is listed with its error.
 func (s *Store) Tables(ctx context.Context) ([]Summary, error) {
 	names, err := s.server.Reader.TableNames(ctx, "")
 	if err != nil {
@@ -90,7 +90,7 @@ func (s *Store) Summarize(ctx context.Context, name string) (Summary, error) {
 	return summary, nil
 }
 
-// An extentRow is the values of [extentSQL].
+// An extentRow receives the columns that [extentSQL] selects.
 type extentRow struct {
 	rows        uint64
 	first, last int64
@@ -103,7 +103,8 @@ func (r extentRow) extent() Extent {
 	return Extent{r.rows, time.Unix(r.first, 0).UTC(), time.Unix(r.last, 0).UTC()}
 }
 
-// extentSQL goes by the layout's time, or else by all of the table's times. A time of 0 stands for none.
+// extentSQL returns a select list for the number of rows and their first and last time, in Unix seconds. It uses the
+// layout's time column, or all DateTime columns if the table has none. A time of 0 means unknown, and is ignored.
 func extentSQL(t schema.Table) string {
 	layout, _ := schema.Recognize(t)
 	var firsts, lasts []string
@@ -117,22 +118,22 @@ func extentSQL(t schema.Table) string {
 		cmp.Or(strings.Join(firsts, ", "), "0"), cmp.Or(strings.Join(lasts, ", "), "0"))
 }
 
-// A Measurement is what a table of replies or FIEs holds of one measurement.
+// A Measurement describes the rows of one measurement in a table of replies or FIEs.
 type Measurement struct {
 	Platform, ID string // both empty for rows whose origin is unknown
 	Extent
 	Agents []Agent // in order of their names
 }
 
-// An Agent is what a table holds of one agent in a measurement.
+// An Agent describes the rows of one agent in a [Measurement].
 type Agent struct {
 	Name  string       // empty if unknown
 	Addrs []netip.Addr // its public addresses, if the table has them
 	Extent
 }
 
-// Measurements lists a table's measurements and their agents, the oldest first. A table
-// without the identity columns has a single one, with no platform and no id.
+// Measurements lists a table's measurements, oldest first, each with its agents. A table without the columns platform
+// and measurement_id has a single measurement, whose Platform and ID are empty.
 func (s *Store) Measurements(ctx context.Context, table string) ([]Measurement, error) {
 	t, err := s.server.RequireTable(ctx, table)
 	if err != nil {

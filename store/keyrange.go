@@ -12,15 +12,16 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// A keyRange is the keys of one chunk.
+// A keyRange selects the rows of one chunk.
 type keyRange struct {
 	condition string
 	rows      uint64
 	bySubkeys bool // it holds only some of the rows of one key
 }
 
-// A cutter cuts the rows of some tables into key ranges. It makes one pass over the key, whatever
-// the tables' order. Only the rows of oversized keys, if there are any, are read a second time.
+// A cutter divides the rows of some tables into key ranges. It reads the key column once, whatever the tables' order. A
+// key is oversized if it has more than twice maxRows rows and there are subkeys to split it by; only the rows of such
+// keys are read a second time.
 type cutter struct {
 	node             server.Node
 	tables           []string
@@ -29,7 +30,7 @@ type cutter struct {
 	maxKeys, maxRows int
 }
 
-// A keyGroup is the consecutive keys up to last.
+// A keyGroup is a run of consecutive keys. It begins after the previous group, and ends with the key last.
 type keyGroup struct {
 	last      string // as chunkKey.text gives it
 	rows      uint64
@@ -70,7 +71,7 @@ func (c cutter) cut(ctx context.Context, where string) (ranges []keyRange, err e
 	if unordered.rows == 0 {
 		return ranges, nil
 	}
-	if len(ranges) == 1 { // it may have no bound, which is what keeps NULL and NaN out
+	if len(ranges) == 1 { // a lone range may have no bounds, and it is the bounds that exclude NULL and NaN
 		ranges[0].condition = sqltext.And(ranges[0].condition, "NOT "+unordered.condition)
 	}
 	return append(ranges, unordered), nil
@@ -87,7 +88,8 @@ func (c cutter) count(ctx context.Context, where string) (total uint64, err erro
 	return total, nil
 }
 
-// rowsByValue is a SELECT of each distinct value of the keys, as _0, _1 and so on, with its number of rows, as _rows.
+// rowsByValue returns a SELECT with one row for each distinct combination of the keys. Its columns are the keys, named
+// _0, _1 and so on, and the number of input rows, named _rows.
 func (c cutter) rowsByValue(keys []chunkKey, where string) string {
 	values := make([]string, len(keys))
 	for i, key := range keys {
@@ -115,7 +117,9 @@ func numbered(first, end int) string {
 
 var planSettings = fmt.Sprintf("SETTINGS max_threads = %d, %s", maxDefaultWorkers, boundedMemory)
 
-// An oversized key is always the last of its group, since it takes the running total past a multiple of the chunk size.
+// groupsSQL groups the keys by the running totals of keys and of rows before them. An oversized key gets a group of its
+// own. That never cuts another group in two, because such a key takes the running total past a multiple of the chunk
+// size, so the next key starts a new group anyway.
 const groupsSQL = `SELECT %s, sum(_rows), toBool(oversized) FROM (
     SELECT _0, _rows, %s AS oversized, row_number() OVER so_far - 1 AS keys_before, sum(_rows) OVER so_far - _rows AS rows_before
     FROM (%s) WINDOW so_far AS (ORDER BY _0 ROWS UNBOUNDED PRECEDING)
@@ -138,7 +142,7 @@ func (c cutter) groups(ctx context.Context, where string) (groups []keyGroup, er
 // A border is the values of the subkeys at which a chunk of an oversized key ends.
 type border struct {
 	values    []string
-	rowsSoFar uint64 // of that key, with those that have these values
+	rowsSoFar uint64 // the key's rows up to and including these values
 }
 
 const bordersSQL = `SELECT %s, [%s], rows_so_far FROM (
@@ -188,7 +192,7 @@ func (c cutter) split(g keyGroup, borders []border) (ranges []keyRange) {
 	return ranges
 }
 
-// between is the condition that the keys, compared as a tuple, are above after and at most last. Nil is no bound.
+// between returns the SQL condition after < keys <= last, comparing them as tuples. A nil bound is left out.
 func between(keys []chunkKey, after, last []string) string {
 	if after != nil && last != nil && len(keys) > 1 && after[0] == last[0] {
 		return keys[0].compare("=", last[0]) + " AND " + between(keys[1:], after[1:], last[1:])
@@ -196,7 +200,8 @@ func between(keys []chunkKey, after, last []string) string {
 	return sqltext.And(compareInOrder(keys, after, ">", ">"), compareInOrder(keys, last, "<", "<="))
 }
 
-// compareInOrder spells a comparison of tuples out column by column, since an index cannot serve the short form.
+// compareInOrder writes a comparison of tuples column by column, because ClickHouse cannot use an index for
+// the form (a, b) > (x, y).
 func compareInOrder(keys []chunkKey, values []string, operator, lastOperator string) string {
 	switch len(values) {
 	case 0:

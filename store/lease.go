@@ -14,15 +14,15 @@ import (
 // leasePrefix begins the name of each lease.
 const leasePrefix = server.ReservedPrefix + "lease_"
 
-// A Lease gives names for tables and dictionaries that must last only as long as the program needs them.
-// If the program is killed, they are dropped by [Store.Sweep], or when another lease in the database begins or ends.
+// A Lease provides names for temporary tables and dictionaries, and drops whatever has those names when it ends. If the
+// program is killed first, they are dropped by [Store.Sweep], or when another lease in the database begins or ends.
 type Lease struct {
 	db   *server.Database
 	name string
 	lock *server.Lock
 }
 
-// Lease takes one. End it before you close the store.
+// Lease begins a lease. End it before you close the store.
 func (s *Store) Lease(ctx context.Context) (*Lease, error) {
 	l := &Lease{db: s.server, name: leasePrefix + server.RandomWord()}
 	var err error
@@ -33,10 +33,11 @@ func (s *Store) Lease(ctx context.Context) (*Lease, error) {
 	return l, nil
 }
 
-// Name gives a name, on the DSN's server, that no other lease has. The role must be letters, digits and underscores.
+// Name returns a name for a table or dictionary on the DSN's server. No other lease has the same name. The role tells
+// this lease's names apart, and must consist of letters, digits and underscores.
 func (l *Lease) Name(role string) string { return l.name + "_" + role }
 
-// End drops whatever has one of the lease's names. It works even if ctx is done.
+// End drops every table and dictionary that has one of the lease's names. It works even if ctx is done.
 func (l *Lease) End(ctx context.Context) error {
 	defer l.lock.Release()
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 20*time.Second)
@@ -44,18 +45,19 @@ func (l *Lease) End(ctx context.Context) error {
 	if err := dropLeased(ctx, l.db, l.name); err != nil {
 		return err
 	}
-	l.sweepOthers(ctx) // a run that was killed just before this lease began still had its lock then
+	// Sweep again, because a run that was killed just before this lease began still held its lock at that time.
+	l.sweepOthers(ctx)
 	return nil
 }
 
-// sweepOthers leaves what it cannot drop to the next run.
+// sweepOthers drops what killed runs left under their leases. It only announces a failure, since the next run tries again.
 func (l *Lease) sweepOthers(ctx context.Context) {
 	if err := sweepLeases(ctx, l.db, 0); err != nil && ctx.Err() == nil {
 		mpat.Announce(ctx, fmt.Sprintf("could not drop the look-ups of killed runs: %v", err))
 	}
 }
 
-// sweepLeases drops what the leases of killed runs have left. It waits so long for each lease's lock.
+// sweepLeases drops the tables and dictionaries of dead leases. A lease counts as alive if its lock is still held after wait.
 func sweepLeases(ctx context.Context, db *server.Database, wait time.Duration) error {
 	leases, err := server.List[string](ctx, db.Head, "SELECT DISTINCT extract(name, '^("+leasePrefix+"[a-z2-7]+)_') AS lease "+
 		"FROM system.tables WHERE database = currentDatabase() AND lease != ''")

@@ -14,21 +14,22 @@ import (
 
 // An Input is one of the sources of a [Codec.Load], such as a file or a service's answer.
 type Input[T any] struct {
-	// Rows is read at most once. If the layout has a sequence, each input numbers
-	// its rows on its own, in ascending order.
+	// Rows is read at most once. If the layout has a sequence, the input's numbers must ascend. They need not differ
+	// from those of other inputs, because Load shifts them.
 	Rows mpat.Source[T]
 	// ID says what the input is, such as a file's name or a request. It may be empty.
 	ID string
-	// Version, if given, changes whenever the rows may have, as a file's size and time
-	// do. An interrupted load of traces then resumes without reading the finished inputs again.
+	// Version, if given, must change whenever the rows may have changed; a file's size and modification time will do.
+	// An interrupted load of traces then resumes without reading the finished inputs again.
 	Version string
-	// Where, if given, is called once Rows has ended. It returns an SQL condition for
-	// the rows that are this input's. When an input of the same ID comes again with
-	// other rows, they replace those. It is for layouts without a sequence.
+	// Where, if given, is called once Rows has ended, and returns an SQL condition that selects this input's rows in
+	// the table. If the table holds an input with the same ID but other rows, the new rows replace the old ones that
+	// meet the condition. Where needs an ID, and is for layouts without a sequence.
 	Where func() string
 }
 
-// key is empty for an input that must be read again after an interruption.
+// key identifies the input to a resumed load. It is empty for an input without a Version, which must be read again
+// after an interruption.
 func (in Input[T]) key() string {
 	if in.Version == "" {
 		return ""
@@ -36,12 +37,11 @@ func (in Input[T]) key() string {
 	return staging.Digest(in.ID, in.Version)
 }
 
-// Load writes the inputs' rows to a table, all or nothing. Unlike [Codec.Sink], it
-// stores each trace or prefix once: one that comes again, in this load or after an
-// earlier one, is left out and counted as [SkippedTraces] or [SkippedRows].
+// Load writes the inputs' rows to a table, all or nothing. Unlike [Codec.Sink], it stores each trace or prefix only once. A
+// repeat, whether of this load's rows or of the table's, is left out and counted as [SkippedTraces] or [SkippedRows].
 //
-// Rows are compared by their layout's [schema.Table.Observation]. If its sequence
-// repeats, the rows with one number are a trace, and are compared as a whole.
+// Rows are compared by the columns in the layout's [schema.Table.Observation]. If the layout has
+// [schema.Table.SequenceRepeats], the rows that share a sequence number are a trace, and whole traces are compared.
 func (c Codec[T]) Load(ctx context.Context, db *Store, dest Destination, inputs ...Input[T]) (mpat.Stats, error) {
 	return mpat.Measure(ctx, func(ctx context.Context) error {
 		f, err := db.beginFinite(ctx, dest, c.layout)
@@ -62,7 +62,7 @@ func (c Codec[T]) Load(ctx context.Context, db *Store, dest Destination, inputs 
 	})
 }
 
-// A load is a [Codec.Load] under way.
+// A load is the state of one call of [Codec.Load].
 type load[T any] struct {
 	finite *finite
 	sink   *sink[T]
@@ -70,22 +70,25 @@ type load[T any] struct {
 	scopes []scope
 }
 
-// A scope is an input that can be replaced, and the condition for its rows.
+// A scope is an input that has an [Input.Where]: its piece, and the SQL condition for its rows.
 type scope struct {
 	piece catalog.Piece
 	where string
 }
 
-// resume begins the staging. The chunk that ends an input has the input's key, so an interrupted
-// load is good up to the last of those that this one wants too.
+// resume prepares the staging table, and removes from l.inputs those that an interrupted load finished.
+//
+// The last chunk of each input carries the input's key. The interrupted load's chunks are kept up to the end of its
+// last finished input, or up to the first input that this load does not have. The rest are trimmed off.
 func (l *load[T]) resume(ctx context.Context) error {
 	w, open := l.finite.write, map[string]bool{}
-	if !w.layout.SequenceRepeats { // the rows of an unfinished input could not be told from the others
+	if !w.layout.SequenceRepeats { // only traces resume: trimming an unfinished input relies on their ids
 		for i := range l.inputs {
 			l.inputs[i].Version = ""
 		}
 	}
-	// The inputs that cannot be resumed go last, so that they spoil none that can.
+	// Inputs without a Version go last. Staged before a resumable input, their rows would be kept by a resumed load and
+	// then read a second time.
 	slices.SortStableFunc(l.inputs, func(a, b Input[T]) int { return min(len(b.Version), 1) - min(len(a.Version), 1) })
 	for _, input := range l.inputs {
 		open[input.key()] = input.key() != ""
@@ -154,7 +157,8 @@ func (l *load[T]) commit(ctx context.Context) (err error) {
 	f.pieces = []catalog.Piece{}
 	var staged tallies
 	if w.layout.SequenceRepeats {
-		// A trace without an identity does not equal the same trace with one.
+		// Old traces of unknown origin may lack the identity columns, and then hash differently from the same traces
+		// with them. So [finite.checkRepeats] must compare their rows too.
 		if m := f.contents.Measurements[""]; m != nil && m.Rows > m.PieceRows {
 			f.suspects = []string{""}
 		}
@@ -170,7 +174,7 @@ func (l *load[T]) commit(ctx context.Context) (err error) {
 	return f.commit(ctx, Provenance{Source: "pipeline"}, staged)
 }
 
-// findReplaced finds the inputs that the table holds with other rows than they have now.
+// findReplaced finds the inputs that the table already holds with different rows, and adds their conditions to finite.replaced.
 func (l *load[T]) findReplaced(ctx context.Context) error {
 	f, w := l.finite, l.finite.write
 	for _, s := range l.scopes {
@@ -185,7 +189,7 @@ func (l *load[T]) findReplaced(ctx context.Context) error {
 			return err
 		})
 		old := rows.both + rows.onlyOld
-		switch alone := old <= held.Rows; { // no other input has rows there
+		switch alone := old <= held.Rows; { // no other input's rows meet the condition
 		case err != nil:
 			return err
 		case old == 0, rows.onlyNew == 0 && (rows.onlyOld == 0 || !alone && s.piece.Rows == held.Rows):

@@ -15,10 +15,10 @@ import (
 	"github.com/mpat-go/mpat"
 )
 
-// Params are the values of a query's parameters, which it writes as {name:Type}. They
-// travel beside the query's text, so no value can change its meaning. A value is a number,
-// bool, string, [netip.Addr], [netip.Prefix], [time.Time], nil for NULL, or a slice for an Array.
-// A time given for a Date is its day in UTC.
+// Params holds the values of a query's parameters, which are written {name:Type} in the query. The values are sent
+// separately from the query's text, so they need no quoting and cannot inject SQL. A value is a number, bool, string,
+// [netip.Addr], [netip.Prefix], [time.Time], nil for NULL, or a slice for an Array. A time that is given for a Date
+// stands for its day in UTC.
 type Params map[string]any
 
 // Query is a source of the rows of any SELECT, in the query's order. Params may be nil.
@@ -30,9 +30,9 @@ type Params map[string]any
 //	links, err := mpat.Collect(ctx, store.Query[Link](db,
 //		"SELECT near_address, fie_count FROM links WHERE far_address = {far:IPv6}", store.Params{"far": addr}))
 //
-// If T is a struct, each column needs an exported field, and each such field a column. A field
-// takes the column that its ch tag names, or else the one with its own name, whatever the
-// letter case and underscores. The tag "-" leaves a field out. Any other T takes a single column.
+// If T is a struct, each column must have an exported field, and each exported field must have a column. A field takes
+// the column that its ch tag names. Without a tag, it takes the column with the field's name, ignoring letter case and
+// underscores. The tag "-" leaves a field out. For any other T, the query must have a single column.
 //
 //	Go                        ClickHouse
 //	integers, big.Int         any integer, Bool
@@ -56,7 +56,7 @@ func Query[T any](db *Store, query string, params Params) mpat.Source[T] {
 
 var dateParameter = regexp.MustCompile(`\{\s*(\w+)\s*:[^{}]*\bDate(?:32)?\b[^{}]*\}`)
 
-// arguments are the parameters as the driver takes them.
+// arguments converts the parameters to the driver's query arguments.
 func (p Params) arguments(query string) (arguments []any) {
 	isDate := map[string]bool{}
 	for _, match := range dateParameter.FindAllStringSubmatch(query, -1) {
@@ -68,7 +68,8 @@ func (p Params) arguments(query string) (arguments []any) {
 	return arguments
 }
 
-// spellParameter turns into text the values that the driver would spell otherwise than the server reads them.
+// spellParameter converts a value to text if the driver would format it in a way that the server misreads. It returns
+// other values unchanged.
 func spellParameter(value any, isDate bool) any {
 	switch v := value.(type) {
 	case netip.Addr:
@@ -83,7 +84,7 @@ func spellParameter(value any, isDate bool) any {
 		case v.IsZero() && isDate:
 			return "1970-01-01"
 		case v.IsZero():
-			return "0000000000" // the server takes no shorter number for a time
+			return "0000000000" // the server does not accept a shorter number as a Unix time
 		case isDate:
 			return v.UTC().Format(time.DateOnly)
 		}
@@ -138,7 +139,7 @@ func fieldReaders[T any](columns []resultColumn) ([]columnReader[T], error) {
 	return readers, nil
 }
 
-// columnFields lists the fields of a struct that take a column, with those of the structs that it embeds.
+// columnFields lists the fields of a struct that take a column, including the fields of embedded structs.
 func columnFields(t reflect.Type) (fields []reflect.StructField) {
 	if t.Kind() != reflect.Struct {
 		return nil

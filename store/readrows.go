@@ -14,10 +14,11 @@ const sourceBatchRows = 8192
 // A resultColumn is a column of a query's result.
 type resultColumn struct {
 	name, kind string
-	scanned    reflect.Type // what the driver makes of a value
+	scanned    reflect.Type // the Go type that the driver scans the column to
 }
 
-// A columnReader moves one column's values into rows: the driver scans each to into, and store takes it from there.
+// A columnReader moves one column's values into rows. The driver scans each value to the pointer into, and store then
+// copies it from there to the row.
 type columnReader[T any] struct {
 	into  any
 	store func(*T) error
@@ -34,7 +35,8 @@ func (c resultColumn) scansTo(to reflect.Type) bool {
 	return c.scanned == to && to.Kind() != reflect.Slice
 }
 
-// convertTo returns where to scan the column, and the function that then sets a value of the given type.
+// convertTo returns a pointer for the driver to scan the column to, and a function that converts the scanned value and
+// stores it in a value of the type to.
 func (c resultColumn) convertTo(to reflect.Type) (into any, set func(reflect.Value) error, err error) {
 	convert := newConversion(to, c.kind)
 	if convert == nil {
@@ -60,7 +62,7 @@ func readRows[T any](ctx context.Context, db *Store, query string, arguments []a
 		columns []resultColumn
 		readers []columnReader[T]
 		batch   []T
-		room    = 16 // of the first batch, which grows: most results are small
+		room    = 16 // the capacity of the next batch; small at first, as most results are small
 	)
 	begin := func(types []driver.ColumnType) (into []any, err error) {
 		for _, t := range types {

@@ -15,9 +15,9 @@ import (
 	"github.com/mpat-go/mpat/internal/native"
 )
 
-// Receive is a source of a transfer's rows, for which it needs no store. The transfer
-// must have the codec's layout, of unsigned integers, times, addresses and MPLS
-// labels. Chunks come in order, and each is held until all of it has arrived.
+// Receive is a source of a transfer's rows as Go values; it needs no store. The transfer must have the codec's layout,
+// whose columns must be unsigned integers, times, addresses or MPLS labels. Chunks are emitted in order, and each is
+// held in memory until all of it has arrived.
 func (c Codec[T]) Receive(transfer Transfer) mpat.Source[T] {
 	return mpat.SourceFunc[T](func(ctx context.Context, emit func([]T) error) error {
 		if !slices.Equal(transfer.Layout.Columns, c.layout.Columns) {
@@ -82,7 +82,8 @@ func (t Transfer) download(ctx context.Context, chunk Chunk) (blocks []receivedB
 	return blocks, err
 }
 
-// decode hands each value to its binding as a scan of [Codec.Source] would.
+// decode turns a block into rows and emits them. It uses the same column readers as [Codec.Source], so both
+// give the same values.
 func (c Codec[T]) decode(block receivedBlock, emit func([]T) error) error {
 	var (
 		scans    []func(row int)
@@ -126,7 +127,8 @@ func (c Codec[T]) decode(block receivedBlock, emit func([]T) error) error {
 	return nil
 }
 
-// storeText sets the field of a column that is the same in all rows. Without pieces the text is empty, and the field stays zero.
+// storeText sets the field of an identity column, which has the same value in all rows of a chunk. In a transfer
+// without pieces the text is empty, and the field stays zero.
 func (b binding[T]) storeText(row *T, text string) error {
 	if text == "" {
 		return nil
@@ -152,7 +154,8 @@ var receivedTypes = map[string]reflect.Type{
 	"String": reflect.TypeFor[string](),
 }
 
-// scanner returns the function that copies one row's value to into, or nil.
+// scanner returns a function that copies one row's value from the column to into. It returns nil if it does
+// not support the type.
 func scanner(c *native.Column, into any) func(row int) {
 	data, little := c.Runs[0], binary.LittleEndian
 	switch into := into.(type) {
@@ -176,7 +179,7 @@ func scanner(c *native.Column, into any) func(row int) {
 	return nil
 }
 
-// packedLabels gives the labels of a row as labelsBinding reads them.
+// packedLabels returns a row's MPLS labels in the packed form that labelsBinding reads: seven bytes for each label.
 func packedLabels(c *native.Column, row int) string {
 	var first uint64
 	if row > 0 {

@@ -13,13 +13,13 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// A trace is the rows that share a sequence number. Two traces are the same if
-// they began at the same time and their rows' hashes have the same sum.
+// tracesSQL returns a SELECT with one row for each trace, which is the rows that share a sequence number. Two traces
+// are the same if they have the same start time, _began, and the same sum of row hashes, _hash.
 func tracesSQL(layout schema.Table, from string) string {
 	hashed, began := []string{sqltext.Names(observation(layout))}, "0"
 	for _, name := range []string{schema.Platform, schema.MeasurementID, schema.AgentName} {
 		if _, ok := layout.Column(name); ok {
-			hashed = append(hashed, "cityHash64("+name+")") // on its own, each distinct text is hashed only once
+			hashed = append(hashed, "cityHash64("+name+")") // hashed separately, a LowCardinality column costs one hash for each distinct text
 		}
 	}
 	if layout.Time != "" {
@@ -29,15 +29,16 @@ func tracesSQL(layout schema.Table, from string) string {
 		schema.Quote(layout.Sequence), catalog.MeasurementOf(layout), strings.Join(hashed, ", "), began, from)
 }
 
-// Of each set of equal traces, this lists the staged ones, without the first if the table has none.
+// repeatedTracesSQL lists the ids of the staged traces to remove. In each set of equal traces, those are all the staged
+// ones if the destination has such a trace, and otherwise all but the first.
 const repeatedTracesSQL = `SELECT arrayJoin(arraySlice(arraySort(groupArrayIf(_id, NOT _old)), if(max(_old), 1, 2))) AS _repeat FROM (
     SELECT _id, _hash, _began, false AS _old FROM %s
     UNION ALL
     SELECT _id, _hash, _began, true AS _old FROM (%s)
 ) GROUP BY _hash, _began HAVING count() > 1`
 
-// dropRepeatedTraces removes the staged traces that the destination has, or that were
-// staged before, and returns the tallies of the others. It reads the staged rows only once.
+// dropRepeatedTraces removes each staged trace that equals one in the destination or an earlier staged one. It returns
+// the tallies of the remaining traces, and hashes the staged rows only once.
 func (f *finite) dropRepeatedTraces(ctx context.Context) (kept tallies, err error) {
 	w := f.write
 	var (
@@ -76,7 +77,8 @@ func (f *finite) dropRepeatedTraces(ctx context.Context) (kept tallies, err erro
 	return kept, w.staging.Trim(ctx, fmt.Sprintf("%s IN (SELECT _repeat FROM %s.%s)", schema.Quote(w.layout.Sequence), schema.Quote(w.db.Name), repeats), 0)
 }
 
-// createScratch stores a query's result in a table that a power cut cannot empty unnoticed.
+// createScratch stores a query's result in a synced MergeTree table. Unlike a Memory or Log table, that cannot be
+// emptied silently by a restart or a power cut.
 func createScratch(ctx context.Context, n server.Node, name, order, query string) error {
 	return n.Exec(ctx, "CREATE TABLE %s ENGINE = MergeTree ORDER BY %s SETTINGS allow_nullable_key = 1, %s AS %s SETTINGS %s", name, order, server.DurableSettings, query, boundedMemory)
 }

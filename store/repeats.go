@@ -19,7 +19,8 @@ import (
 // boundedMemory makes a query that meets a huge key spill to disk.
 const boundedMemory = "max_bytes_before_external_group_by = 250000000, max_bytes_before_external_sort = 250000000"
 
-// during is the condition that a time lies in the span of a table's rows that meet another condition.
+// during finds the first and last time in a column, among a table's rows that meet where. It returns an SQL condition
+// that the column lies in this span: "false" if there are no such rows, and "true" if column is empty.
 func during(ctx context.Context, nodes []server.Node, column, table, where string) (string, error) {
 	if column == "" {
 		return "true", nil
@@ -61,7 +62,8 @@ const overlapSQL = `SELECT countIf(_sides = 1), countIf(_sides = 3), countIf(_si
     ) GROUP BY _hash
 ) SETTINGS ` + boundedMemory
 
-// overlap compares the staged rows that meet one condition with the destination's that meet another.
+// overlap compares, by the given columns, the staged rows that meet the condition staged with the destination's rows
+// that meet the condition old.
 func (w *write) overlap(ctx context.Context, columns []string, staged, old string) (total overlap, err error) {
 	nodes, table := w.db.Storage(w.target.Old)
 	for _, n := range nodes {
@@ -76,14 +78,15 @@ func (w *write) overlap(ctx context.Context, columns []string, staged, old strin
 	return total, nil
 }
 
-// checkRepeats refuses staged rows that repeat old rows of unknown origin. Where the layout does
-// not say what an observation is, some equal rows may be chance, and only a whole repeat is refused.
+// checkRepeats returns [ErrAmbiguous] if some staged rows equal old rows of unknown origin. It ignores the old rows
+// that meet the condition replaced. In a layout without an Observation, a few rows may be equal by chance, so the write
+// is refused only if all of the compared staged rows are repeats.
 func (f *finite) checkRepeats(ctx context.Context, replaced string) error {
 	w := f.write
 	if len(f.suspects) == 0 {
 		return nil
 	}
-	// Only the time that both sides cover is compared, and as a rule there is none.
+	// Only rows in the time span that both sides cover are compared. Usually the spans do not overlap at all.
 	old, err := f.keptMeanwhile(ctx, inMeasurements(w.layout, f.suspects)+" AND NOT ("+cmp.Or(replaced, "false")+")")
 	if err != nil {
 		return err
@@ -107,14 +110,15 @@ func (f *finite) checkRepeats(ctx context.Context, replaced string) error {
 		"they are from an earlier release or another program, or their input has been changed since", rows.both))
 }
 
-// keptMeanwhile narrows a condition on the destination's rows to the time span of the staged ones.
+// keptMeanwhile narrows a condition on the destination's rows to the time span of the staged rows.
 func (f *finite) keptMeanwhile(ctx context.Context, where string) (string, error) {
 	w := f.write
 	span, err := during(ctx, w.staging.Nodes(), w.layout.Time, w.staging.Table(), "true")
 	return span + " AND " + where, err
 }
 
-// keptRows is the FROM and WHERE clauses for the rows of keptMeanwhile, of which there are none unless the write keeps old rows.
+// keptRows returns the text after FROM that selects the destination's rows which meet where and lie in the time span of
+// the staged rows. It selects nothing if the write does not keep the old rows.
 func (f *finite) keptRows(ctx context.Context, where string) (string, error) {
 	w := f.write
 	if !w.target.KeepsRows {
@@ -125,7 +129,8 @@ func (f *finite) keptRows(ctx context.Context, where string) (string, error) {
 	return schema.Quote(table) + " WHERE " + where, err
 }
 
-// dropRepeatedRows removes the staged rows that the destination keeps, or that were staged before.
+// dropRepeatedRows removes each staged row that equals another staged row or a row of the destination. It ignores the
+// old rows that meet the condition replaced, since the commit deletes them.
 func (f *finite) dropRepeatedRows(ctx context.Context, replaced string) error {
 	w, compared := f.write, sqltext.Names(observation(f.write.layout))
 	fresh, distinct := make([]string, len(w.staging.Nodes())), make([]uint64, len(w.staging.Nodes()))
@@ -135,7 +140,7 @@ func (f *finite) dropRepeatedRows(ctx context.Context, replaced string) error {
 			return err
 		}
 		fresh[i] = fmt.Sprintf("%s WHERE (%s) NOT IN (SELECT %[2]s FROM %s)", w.staging.Table(), compared, old)
-		// Two rows that only share a hash cost a needless copy, and no more.
+		// A hash collision here only causes a needless copy below, which compares the columns themselves.
 		return n.Row(ctx, "SELECT uniqExact("+sqltext.Hash(observation(w.layout))+") FROM "+fresh[i], &distinct[i])
 	})
 	repeated := w.staging.Rows()

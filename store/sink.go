@@ -12,14 +12,15 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// Sink writes a table all or nothing: after an abort it is as it was. It gathers
-// large inserts itself, so batches may have any size.
+// Sink writes a table all or nothing: after an abort, the table is unchanged. It collects rows into large inserts
+// itself, so batches may have any size.
 //
-// An append adds all that it is given, even rows that the table has; [Codec.Load] does not.
-// The one exception is a rerun with the same rows after a run that was cut off during its commit.
+// Under [Append], a sink adds all rows that it is given, even those that the table already has; use [Codec.Load] to
+// skip them. There is one exception: if the previous run died during its commit, and this run writes exactly the same
+// rows, they are not stored twice.
 //
-// If the layout has a sequence, an append shifts its values above the highest
-// stored one, and a write in which they repeat is refused.
+// If the layout has a sequence, an append shifts the new sequence numbers above the highest stored one. A write in
+// which two rows have the same number is refused, unless the layout has [schema.Table.SequenceRepeats].
 func (c Codec[T]) Sink(db *Store, dest Destination) mpat.Sink[T] {
 	return opener[T](func(ctx context.Context) (mpat.Writer[T], error) {
 		f, err := db.beginFinite(ctx, dest, c.layout)
@@ -38,8 +39,8 @@ type opener[T any] func(context.Context) (mpat.Writer[T], error)
 
 func (o opener[T]) Open(ctx context.Context) (mpat.Writer[T], error) { return o(ctx) }
 
-// A sink's blocks have sinkRows rows, and up to sinkSenders of them are on their way while the next one fills.
-// The server sorts and writes each block on one thread, which takes longer than making it.
+// A sink sends blocks of sinkRows rows, and inserts up to sinkSenders of them at once while it fills the next. Several
+// are needed because the server sorts and writes a block on one thread, which takes longer than filling it.
 const (
 	sinkRows    = 160_000
 	sinkSenders = 2
@@ -54,11 +55,11 @@ type sink[T any] struct {
 
 	sequenceOf func(*T) *uint64 // nil if the layout has no sequence
 	shift      uint64           // added to each sequence number
-	next       uint64           // above every number so far, after the shift
-	ascending  bool
+	next       uint64           // one more than the highest shifted number so far
+	ascending  bool             // the numbers have risen with every row, so none can repeat
 }
 
-// sending is a block on its way into the staging table.
+// sending is a block that is being inserted into the staging table.
 type sending[T any] struct {
 	block *block[T]
 	done  chan struct{}
@@ -72,7 +73,7 @@ func (s *sending[T]) wait() error {
 
 func (c Codec[T]) newSink(f *finite) *sink[T] {
 	s := &sink[T]{finite: f, codec: c, sequenceOf: c.sequence(), shift: f.contents.Next, next: f.contents.Next, ascending: true}
-	s.filling, _ = c.newBlock(f.write.keptLayout()) // NewCodec has tried it
+	s.filling, _ = c.newBlock(f.write.keptLayout()) // cannot fail, as NewCodec has made such a block
 	return s
 }
 
@@ -98,7 +99,7 @@ func (s *sink[T]) Write(ctx context.Context, batch []T) error {
 	return nil
 }
 
-// send starts to stage the rows that wait, as a chunk with that key.
+// send starts to stage the current block in the background, as a chunk with the given key.
 func (s *sink[T]) send(ctx context.Context, key string) error {
 	if s.filling.rows == 0 && key == "" {
 		return nil
@@ -118,7 +119,7 @@ func (s *sink[T]) send(ctx context.Context, key string) error {
 	go func() {
 		defer close(next.done)
 		a, err := sendBlocks(ctx, w, next.block)
-		// Chunks are kept in order, so that a chunk's key vouches for all rows before it.
+		// Chunks are staged in order, so that a journaled chunk proves that all rows before it are staged too.
 		if next.err = cmp.Or(waitFor(earlier), err); next.err == nil {
 			next.err = w.staging.Keep(ctx, a, chunk)
 		}
@@ -126,7 +127,7 @@ func (s *sink[T]) send(ctx context.Context, key string) error {
 	return nil
 }
 
-// waitFor returns when all have ended, with the first error.
+// waitFor waits until all the inserts have ended, and returns the first error.
 func waitFor[T any](all []*sending[T]) (err error) {
 	for _, s := range all {
 		err = cmp.Or(err, s.wait())

@@ -11,9 +11,9 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// Source reads a table, or a view, in no particular order. Its columns may be
-// wider or narrower than the layout's, but a value that does not fit its field
-// is an error. Fields whose optional column is missing, as in mp's tables, stay zero.
+// Source reads a table, or a view, in no particular order. The table's column types may be wider or narrower than the
+// layout's, but a value that does not fit its field is an error. If the table lacks an optional column, as mp's tables
+// do, its field stays zero.
 func (c Codec[T]) Source(db *Store, table string) mpat.Source[T] {
 	return c.Select(db, table, SelectOptions{})
 }
@@ -75,12 +75,12 @@ func (c Codec[T]) Select(db *Store, table string, options SelectOptions) mpat.So
 	})
 }
 
-// sortSettings bound the memory of a sort. A recent server also waits for a share of its
-// memory to fill before it uses the disk, unless that ratio is 0. And it reads ahead in
-// every data part of a table that is sorted already, which triples what each one costs.
+// sortSettings bound the memory of a sort. The first makes the server spill to disk at 128 MB. The second is for recent
+// servers, which otherwise spill only once a share of their memory is full. The third turns off reading ahead in every
+// data part of a table that is already sorted, which triples the memory for each part.
 const sortSettings = "map('max_bytes_before_external_sort', '128000000', 'max_bytes_ratio_before_external_sort', '0', 'read_in_order_use_buffering', '0')"
 
-// orderClause is ORDER BY, with those of sortSettings that the server knows and lets the user change.
+// orderClause returns an ORDER BY clause, followed by those of sortSettings that the server knows and lets the user change.
 func (s *Store) orderClause(ctx context.Context, columns []string) (string, error) {
 	if len(columns) == 0 {
 		return "", nil

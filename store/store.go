@@ -15,17 +15,17 @@ import (
 	"github.com/mpat-go/mpat/internal/staging"
 )
 
-// DefaultDatabase is used when neither the options nor the DSN name one.
+// DefaultDatabase is used when neither the options nor the DSN name a database.
 const DefaultDatabase = "mpat"
 
 // Options configures a [Store]. The zero value works.
 type Options struct {
-	Database string        // default the DSN's, else DefaultDatabase; created if missing
-	Cluster  string        // shard new tables over this cluster of the server's; default none
-	Patience time.Duration // how long a write waits for a server that is gone or silent, default 2 minutes
+	Database string        // default is the DSN's database, or else DefaultDatabase; created if missing
+	Cluster  string        // a cluster in the server's configuration, over which new tables are sharded; default none
+	Patience time.Duration // how long a write retries a server that is unreachable or silent, default 2 minutes
 	Tunnel   Tunnel        // default a direct connection
-	// MustExist makes a missing database an error, [ErrNoDatabase]. A program that only
-	// reads sets it, so that a mistyped name does not create one.
+	// MustExist makes Open return [ErrNoDatabase] instead of creating a missing database. Set it in a program that only
+	// reads, so that a mistyped name does not create a database.
 	MustExist bool
 }
 
@@ -36,9 +36,9 @@ type Tunnel interface {
 	Close() error
 }
 
-// A Store is one database of a ClickHouse server. A table's name is taken as it
-// is, dots and all, and names a table in that database. It is safe for
-// concurrent use.
+// A Store is one database of a ClickHouse server. It is safe for concurrent use.
+//
+// Its methods take a table's name literally: "a.b" is a table in the store's database whose name contains a dot.
 type Store struct {
 	server *server.Database
 	tunnel Tunnel // may be nil
@@ -49,7 +49,7 @@ type Store struct {
 // that would cut a result short without an error are turned off. A server older
 // than ClickHouse 24.3 is refused.
 //
-// If a crash has cut a commit short in this database, Open finishes it.
+// If a crash has interrupted a commit in this database, Open finishes the commit.
 func Open(ctx context.Context, dsn string, options Options) (_ *Store, err error) {
 	s := &Store{tunnel: options.Tunnel}
 	defer func() {
@@ -79,15 +79,15 @@ func Open(ctx context.Context, dsn string, options Options) (_ *Store, err error
 // Database is the name of the store's database.
 func (s *Store) Database() string { return s.server.Name }
 
-// Conn is the connection pool, for your own SQL. Its current database is the
-// store's. Quote names with [schema.Quote], and leave closing to the store.
+// Conn returns the connection pool, for your own SQL. Its current database is the store's. Quote names with
+// [schema.Quote]. Do not close the pool; [Store.Close] does.
 func (s *Store) Conn() driver.Conn { return s.server.Head.Conn() }
 
 // Session opens a connection of your own, on which temporary tables last from one
 // statement to the next. It runs one statement at a time. Close it before the store.
 func (s *Store) Session() (driver.Conn, error) { return s.server.OpenSession() }
 
-// Close releases the connections. Writes must have ended.
+// Close releases the connections. Call it only after all writes have ended.
 func (s *Store) Close() (err error) {
 	if s.server != nil {
 		err = s.server.Close()
@@ -98,10 +98,11 @@ func (s *Store) Close() (err error) {
 	return err
 }
 
-// Sweep drops the staging tables of every interrupted run in the database, which
-// then cannot resume, and returns the number of such runs. It also drops the look-ups
-// that killed runs left, and never touches a live run's tables. Each write drops the
-// staging tables of runs that ended over a week ago.
+// Sweep drops the staging tables of every interrupted run in the database, and returns the number of those runs. They
+// can then no longer resume. Sweep also drops what killed runs left under a [Lease], such as look-ups. It never touches
+// the tables of a run that is still alive.
+//
+// Even without Sweep, each write drops the staging tables of runs that ended over a week ago.
 func (s *Store) Sweep(ctx context.Context) (int, error) {
 	swept, err := staging.Sweep(ctx, s.server, 0, server.LockWait)
 	if err != nil {

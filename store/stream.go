@@ -13,15 +13,14 @@ import (
 // recordInterval is how stale the row count in a live stream's history may be.
 const recordInterval = time.Minute
 
-// Stream writes a table that can be queried while it grows. Each batch is one
-// insert, stored exactly once and retried for [Options.Patience], so put
-// [mpat.Pipeline.Gather] before it. An abort keeps what is stored.
+// Stream writes a table that can be queried while it grows. Each batch becomes one insert, so put
+// [mpat.Pipeline.Gather] before the stream to make the batches large. A failed insert is retried for
+// [Options.Patience], and no retry stores a row twice. An abort keeps the rows that are already stored.
 //
-// The policy takes effect with the first batch. If none comes, an existing table
-// keeps its rows under every policy.
+// The policy takes effect with the first batch. If no batch arrives, an existing table keeps its rows under every policy.
 //
-// If the layout has a sequence, its values are shifted above the highest stored
-// one, and again wherever they fail to rise. Other steps between them are kept.
+// If the layout has a sequence, the new sequence numbers are shifted above the highest stored one. Whenever a number fails to
+// rise, as when the source restarts its count, the shift grows so that it does. Gaps between the numbers are preserved.
 func (c Codec[T]) Stream(db *Store, dest Destination) mpat.Sink[T] {
 	return opener[T](func(ctx context.Context) (mpat.Writer[T], error) { return c.openStream(ctx, db, dest) })
 }
@@ -36,7 +35,7 @@ type stream[T any] struct {
 
 	sequenceOf func(*T) *uint64 // nil if the layout has no sequence
 	shift      uint64           // added to each sequence number
-	next       uint64           // the lowest that the next row may have
+	next       uint64           // the lowest sequence number that the next row may have
 }
 
 func (c Codec[T]) openStream(ctx context.Context, db *Store, dest Destination) (*stream[T], error) {
@@ -56,7 +55,7 @@ func (c Codec[T]) openStream(ctx context.Context, db *Store, dest Destination) (
 		return nil, dest.wrap(err)
 	}
 	s.shift = s.next
-	s.block, _ = c.newBlock(w.keptLayout()) // NewCodec has tried it
+	s.block, _ = c.newBlock(w.keptLayout()) // cannot fail, as NewCodec has made such a block
 	return s, nil
 }
 
@@ -115,7 +114,8 @@ func (s *stream[T]) goLive(ctx context.Context) (err error) {
 	return err
 }
 
-// record does not fail the stream, whose rows are stored whatever the history says.
+// record updates the row count in the table's history. A failure is only announced, because the rows are stored
+// whatever the history says.
 func (s *stream[T]) record(ctx context.Context) {
 	s.recorded = time.Now()
 	if err := s.live.Record(ctx); err != nil {
@@ -124,7 +124,7 @@ func (s *stream[T]) record(ctx context.Context) {
 }
 
 func (s *stream[T]) Commit(ctx context.Context) error {
-	if s.live == nil && s.write.target.Old == nil { // no batch came, but the table is to exist
+	if s.live == nil && s.write.target.Old == nil { // no batch arrived, so create an empty table
 		if err := s.goLive(ctx); err != nil {
 			return s.write.dest.wrap(err)
 		}

@@ -19,9 +19,8 @@ func (s *Store) Describe(ctx context.Context, name string) (schema.Table, error)
 	return t.Table, nil
 }
 
-// Widen applies the statements in [schema.MismatchError.Widen], so that a table,
-// such as one that mp made, can hold the layout. Its old rows get zeros in the
-// new columns. A table that is wide enough is left alone.
+// Widen adds and widens columns so that a table, such as one that mp made, can hold rows of the layout. It runs the statements
+// in [schema.MismatchError.Widen]. The old rows get zeros in the new columns. A table that is wide enough is left alone.
 func (s *Store) Widen(ctx context.Context, name string, layout schema.Table) error {
 	return s.alone(ctx, name, false, func(t *server.Table) error {
 		err := schema.CheckSubset(layout, t.Table)
@@ -41,7 +40,8 @@ func (s *Store) Widen(ctx context.Context, name string, layout schema.Table) err
 	})
 }
 
-// Drop removes a table, its rows on the shards of the store's cluster, and what an interrupted write to it left.
+// Drop removes a table, together with its shard tables on the store's cluster and the staging tables of any
+// interrupted write to it.
 func (s *Store) Drop(ctx context.Context, name string) error {
 	return s.alone(ctx, name, true, func(t *server.Table) error {
 		shardTable := s.server.ShardTable(t)
@@ -60,7 +60,7 @@ func (s *Store) Drop(ctx context.Context, name string) error {
 	})
 }
 
-// alone works on an existing table while no run writes it.
+// alone calls work on an existing table while it holds the table's write lock. For discardsRows, see [staging.Claim].
 func (s *Store) alone(ctx context.Context, name string, discardsRows bool, work func(*server.Table) error) error {
 	claimed, err := staging.Claim(ctx, s.server, name, discardsRows)
 	if err != nil {
@@ -70,7 +70,7 @@ func (s *Store) alone(ctx context.Context, name string, discardsRows bool, work 
 	t, err := s.server.RequireTable(ctx, name)
 	if err == nil {
 		if err = work(t); err == nil {
-			claimed.Abandon() // its chunks were made for the table as it was
+			claimed.Abandon() // an interrupted write must not resume, as its chunks were made for the old table
 		}
 	}
 	return err

@@ -10,13 +10,13 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// tallies sum up rows by their measurement_id.
+// tallies holds a summary of the rows of each measurement_id.
 type tallies map[string]rowTally
 
 type rowTally struct {
 	rows       uint64
 	hashes     uint64 // the sum of the rows' hashes, which does not depend on their order
-	first, end uint64 // the range of their sequence numbers
+	first, end uint64 // their sequence numbers lie in [first, end)
 }
 
 func (t rowTally) checksum() string {
@@ -37,7 +37,7 @@ func (ts tallies) total() (total rowTally) {
 	return total
 }
 
-// tally sums up the rows that meet a condition, in the table of that name on each node. It hashes the given columns.
+// tally summarises the rows that meet a condition, in the named table on each node. The checksums cover the columns in hashed.
 func tally(ctx context.Context, nodes []server.Node, name string, layout schema.Table, hashed []string, where string) (tallies, error) {
 	hashes, first, end := "0", "0", "0"
 	if len(hashed) > 0 {
@@ -74,8 +74,9 @@ func (w *write) tallyStaged(ctx context.Context, hashed []string) (ts tallies, e
 	return ts, err
 }
 
-// tallyGiven is tallyStaged for rows that are appended as they are given. They are
-// hashed if a rerun may have to recognise them, or a derivation their traces.
+// tallyGiven tallies staged rows for which no pieces were offered, such as a sink's. It computes their checksum only
+// where one is needed: for an append, so that a rerun can recognise the rows, and for traces, whose checksum becomes
+// the ID of their piece.
 func (w *write) tallyGiven(ctx context.Context) (tallies, error) {
 	if w.dest.Policy != Append && !w.layout.SequenceRepeats {
 		return w.tallyStaged(ctx, nil)
@@ -83,7 +84,7 @@ func (w *write) tallyGiven(ctx context.Context) (tallies, error) {
 	return w.tallyStaged(ctx, columnsOf(w.layout, func(c schema.Column) bool { return c.Name == w.layout.Sequence }))
 }
 
-// inMeasurements is the condition that a row of the layout is of one of the measurements.
+// inMeasurements returns the SQL condition that a row of the layout belongs to one of the measurements.
 func inMeasurements(layout schema.Table, ids []string) string {
 	return sqltext.In(catalog.MeasurementOf(layout), ids)
 }

@@ -25,8 +25,9 @@ func textBinding[T any](at func(*T) *string) binding[T] {
 	return b
 }
 
-// A textDictionary is a LowCardinality(String) column. Neighbouring rows nearly always have the
-// same platform, measurement and agent, so a row costs one comparison here and no hashing in the server.
+// A textDictionary is a LowCardinality(String) column whose dictionary is built in the client, which saves the server
+// from hashing each row. Neighbouring rows nearly always have the same platform, measurement and agent, so most rows
+// cost only one comparison.
 type textDictionary struct {
 	proto.ColLowCardinalityRaw
 	texts proto.ColStr

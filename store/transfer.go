@@ -12,28 +12,26 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// ErrIncomplete means that a chunk's data was cut, damaged, or not the number of
-// rows that was promised. None of it is kept, and asking again may help.
+// ErrIncomplete means that a chunk's data was truncated or damaged, or did not have the expected number of rows. None
+// of the data is kept, and requesting it again may help.
 var ErrIncomplete = native.ErrIncomplete
 
 var errNothingLoaded = fmt.Errorf("%w: nothing was loaded", ErrIncomplete)
 
-// A Transfer is rows to be copied from another ClickHouse as column blocks. It has
-// either Plan, or Pieces and PlanPieces. Those are called once the destination is
-// known to take the rows.
+// A Transfer describes rows to be copied from another ClickHouse as column blocks. Set either Plan, or both Pieces and
+// PlanPieces. [Store.Copy] calls them only after it has checked that the destination accepts the rows.
 type Transfer struct {
-	// Layout's inserted columns are those of the data, in order, but for the addable
-	// ones. They must be of fixed width, or MPLS labels.
+	// Layout describes the data, which must have the layout's inserted columns in order, except for the addable ones.
+	// Each column must be of a fixed-width type, or hold MPLS labels.
 	Layout schema.Table
-	// Workers is the number of chunks under way at once, default 4.
+	// Workers is the number of chunks that are copied at once, default 4.
 	Workers int
-	// Plan splits a source whose rows are all to be copied. A transfer resumes
-	// only if it gives the same plan again.
+	// Plan divides the whole source into chunks. An interrupted transfer resumes only if Plan returns the same result again.
 	Plan func(ctx context.Context) (Provenance, []Chunk, error)
 
-	// Pieces lists what a source has, so that an append can skip what it holds.
+	// Pieces lists the source's pieces, so that an append can skip those that the destination holds.
 	Pieces func(ctx context.Context) ([]Piece, error)
-	// PlanPieces splits those of the pieces that are to be copied.
+	// PlanPieces divides the pieces that the destination lacks into chunks.
 	PlanPieces func(ctx context.Context, lacking []Piece) (Provenance, []Chunk, error)
 }
 
@@ -42,11 +40,12 @@ type Transfer struct {
 type Piece struct {
 	Platform, MeasurementID, AgentName string // stored with each of its rows
 
-	ID      string // what it is at its source, such as a table's name
+	ID      string // identifies the piece at its source, as a table's name does
 	Version string // changes whenever its rows do
 	Rows    int64  // for the statistics
-	// Filter names the rows that were asked for, if not all, and Partial says that it leaves some
-	// out. A piece is not appended to a table that has other rows of it by another filter.
+	// Filter describes which of the piece's rows were requested, and is empty if all were. Partial says that the filter
+	// really leaves some rows out. An append is refused if the table holds different rows of the same piece, stored
+	// under another filter.
 	Filter  string
 	Partial bool
 }
@@ -58,23 +57,22 @@ func (p Piece) entry() catalog.Piece {
 	}
 }
 
-// A Chunk is the rows of a [Transfer] that are read at once.
+// A Chunk is the rows of a [Transfer] that one request reads.
 type Chunk struct {
-	ID   string // says which rows, such as the query that selects them
-	Rows int64  // exactly how many
-	// Read passes the rows to load, in the Native format, plain or [Framed]. After
-	// [ErrIncomplete] it may call load again with all of them. Any other error of
-	// load it must return; the store then calls Read again if that can help.
+	ID   string // identifies the rows, as the query that selects them does
+	Rows int64  // the exact number of rows
+	// Read passes the rows to load in ClickHouse's Native format, either plain or [Framed]. If load returns
+	// [ErrIncomplete], Read may call it again with all of the rows. Read must return any other error from load; the
+	// store then calls Read again if a retry can help.
 	Read func(ctx context.Context, load func(native io.Reader) error) error
 
 	Piece     Piece      // that the rows belong to, if the transfer has pieces
 	AgentAddr netip.Addr // the public address of the piece's agent, if it is known
 }
 
-// Framed marks a [Chunk]'s data as being in ClickHouse's own compressed frames, as
-// its HTTP interface sends them with compress=1. [Store.Copy] then passes them on as
-// they are, if the DSN is HTTP without compression. Reading the result gives the
-// content. The frames are held in memory, and may have 256 MiB.
+// Framed marks a [Chunk]'s data as being in ClickHouse's own compressed frames, which its HTTP interface sends under
+// compress=1. If the store's DSN is HTTP without compression, [Store.Copy] passes the frames on without decompressing them.
+// Reading from the returned reader gives the decompressed data. The frames are held in memory, and are limited to 256 MiB.
 func Framed(frames io.Reader) io.Reader { return native.NewFrames(frames) }
 
 // identity gives the values, as text, of the layout's columns that say where the chunk's rows came from.
@@ -88,7 +86,7 @@ func (t Transfer) identity(c Chunk) map[string]string {
 	}
 }
 
-// dataColumns are those that the chunks' data has.
+// dataColumns returns the names of the columns in the chunks' data.
 func (t Transfer) dataColumns() []string {
 	return columnsOf(t.Layout, func(c schema.Column) bool { return c.Addable })
 }
@@ -109,7 +107,7 @@ func (t Transfer) validate() error {
 	return err
 }
 
-// plan splits the source. If that has pieces, it splits those that choose returns.
+// plan divides the source into chunks. If the source has pieces, only those that choose returns are planned.
 func (t Transfer) plan(ctx context.Context, choose func([]Piece) ([]Piece, error)) (Provenance, []Chunk, error) {
 	if t.Pieces == nil {
 		return t.Plan(ctx)

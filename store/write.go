@@ -13,8 +13,8 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// A write is a destination that is locked, and known to take rows of a layout under
-// its policy. The two drivers, [finite] and [stream], each hold one.
+// A write holds the lock on a destination, which has been checked to accept rows of the layout under its policy. It is
+// the code that the two drivers, [finite] and [stream], have in common.
 type write struct {
 	db      *server.Database
 	dest    Destination
@@ -23,7 +23,7 @@ type write struct {
 	staging *staging.Write
 }
 
-// begin returns a write whose staging the caller must end.
+// begin locks and checks a destination. The caller must call End on the write's staging.
 func (s *Store) begin(ctx context.Context, dest Destination, layout schema.Table) (*write, error) {
 	db := s.server
 	if err := errors.Join(db.CheckTableName(dest.Table), policyNames.Check(dest.Policy)); err != nil {
@@ -33,7 +33,7 @@ func (s *Store) begin(ctx context.Context, dest Destination, layout schema.Table
 		return nil, fmt.Errorf("database %s has the engine %s, and only an Atomic one can swap tables, which rules out ClickHouse Cloud "+
 			"and replicated databases; choose another database", schema.Quote(db.Name), db.Engine)
 	}
-	staging.FinishCommits(ctx, db) // an input may be among their tables
+	staging.FinishCommits(ctx, db) // an unfinished commit may be to a table that this write reads
 	claimed, err := staging.Claim(ctx, db, dest.Table, dest.Policy == Truncate || dest.Policy == Replace)
 	if err != nil {
 		return nil, err
@@ -49,7 +49,8 @@ func (s *Store) begin(ctx context.Context, dest Destination, layout schema.Table
 	return w, nil
 }
 
-// inspect refuses a destination that the policy does not allow or the rows do not fit.
+// inspect looks up the destination and sets w.target. It fails if the policy forbids writing the table, or
+// if the new rows do not fit it.
 func (w *write) inspect(ctx context.Context) error {
 	old, err := w.db.Head.Table(ctx, w.dest.Table)
 	w.target = staging.Target{Table: w.dest.Table, Layout: w.layout, Old: old, Sharded: len(w.db.Shards) > 0 && w.layout.Destination != ""}
@@ -83,7 +84,7 @@ func (w *write) checkEmpty(ctx context.Context) error {
 	return err
 }
 
-// keptLayout is the layout of the existing table, if the new rows take that.
+// keptLayout returns the layout of the existing table if the write keeps that layout, and otherwise nil.
 func (w *write) keptLayout() *schema.Table {
 	if !w.target.KeepsLayout {
 		return nil
@@ -91,7 +92,9 @@ func (w *write) keptLayout() *schema.Table {
 	return &w.target.Old.Table
 }
 
-// stage begins the staging. A write with the same job resumes it, if the destination is still the same.
+// stage prepares the staging table. If it can resume an interrupted write, it returns the chunks which that write
+// finished. That requires the same job, release of mpat, layout and policy, and a destination that has not been
+// replaced or altered.
 func (w *write) stage(ctx context.Context, job staging.Job) ([]staging.Chunk, error) {
 	if err := w.db.RetryLong(ctx, w.migrate); err != nil {
 		return nil, err
@@ -105,8 +108,8 @@ func (w *write) stage(ctx context.Context, job staging.Job) ([]staging.Chunk, er
 	return w.staging.Begin(ctx, w.target, job)
 }
 
-// migrate adds to a table from an earlier release the columns that the layout has gained.
-// That rewrites no rows, and the old ones read as empty there.
+// migrate upgrades a table from an earlier release by adding the layout's addable columns. Adding a column rewrites no
+// rows; the old rows read as empty in it.
 func (w *write) migrate(ctx context.Context) error {
 	if !w.target.KeepsLayout {
 		return nil
@@ -126,7 +129,9 @@ func (w *write) migrate(ctx context.Context) error {
 	err := server.OnEach(nodes, func(_ int, n server.Node) error {
 		return n.Exec(ctx, "ALTER TABLE %s %s, MODIFY SETTING %s", schema.Quote(name), add, server.DurableSettings)
 	})
-	if err == nil && name != old.Name { // the front comes last, so that a migration that was cut short is done again
+	// The Distributed table is altered after the shards. The missing columns are found by looking at it, so an
+	// interrupted migration is repeated by the next write.
+	if err == nil && name != old.Name {
 		err = w.db.Head.Exec(ctx, "ALTER TABLE %s %s", schema.Quote(old.Name), add)
 	}
 	if err != nil {
@@ -139,7 +144,8 @@ func (w *write) migrate(ctx context.Context) error {
 	return err
 }
 
-// commit checks the policy once more, since the write may have taken hours.
+// commit commits the staged rows. Under [Fail] it first checks again that the table is empty, because the
+// write may have taken hours.
 func (w *write) commit(ctx context.Context, end staging.Commit) error {
 	if err := w.db.Retry(ctx, w.checkEmpty); err != nil {
 		return err
@@ -147,7 +153,8 @@ func (w *write) commit(ctx context.Context, end staging.Commit) error {
 	return w.staging.Commit(ctx, end)
 }
 
-// sendBlocks returns an attempt that holds the blocks exactly once.
+// sendBlocks inserts the blocks into a new attempt and returns it. Each retry starts from an empty attempt,
+// so no row is stored twice.
 func sendBlocks[T any](ctx context.Context, w *write, blocks ...*block[T]) (a *staging.Attempt, err error) {
 	var rows uint64
 	for _, b := range blocks {
@@ -173,7 +180,7 @@ func sendBlocks[T any](ctx context.Context, w *write, blocks ...*block[T]) (a *s
 	return a, checkHeld(a.Rows(), rows)
 }
 
-// checkHeld guards against a server that took rows and did not keep them.
+// checkHeld fails if the server acknowledged rows but did not keep all of them.
 func checkHeld(held, sent uint64) error {
 	if held != sent {
 		return fmt.Errorf("the server holds %d of the %d rows that it was sent; has the table's TTL expired the others?", held, sent)
