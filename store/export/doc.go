@@ -1,16 +1,16 @@
-// Package export runs a statement and writes its result as a table for people,
-// or as CSV, JSON Lines or Parquet for pandas and DuckDB:
+// Package export runs an SQL statement and writes its result as a text table, or as CSV, JSON Lines or
+// Parquet for pandas and DuckDB:
 //
 //	stats, err := export.File(ctx, db, "SELECT * FROM links", "links.parquet")
 //
-// Rows are streamed, and are the same through a native and an HTTP connection.
-// A [Script] has several statements, or parameters.
+// Rows are streamed, and the output is the same through a native and an HTTP connection. To run several statements, or
+// to pass parameters, use a [Script].
 //
 // # Conditions on addresses
 //
-// Tables hold IPv4 addresses mapped into IPv6, and results show them plain. A condition
-// may be written as results show them: isIPAddressInRange(addr, '192.0.2.0/24'),
-// addr LIKE '192.0.%' and toString(addr) = '192.0.2.1' are rewritten so that they match.
+// Tables store an IPv4 address in its IPv4-mapped form, ::ffff:192.0.2.1, but results show it as 192.0.2.1. You can
+// write conditions in the form that results show: isIPAddressInRange(addr, '192.0.2.0/24'), addr LIKE '192.0.%' and
+// toString(addr) = '192.0.2.1' are rewritten so that they match mapped addresses.
 //
 // # Values
 //
@@ -20,7 +20,7 @@
 // Decimals and integers of more than 64 bits are text in Parquet, as is any type
 // not named here. JSON has null for NaN and the infinities.
 //
-// A string that is not UTF-8 is an error, except in [Table] and [Vertical]; select hex() of it.
-// In CSV, a string that a spreadsheet would run as a formula gets an apostrophe
-// before it, and is counted. The row of WITH TOTALS is no part of a result.
+// A string that is not UTF-8 is an error, except in [Table] and [Vertical]; select its hex() instead. In CSV, a string
+// that a spreadsheet would run as a formula gets a leading apostrophe, and is counted as [EscapedCells]. The extra row
+// of WITH TOTALS is not written.
 package export

@@ -37,8 +37,8 @@ func (f Format) MarshalText() ([]byte, error) { return []byte(f.String()), forma
 // UnmarshalText reads a format's name.
 func (f *Format) UnmarshalText(text []byte) error { return formatNames.Parse(f, text) }
 
-// FormatOf is the format that [File] writes to a path: .csv, .jsonl or .ndjson,
-// each of which .gz may follow, or .parquet.
+// FormatOf returns the format that [File] writes to a path. The path must end in .csv, .jsonl or .ndjson, optionally
+// followed by .gz, or in .parquet.
 func FormatOf(path string) (Format, error) {
 	name, gzipped := strings.CutSuffix(strings.ToLower(path), ".gz")
 	switch suffix := filepath.Ext(name); {
@@ -62,7 +62,7 @@ func Write(ctx context.Context, db *store.Store, statement string, out io.Writer
 	return Script{SQL: statement}.Write(ctx, db, out, format)
 }
 
-// An encoder writes the rows of one result. It keeps none of the values that it is given.
+// An encoder writes the rows of one result. It must not retain the values that it is given, as the next row reuses them.
 type encoder interface {
 	row(values []reflect.Value) error
 	finish() error

@@ -12,7 +12,7 @@ import (
 	"github.com/mpat-go/mpat/internal/sqltext"
 )
 
-// A class is the ClickHouse types that are written in one way.
+// A class is a group of ClickHouse types that are all written in the same way.
 type class uint8
 
 const (
@@ -44,13 +44,13 @@ var classes = map[string]class{
 // A kind is a ClickHouse type.
 type kind struct {
 	class    class
-	bits     int // of a number; for an instant, the digits after the point
+	bits     int // a number's width; for an instant, the digits after the decimal point
 	nullable bool
-	parts    []field // a list's element, a tuple's, or a map's key and value
-	named    bool    // the tuple's parts have names of their own
+	elements []field // a list's element, a tuple's elements, or a map's key and value
+	named    bool    // the tuple's elements have names
 }
 
-// A field is a column, or a part of a kind.
+// A field is a column, or an element of a list, tuple or map.
 type field struct {
 	name string
 	kind
@@ -72,7 +72,7 @@ func parseKind(name string) kind {
 		for i, arg := range args {
 			label, rest := cutName(arg)
 			k.named = label != ""
-			k.parts = append(k.parts, field{cmp.Or(label, strconv.Itoa(i+1)), parseKind(rest)})
+			k.elements = append(k.elements, field{cmp.Or(label, strconv.Itoa(i+1)), parseKind(rest)})
 		}
 	default:
 		k.bits, _ = strconv.Atoi(strings.TrimLeft(base, "UIntFloa"))
@@ -81,7 +81,7 @@ func parseKind(name string) kind {
 	return k
 }
 
-// cutName splits a tuple's element, such as "label UInt32". Its name may be missing.
+// cutName splits a tuple's element, such as "label UInt32", into its name and type. The name may be empty.
 func cutName(element string) (name, kind string) {
 	element = strings.TrimSpace(element)
 	if quoted, ok := strings.CutPrefix(element, "`"); ok {
@@ -94,7 +94,8 @@ func cutName(element string) (name, kind string) {
 	return "", element
 }
 
-// scanType spares plain addresses the allocation of the driver's choice, net.IP.
+// scanType returns the type to scan a column to. That is the driver's choice, except for addresses that cannot be NULL:
+// netip.Addr avoids the allocation that the driver's net.IP needs.
 func (k *kind) scanType(drivers reflect.Type) reflect.Type {
 	if k.class == address && !k.nullable {
 		return reflect.TypeFor[netip.Addr]()
@@ -102,7 +103,7 @@ func (k *kind) scanType(drivers reflect.Type) reflect.Type {
 	return drivers
 }
 
-// content looks behind pointers and interfaces. It is invalid for a NULL.
+// content follows pointers and interfaces to the value itself. For a NULL it returns the invalid Value.
 func content(v reflect.Value) reflect.Value {
 	for v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface {
 		v = v.Elem()
@@ -110,20 +111,21 @@ func content(v reflect.Value) reflect.Value {
 	return v
 }
 
-// part is an element of a tuple, which the driver gives as a map if it has names.
-func (k *kind) part(v reflect.Value, i int) reflect.Value {
+// element returns one element of a tuple. The driver scans a tuple to a map if its elements have names, and
+// otherwise to a slice.
+func (k *kind) element(v reflect.Value, i int) reflect.Value {
 	if v.Kind() == reflect.Map {
-		return v.MapIndex(reflect.ValueOf(k.parts[i].name))
+		return v.MapIndex(reflect.ValueOf(k.elements[i].name))
 	}
 	return v.Index(i)
 }
 
-// keys orders a map's keys by their text, so that every run writes the same.
+// keys returns a map's keys sorted by their text, so that the output is the same in every run.
 func (k *kind) keys(v reflect.Value) []reflect.Value {
 	keys := v.MapKeys()
 	slices.SortFunc(keys, func(a, b reflect.Value) int {
-		x, _ := k.parts[0].appendText(nil, a)
-		y, _ := k.parts[0].appendText(nil, b)
+		x, _ := k.elements[0].appendText(nil, a)
+		y, _ := k.elements[0].appendText(nil, b)
 		return slices.Compare(x, y)
 	})
 	return keys

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// Values are handed to the library in batches, and a row group stays in memory
-	// until it is full. Each ends at a number of bytes before compression.
+	// Values are passed to the Parquet library in batches, and the library holds a row group in memory until it is
+	// flushed. These are the sizes of both, in bytes before compression.
 	batchBytes    = 256 << 10
 	rowGroupBytes = 64 << 20
 )
@@ -20,9 +20,9 @@ type parquetFile struct {
 	writer  *parquet.GenericWriter[any]
 	columns []field
 	leaves  [][]parquet.Value // the batch, by Parquet column
-	text    []byte            // behind the batch's strings
-	batched int
-	grouped int
+	text    []byte            // the storage of the batch's strings
+	batched int               // bytes in the batch, without text
+	grouped int               // bytes in the current row group
 }
 
 func newParquet(out io.Writer, columns []field) *parquetFile {
@@ -70,11 +70,11 @@ func (k *kind) node() parquet.Node {
 			node = parquet.Timestamp(parquet.Nanosecond)
 		}
 	case list:
-		node = parquet.List(k.parts[0].node())
+		node = parquet.List(k.elements[0].node())
 	case tuple:
-		node = groupOf(k.parts)
+		node = groupOf(k.elements)
 	case mapping:
-		node = parquet.Map(k.parts[0].node(), k.parts[1].node())
+		node = parquet.Map(k.elements[0].node(), k.elements[1].node())
 	}
 	if k.nullable {
 		return parquet.Optional(node)
@@ -82,7 +82,7 @@ func (k *kind) node() parquet.Node {
 	return node
 }
 
-// A place is where a value stands in its row, in Parquet's terms.
+// A place is the position of a value in its row: its Parquet column, and its repetition and definition levels.
 type place struct {
 	leaf                   int // the first Parquet column of the value
 	repetition, definition int
@@ -102,7 +102,7 @@ func (p *parquetFile) row(values []reflect.Value) (err error) {
 	return p.flush()
 }
 
-// add takes a value apart into its Parquet columns, and returns the next one.
+// add appends a value to the Parquet columns that it consists of, and returns the index of the column after those.
 func (p *parquetFile) add(k *kind, v reflect.Value, at place) (next int, err error) {
 	if v = content(v); !v.IsValid() {
 		return p.addNothing(k, at), nil
@@ -112,8 +112,8 @@ func (p *parquetFile) add(k *kind, v reflect.Value, at place) (next int, err err
 	}
 	switch k.class {
 	case tuple:
-		for i := 0; i < len(k.parts) && err == nil; i++ {
-			at.leaf, err = p.add(&k.parts[i].kind, k.part(v, i), at)
+		for i := 0; i < len(k.elements) && err == nil; i++ {
+			at.leaf, err = p.add(&k.elements[i].kind, k.element(v, i), at)
 		}
 		return at.leaf, err
 	case list, mapping:
@@ -135,9 +135,9 @@ func (p *parquetFile) addRepeated(k *kind, v reflect.Value, at place) (next int,
 	at.depth++
 	for i := 0; i < v.Len() && err == nil; i++ {
 		if keys == nil {
-			next, err = p.add(&k.parts[0].kind, v.Index(i), at)
-		} else if next, err = p.add(&k.parts[0].kind, keys[i], at); err == nil {
-			next, err = p.add(&k.parts[1].kind, v.MapIndex(keys[i]), place{next, at.repetition, at.definition, at.depth})
+			next, err = p.add(&k.elements[0].kind, v.Index(i), at)
+		} else if next, err = p.add(&k.elements[0].kind, keys[i], at); err == nil {
+			next, err = p.add(&k.elements[1].kind, v.MapIndex(keys[i]), place{next, at.repetition, at.definition, at.depth})
 		}
 		at.repetition = at.depth
 	}
@@ -146,11 +146,11 @@ func (p *parquetFile) addRepeated(k *kind, v reflect.Value, at place) (next int,
 
 // addNothing marks a NULL or an empty list in each of its Parquet columns.
 func (p *parquetFile) addNothing(k *kind, at place) (next int) {
-	if len(k.parts) == 0 {
+	if len(k.elements) == 0 {
 		return p.put(parquet.NullValue(), at)
 	}
-	for i := range k.parts {
-		at.leaf = p.addNothing(&k.parts[i].kind, at)
+	for i := range k.elements {
+		at.leaf = p.addNothing(&k.elements[i].kind, at)
 	}
 	return at.leaf
 }

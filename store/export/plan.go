@@ -18,7 +18,7 @@ import (
 // A step is a statement that is ready to be sent.
 type step struct {
 	sqlscript.Statement
-	number   int    // in the script, from 1; 0 if it is the only one and on the first line
+	number   int    // its position in the script, from 1; 0 if errors need not give a position
 	sql      string // what the server gets
 	asTyped  string // the query before its addresses were rewritten, if they were
 	settings clickhouse.Settings
@@ -26,7 +26,8 @@ type step struct {
 	silent   bool // its result is not wanted
 }
 
-// plan finds every fault that it can before the first statement runs.
+// plan turns the script into steps, and so reports as many mistakes as it can before any statement runs. With
+// oneResult, only one step's result is written.
 func (s Script) plan(oneResult bool) ([]step, error) {
 	statements, err := sqlscript.Split(s.SQL)
 	if err != nil {
@@ -64,7 +65,7 @@ func (s *step) prepare(dir string) error {
 		return s.set()
 	case s.Begins("USE"):
 		return errors.New("USE has no effect here; write DATABASE.TABLE, or choose the database outside the script")
-	case s.FormatClause() != "": // an HTTP server would answer in a way that the driver cannot read
+	case s.FormatClause() != "": // over HTTP, the driver could not read the answer
 		return fmt.Errorf("leave out %q; the format is chosen outside the statement", s.FormatClause())
 	}
 	resolved, err := s.ResolveFiles(s.params, dir)
@@ -78,8 +79,8 @@ func (s *step) prepare(dir string) error {
 	return nil
 }
 
-// set keeps the settings of a SET, to send them with every later statement. The server would
-// forget them with the connection, or let those that the store sends each time overrule them.
+// set records the settings of a SET statement, so that they are sent with every later statement. Sending the SET itself would
+// not work: its settings would be lost with the connection, or overridden by those that the store sends with each query.
 func (s *step) set() error {
 	changes, err := s.Settings()
 	settings, params := clickhouse.Settings{}, map[string]string{}
@@ -93,7 +94,7 @@ func (s *step) set() error {
 		}
 	}
 	s.settings, s.params = settings, params
-	s.sql, s.silent = "SELECT 1 LIMIT 0", true // the server checks the settings
+	s.sql, s.silent = "SELECT 1 LIMIT 0", true // a dummy query, so that the server checks the settings
 	return err
 }
 
@@ -101,7 +102,8 @@ func (s step) needsSession() bool {
 	return s.Begins("CREATE", "TEMPORARY") || s.Begins("CREATE", "OR", "REPLACE", "TEMPORARY")
 }
 
-// keepOneResult silences all but the only query, or else all but the last statement.
+// keepOneResult silences every step except the script's query, or except its last statement if it has no query. A
+// second query is an error.
 func keepOneResult(steps []step) error {
 	kept := slices.IndexFunc(steps, step.IsQuery)
 	if kept < 0 {
@@ -116,7 +118,7 @@ func keepOneResult(steps []step) error {
 	return nil
 }
 
-// A statementError gives the server's own words, without the driver's account of how it got them.
+// A statementError has the server's own message, without the text that the driver wraps around it.
 type statementError struct {
 	message string
 	cause   error

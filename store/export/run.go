@@ -20,7 +20,7 @@ import (
 // A runner runs the steps of one script and writes their results.
 type runner struct {
 	conn      driver.Conn // runs the statements
-	pool      driver.Conn // follows and cancels them
+	pool      driver.Conn // polls their progress and cancels them
 	inSession bool
 	out       io.Writer
 	format    Format
@@ -34,9 +34,9 @@ func (r *runner) run(ctx context.Context, s step) error {
 		maps.Copy(settings, s.settings)
 		return clickhouse.Context(ctx, clickhouse.WithSettings(settings), clickhouse.WithParameters(s.Parameters(s.params)))
 	}
-	// Describing is a query of its own, so it cannot share the statement's query id.
+	// DESCRIBE is a separate query, so it uses ctx, which does not carry the statement's query id.
 	describe := func(query string) (columns []field) {
-		described, _ := server.Describe(withOptions(ctx), r.conn, query) // fails for a statement that is no query
+		described, _ := server.Describe(withOptions(ctx), r.conn, query) // fails if the statement is not a query
 		for _, c := range described {
 			columns = append(columns, field{c.Name, parseKind(c.Type)})
 		}
@@ -52,7 +52,7 @@ func (r *runner) run(ctx context.Context, s step) error {
 		written, err = r.query(withOptions(running), s, describe)
 		return err
 	})
-	report(written, 0) // the server's last count was not seen, so the statistics are those of the result
+	report(written, 0) // the server's final count of rows read is unknown, so report the result's rows instead
 	mpat.Advance(ctx, 0, written)
 	return err
 }
@@ -63,7 +63,7 @@ func (r *runner) query(ctx context.Context, s step, describe func(query string) 
 		r = &runner{conn: r.conn, inSession: r.inSession, out: io.Discard, format: Table}
 	}
 	if r.inSession && !s.IsQuery() {
-		// Query would close a native connection after a statement without a result, and the session with it.
+		// After a statement without a result, Query would close a native connection and so end the session.
 		return 0, cmp.Or(r.conn.Exec(ctx, s.sql), r.withoutResult())
 	}
 	var asTyped []field
@@ -79,13 +79,13 @@ func (r *runner) query(ctx context.Context, s step, describe func(query string) 
 		return 0, err
 	}
 	defer rows.Close()
-	defer cancel() // first, or Close would read the result to its end
+	defer cancel() // runs before Close, which would otherwise read the result to its end
 
 	var columns []field
 	for _, c := range rows.ColumnTypes() {
 		columns = append(columns, field{c.Name(), parseKind(c.DatabaseTypeName())})
 	}
-	if len(columns) == 0 { // which is also how an empty result comes over HTTP
+	if len(columns) == 0 { // no result, or else an empty one over HTTP
 		if err := rows.Close(); err != nil {
 			return 0, err
 		}
@@ -96,7 +96,7 @@ func (r *runner) query(ctx context.Context, s step, describe func(query string) 
 			return 0, r.withoutResult()
 		}
 	}
-	if len(asTyped) == len(columns) { // a column without an alias is named after its expression
+	if len(asTyped) == len(columns) { // a column without an alias is named after its expression, so undo the rewriting
 		for i := range columns {
 			columns[i].name = asTyped[i].name
 		}

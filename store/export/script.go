@@ -17,23 +17,24 @@ import (
 	"github.com/mpat-go/mpat/store"
 )
 
-// maxScriptBytes is far above any script, and keeps a data file that was piped in by mistake out of memory.
+// maxScriptBytes is far more than any script needs. It keeps a data file that was piped in by mistake from filling the memory.
 const maxScriptBytes = 32 << 20
 
-// A Script is one or more statements, separated by semicolons. They run in order, each once, until
-// one fails; its error names the statement and the line. SET and temporary tables last to the script's end.
+// A Script is one or more statements, separated by semicolons. They run in order and are not retried. The first failure ends
+// the script, and its error names the statement and the line. SET statements and temporary tables last until the script ends.
 type Script struct {
 	SQL string
 
 	// Params has the value of each {name:Type} in SQL. The server reads a value as that type, and never as SQL.
 	Params map[string]string
 
-	// Dir is the folder of relative paths in file(), such as "." for the program's own. Set it only for
-	// the embedded engine, as a server has other folders. By default, paths reach the server as they are.
+	// Dir is the folder against which relative paths in file() are resolved, such as "." for the working directory. Set
+	// it only for the embedded engine, because a server cannot see your folders. By default, paths are sent unchanged.
 	Dir string
 }
 
-// ReadScript reads the text of a script of up to 32 MiB, as an editor saved it: in UTF-8, or with a byte order mark.
+// ReadScript reads the text of a script of up to 32 MiB. The text must be UTF-8, or begin with a byte order
+// mark that gives its encoding.
 func ReadScript(in io.Reader) (string, error) {
 	content, err := usertext.Read(in, maxScriptBytes)
 	if before, _, found := bytes.Cut(content, []byte("\uFFFD")); err == nil && found {
@@ -45,11 +46,11 @@ func ReadScript(in io.Reader) (string, error) {
 	return string(content), nil
 }
 
-// Write runs the script and writes each result. A statement that has none, such as CREATE TABLE,
-// writes nothing. Parquet takes exactly one result. Cancelling ctx stops the running statement in the server too.
+// Write runs the script and writes each result. A statement without a result, such as CREATE TABLE, writes nothing. For
+// Parquet, the script must have exactly one result. Cancelling ctx also stops the running statement in the server.
 //
-// Each statement is a run of its own, whose progress counts the rows that the server
-// has read. The statistics count the rows of the results.
+// Progress is reported separately for each statement, and counts the rows that the server has read. The returned
+// statistics count the rows of the results.
 func (s Script) Write(ctx context.Context, db *store.Store, out io.Writer, format Format) (mpat.Stats, error) {
 	if err := formatNames.Check(format); err != nil {
 		return mpat.Stats{}, err
@@ -61,8 +62,8 @@ func (s Script) Write(ctx context.Context, db *store.Store, out io.Writer, forma
 	return runSteps(ctx, db, steps, out, format)
 }
 
-// File runs a script that has one query, and replaces a file with its result, in the
-// format that [FormatOf] gives. After an error or a cancel, the file is as it was.
+// File runs a script that has one query, and replaces a file with the query's result, in the format that [FormatOf]
+// gives. After an error or a cancel, the file is unchanged.
 func (s Script) File(ctx context.Context, db *store.Store, path string) (mpat.Stats, error) {
 	format, err := FormatOf(path)
 	if err != nil {

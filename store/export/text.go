@@ -35,7 +35,7 @@ func (j *jsonLines) row(values []reflect.Value) error {
 
 func (*jsonLines) finish() error { return nil }
 
-// csv is written here because encoding/csv cannot tell NULL from an empty string.
+// csv encodes CSV. It does not use encoding/csv, which cannot write NULL differently from an empty string.
 type csv struct {
 	out        *bufio.Writer
 	columns    []field
@@ -65,7 +65,8 @@ func (c *csv) row(values []reflect.Value) (err error) {
 			c.cell = append([]byte{'\''}, c.cell...)
 			c.onFormula()
 		}
-		// Readers skip an empty line, so a lone NULL is quoted too.
+		// An empty string is quoted and a NULL is not. But a NULL that is the only cell of its row is quoted too,
+		// because readers skip an empty line.
 		empty := len(c.cell) == 0 && (content(v).IsValid() || len(values) == 1)
 		if empty || (column.class == other || column.class == text || column.class >= list) && bytes.ContainsAny(c.cell, "\",\r\n") {
 			c.line = append(append(append(c.line, '"'), bytes.ReplaceAll(c.cell, []byte(`"`), []byte(`""`))...), '"')
@@ -89,7 +90,7 @@ func isFormula(cell []byte) bool {
 
 func (*csv) finish() error { return nil }
 
-// pageRows is how many rows a table holds back to find its columns' widths.
+// pageRows is how many rows the table format buffers to find the widths of its columns.
 const pageRows = 1000
 
 type table struct {
@@ -163,7 +164,7 @@ func (v *vertical) row(values []reflect.Value) error {
 	if v.rows++; v.rows > 1 {
 		fmt.Fprintln(v.out)
 	}
-	_, err := fmt.Fprintf(v.out, "Row %d:\n", v.rows) // a failed write fails all that follow, so this reports it
+	_, err := fmt.Fprintf(v.out, "Row %d:\n", v.rows) // a bufio.Writer's error is sticky, so this also reports earlier writes
 	for i, value := range values {
 		cell, err := v.columns[i].shown(value, true)
 		if err != nil {
@@ -177,7 +178,8 @@ func (v *vertical) row(values []reflect.Value) error {
 
 func (*vertical) finish() error { return nil }
 
-// shown spells a value for people. Where there is room, text keeps its lines, as the DDL of SHOW CREATE TABLE needs.
+// shown formats a value for the table and vertical formats. With keepLines, line breaks are kept instead of escaped,
+// which makes the DDL of SHOW CREATE TABLE readable.
 func (f *field) shown(v reflect.Value, keepLines bool) (string, error) {
 	cell, err := f.appendText(nil, v)
 	switch {
@@ -195,7 +197,8 @@ func (f *field) shown(v reflect.Value, keepLines bool) (string, error) {
 	return strings.Join(lines, "\n"), nil
 }
 
-// printable keeps stored text from steering the terminal.
+// printable quotes text that has control characters or invalid UTF-8, so that stored data cannot send
+// escape sequences to the terminal.
 func printable(cell string) string {
 	if utf8.ValidString(cell) && !strings.ContainsFunc(cell, unicode.IsControl) {
 		return cell

@@ -17,8 +17,8 @@ var errBinary = errors.New("it holds bytes that are not UTF-8 text; select hex()
 
 func (f *field) blame(err error) error { return fmt.Errorf("column %s: %w", f.name, err) }
 
-// appendText spells a value without quotes, and a NULL as nothing. It appends a
-// string even when it returns errBinary.
+// appendText appends a value's text, without quotes, and nothing for a NULL. A string that is not UTF-8 is appended
+// too, but gives errBinary.
 func (k *kind) appendText(b []byte, v reflect.Value) ([]byte, error) {
 	if v = content(v); !v.IsValid() {
 		return b, nil
@@ -49,14 +49,14 @@ func (k *kind) appendText(b []byte, v reflect.Value) ([]byte, error) {
 		if k.bits == 0 {
 			return timeOf(v).UTC().AppendFormat(b, time.RFC3339), nil
 		}
-		// pandas infers one format for a column, so every row has all the digits.
+		// Trailing zeros are kept, because pandas infers one time format for a whole column.
 		return timeOf(v).UTC().AppendFormat(b, "2006-01-02T15:04:05."+"000000000"[:k.bits]+"Z"), nil
 	case list, tuple, mapping:
 		w := jx.Writer{Buf: b}
 		err := k.writeJSON(&w, v)
 		return w.Buf, err
 	}
-	// Some of the driver's types have their methods on the pointer.
+	// Some of the driver's types have String or MarshalJSON only on a pointer receiver.
 	pointer := reflect.New(v.Type())
 	pointer.Elem().Set(v)
 	if stringer, ok := reflect.TypeAssert[fmt.Stringer](pointer); ok {
@@ -77,17 +77,17 @@ func (k *kind) writeJSON(w *jx.Writer, v reflect.Value) (err error) {
 		w.Buf, err = k.appendText(append(w.Buf, '"'), v)
 		w.RawStr(`"`)
 	case k.class == list:
-		return writeEach(w, "[]", v.Len(), func(i int) error { return k.parts[0].writeJSON(w, v.Index(i)) })
+		return writeEach(w, "[]", v.Len(), func(i int) error { return k.elements[0].writeJSON(w, v.Index(i)) })
 	case k.class == tuple && k.named:
-		return writeObject(w, k.parts, func(i int) reflect.Value { return k.part(v, i) })
+		return writeObject(w, k.elements, func(i int) reflect.Value { return k.element(v, i) })
 	case k.class == tuple:
-		return writeEach(w, "[]", len(k.parts), func(i int) error { return k.parts[i].writeJSON(w, k.part(v, i)) })
+		return writeEach(w, "[]", len(k.elements), func(i int) error { return k.elements[i].writeJSON(w, k.element(v, i)) })
 	case k.class == mapping:
 		keys := k.keys(v)
 		return writeEach(w, "{}", len(keys), func(i int) error {
-			key, err := k.parts[0].appendText(nil, keys[i])
+			key, err := k.elements[0].appendText(nil, keys[i])
 			w.FieldStart(string(key))
-			return errors.Join(err, k.parts[1].writeJSON(w, v.MapIndex(keys[i])))
+			return errors.Join(err, k.elements[1].writeJSON(w, v.MapIndex(keys[i])))
 		})
 	default:
 		var spelled []byte
