@@ -17,17 +17,18 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// ErrIncomplete means that data was cut, damaged, or not the number of rows that was promised.
+// ErrIncomplete means that data was truncated or damaged, or did not have the expected number of rows.
 var ErrIncomplete = errors.New("incomplete data")
 
 const (
-	// A block is sent once it has this many bytes, which makes data parts that are few enough
-	// from blocks that are small enough. It is 250,000 rows of the lite layout.
+	// A block is sent once it has this many bytes, which is 250,000 rows of the lite layout. Smaller blocks would make
+	// too many data parts, and larger ones would take too much memory.
 	blockBytes = 15_000_000
-	// A block that the driver sends column by column needs half the memory, and can hold a usual chunk.
+	// If the driver sends a block column by column, it makes no copy of the whole. The block can then be twice as large
+	// in the same memory, which is enough for a typical chunk.
 	streamedBlockBytes = 2 * blockBytes
 
-	// usualBlockRows is the size of the blocks that ClickHouse sends.
+	// usualBlockRows is the number of rows in the blocks that ClickHouse sends by default.
 	usualBlockRows = 65_409
 
 	// Limits on a block of the Native format.
@@ -44,18 +45,19 @@ var typeWidths = map[string]int{
 	"Float32": 4, "Float64": 8, "DateTime": 4, "DateTime64": 8, "IPv4": 4, "IPv6": 16, "UUID": 16,
 }
 
-// A Column holds values as the Native format has them. A column of MPLS labels
-// is five runs of bytes: where each row's labels end, and one run for each field.
+// A Column holds values encoded as in the Native format, in runs of bytes. A column of fixed width has one run. A column of
+// MPLS labels has five: the offset at which each row's labels end, and then one run for each field of a label.
 type Column struct {
 	kind   string
 	widths []int
 	Runs   [][]byte
-	// reserve is the size of the whole block, if this is its first column. The driver's
-	// buffer then grows once, and not by steps that each leave garbage.
+	// reserve is set in a block's first column, to the size of the whole block. The driver's buffer then grows once,
+	// instead of in steps that each leave garbage.
 	reserve int
 }
 
-// NewColumn reports false unless the type is of fixed width, or MPLS labels.
+// NewColumn returns an empty column of a ClickHouse type. It reports false unless the type has a fixed
+// width or is [LabelsType].
 func NewColumn(kind string) (*Column, bool) {
 	base, _, _ := strings.Cut(kind, "(")
 	widths := []int{typeWidths[base]}
@@ -117,7 +119,7 @@ func (c *Column) readRun(r io.Reader, i, values int) ([]byte, error) {
 	return c.Runs[i][start:], err
 }
 
-// A Block gathers Native blocks into larger ones.
+// A Block collects the rows of several Native blocks, so that they can be inserted as one larger block.
 type Block struct {
 	Columns []*Column
 	Input   proto.Input
@@ -166,11 +168,12 @@ func (b *Block) reset(remaining int64) {
 		c.Runs[0] = slices.Grow(c.Runs[0], rows*c.widths[0])
 	}
 	if size := rows * b.rowBytes(); !b.Streamed {
-		b.Columns[0].reserve = size + size/32 // and the headers and labels
+		b.Columns[0].reserve = size + size/32 // with room for the headers and the MPLS labels
 	}
 }
 
-// Relay reads exactly want rows, and calls send whenever the block is full, and at the end.
+// Relay reads Native blocks into b, and calls send whenever b is full and once at the end. It returns [ErrIncomplete]
+// unless the data has exactly want rows.
 func (b *Block) Relay(native io.Reader, want int64, send func() error) error {
 	r, full := bufio.NewReader(native), b.fullRows()
 	b.reset(want)

@@ -7,16 +7,16 @@ import (
 	"github.com/mpat-go/mpat/internal/web"
 )
 
-// TailBytes is how much of the end of an answer is searched. ClickHouse keeps an exception within 16 KiB.
+// TailBytes is how much of the end of an answer is searched for an exception. ClickHouse limits an exception to 16 KiB.
 const TailBytes = 32 << 10
 
-// An Exception is what ClickHouse or its proxy said when a query failed after status 200.
+// An Exception is the message of ClickHouse, or of its proxy, about a query that failed after the status 200 had been sent.
 type Exception string
 
 func (e Exception) Error() string { return "the database broke off: " + string(e) }
 
-// exceptionTexts find the message in each form that ClickHouse has used, and chproxy's.
-// Both are longer than an IPv6 address, the longest value that a reply controls.
+// exceptionTexts match the messages of ClickHouse, in each form that it has used, and of chproxy. Measurement data cannot forge
+// a match: the longest value that a probe's reply controls is an IPv6 address, and both patterns need more than its 16 bytes.
 var exceptionTexts = []*regexp.Regexp{
 	regexp.MustCompile(`Code: \d+\. DB::\w*Exception: .*`),
 	regexp.MustCompile(`timeout for user ".*" exceeded: .*`),
@@ -42,8 +42,8 @@ func (t *Tail) Read(p []byte) (n int, err error) {
 	return n, t.Err
 }
 
-// Exception returns the [Exception] at the end of what was read, or nil. Such text
-// could otherwise pass for the last values of the data.
+// Exception returns the [Exception] at the end of what was read, or nil. Without this check, its text could be mistaken
+// for the last values of the data.
 func (t *Tail) Exception() error {
 	for _, pattern := range exceptionTexts {
 		if text := pattern.Find(t.last); text != nil {

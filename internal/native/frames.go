@@ -12,7 +12,8 @@ import (
 
 const (
 	maxFramedBytes = 256 << 20
-	// A frame begins with a checksum of 16 bytes, a method, and its sizes with and without compression.
+	// A frame's header is a 16-byte checksum, one byte for the compression method, and two 4-byte sizes:
+	// compressed and uncompressed.
 	frameChecksumBytes = 16
 	frameHeaderBytes   = 25
 )
@@ -20,7 +21,8 @@ const (
 // NewFrames wraps data that is in ClickHouse's compressed frames.
 func NewFrames(source io.Reader) *Frames { return &Frames{source: source} }
 
-// Frames can be passed on as they are, or read for their content. They are held in memory.
+// Frames is data in ClickHouse's compressed frames, held in memory. [Frames.Receive] returns the frames as they are,
+// and [Frames.Read] decompresses them.
 type Frames struct {
 	source  io.Reader
 	frames  []byte
@@ -28,6 +30,7 @@ type Frames struct {
 	err     error
 }
 
+// Read reads the decompressed data. It first receives all frames, unless that has been done.
 func (f *Frames) Read(p []byte) (int, error) {
 	if f.content == nil {
 		_, f.err = f.Receive(new(bytes.Buffer))
@@ -38,7 +41,7 @@ func (f *Frames) Read(p []byte) (int, error) {
 	return f.content.Read(p)
 }
 
-// Receive returns all frames, which it reads into the buffer unless it has them.
+// Receive returns all frames, still compressed. The first call reads them from the source into buffer.
 func (f *Frames) Receive(buffer *bytes.Buffer) ([]byte, error) {
 	if f.content == nil {
 		buffer.Reset()
@@ -53,8 +56,8 @@ func (f *Frames) Receive(buffer *bytes.Buffer) ([]byte, error) {
 
 func decompressed(frames []byte) io.Reader { return compress.NewReader(bytes.NewReader(frames)) }
 
-// checkFrames makes sure that the last frame is whole, and that it holds data: a
-// failing server puts its message there, which could pass for the last values.
+// checkFrames checks that the last frame is complete, and that the data does not end in an exception. A failing server
+// appends its message to the data, where it could be mistaken for the last values.
 func checkFrames(frames []byte) error {
 	if len(frames) > maxFramedBytes {
 		return fmt.Errorf("it is past the limit of %d MiB", maxFramedBytes>>20)
@@ -80,7 +83,8 @@ func checkFrames(frames []byte) error {
 	return tail.Exception()
 }
 
-// HasColumns reports whether the first block has that many. A server would fill missing ones with zeros.
+// HasColumns reports whether the first block has n columns. The caller must check this, because a server would fill
+// missing columns with zeros.
 func (f *Frames) HasColumns(n int) bool {
 	var first [1]byte
 	_, err := io.ReadFull(decompressed(f.frames), first[:])

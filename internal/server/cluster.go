@@ -14,12 +14,12 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// A sharded table is a table on each shard, the shard table, and a Distributed table
-// on the head that stands for them, the front. shardInfix marks a shard table's name.
+// A sharded table consists of a shard table on each shard, which holds the rows, and a front: a Distributed table on
+// the head that reads and writes the shard tables. shardInfix marks a shard table's name.
 const shardInfix = "_shard_"
 
-// connectShards reaches each shard at the address that the head has for it.
-// ON CLUSTER would spare these connections, but it needs Keeper.
+// connectShards connects to each shard, at the address that the head lists for it. Statements with ON CLUSTER would
+// need no such connections, but they require ClickHouse Keeper.
 func (d *Database) connectShards(ctx context.Context, options clickhouse.Options) error {
 	var (
 		host    string
@@ -56,7 +56,7 @@ func (d *Database) connectShards(ctx context.Context, options clickhouse.Options
 	return nil
 }
 
-// Everywhere is the head and the shards.
+// Everywhere returns the head and the shards.
 func (d *Database) Everywhere() []Node { return append([]Node{d.Head}, d.Shards...) }
 
 // Storage says where a table's rows are: on which nodes, and under which name there.
@@ -67,7 +67,8 @@ func (d *Database) Storage(t *Table) (nodes []Node, name string) {
 	return []Node{d.Head}, t.Name
 }
 
-// ShardTable names the shard table behind t. It is empty unless mpat sharded t over this cluster.
+// ShardTable returns the name of the shard table behind the front t. It returns "" unless mpat sharded t
+// over this database's cluster.
 func (d *Database) ShardTable(t *Table) string {
 	if t == nil || len(d.Shards) == 0 {
 		return ""
@@ -79,7 +80,7 @@ func (d *Database) ShardTable(t *Table) string {
 	return strings.Trim(args[2], "'")
 }
 
-// LooksSharded reports whether t is the front of a table that mpat sharded, over whichever cluster.
+// LooksSharded reports whether t is the front of a table that mpat sharded, over any cluster.
 func (t *Table) LooksSharded() bool {
 	return strings.Contains(t.engineFull, shardInfix) && strings.Contains(t.engineFull, "IPv6CIDRToRange")
 }
@@ -91,7 +92,7 @@ func IsInternal(name string) bool {
 	return strings.HasPrefix(name, ReservedPrefix) || shardTableName.MatchString(name)
 }
 
-// NewShardTable returns an unused name, in plain letters, for the shard table of a table.
+// NewShardTable returns an unused name for a table's shard table. The name has only letters, digits and underscores.
 func NewShardTable(table string) string {
 	plain := strings.Map(func(r rune) rune {
 		if isWordByte(r) {
@@ -102,8 +103,8 @@ func NewShardTable(table string) string {
 	return plain[:min(len(plain), 100)] + shardInfix + RandomWord()
 }
 
-// CreateFront makes a front for a shard table. It sends each row to the shard of the
-// /24 or /64 around its value in the column address.
+// CreateFront creates a front for a shard table. address names an address column; the front picks each row's shard by
+// the /24 or /64 of that address.
 func (d *Database) CreateFront(ctx context.Context, name, shardTable, address string) error {
 	t, err := d.Shards[0].Table(ctx, shardTable)
 	if err != nil {
@@ -117,8 +118,8 @@ func (d *Database) CreateFront(ctx context.Context, name, shardTable, address st
 	return d.Head.Exec(ctx, "%s", t.DDL(name))
 }
 
-// DropShardTable drops a shard table on every shard, unless a front still stands for it
-// other than the one that is leaving, which may be "".
+// DropShardTable drops a shard table on every shard, unless a front still uses it. The front named leaving does not
+// count, because the caller is about to drop it; leaving may be "".
 func (d *Database) DropShardTable(ctx context.Context, shardTable, leaving string) error {
 	if shardTable == "" {
 		return nil

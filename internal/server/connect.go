@@ -1,6 +1,8 @@
-// Package server talks to ClickHouse: it connects to a server and its shards,
-// runs and retries statements, and looks tables up. It knows nothing of how a
-// write is made safe; that is package staging's job.
+// Package server talks to ClickHouse: it connects to a server and its shards, runs and retries statements, and looks
+// tables up. Making a write all or nothing is the job of package staging.
+//
+// A node is one server. The head is the node that the DSN names, and the shards are the nodes of its cluster, if there
+// is one. The patience is how long a server may be unreachable or silent before a step fails.
 package server
 
 import (
@@ -22,9 +24,8 @@ import (
 // oldestVersion is the first release of ClickHouse that has all the SQL and settings that mpat uses.
 var oldestVersion = []int{24, 3}
 
-// exactSettings overrule the server's profile and the DSN in every query. They are
-// ClickHouse's defaults, which even a read-only user may restate; any other value
-// could change a result without an error.
+// exactSettings override the server's profile and the DSN in every query, because any other value could change a result
+// without an error. They are ClickHouse's defaults, so even a read-only user may send them.
 var exactSettings = clickhouse.Settings{
 	"read_overflow_mode": "throw", "read_overflow_mode_leaf": "throw", "group_by_overflow_mode": "throw", "sort_overflow_mode": "throw",
 	"result_overflow_mode": "throw", "timeout_overflow_mode": "throw", "timeout_overflow_mode_leaf": "throw", "set_overflow_mode": "throw",
@@ -33,7 +34,7 @@ var exactSettings = clickhouse.Settings{
 	"empty_result_for_aggregation_by_empty_set": 0, "aggregate_functions_null_for_empty": 0, "prefer_column_name_to_alias": 0,
 }
 
-// writeSettings do the same in the statements of a write, whose guarantees rest on them.
+// writeSettings override the profile and the DSN in the statements of a write, whose guarantees depend on them.
 var writeSettings = clickhouse.Settings{
 	"async_insert":                    0,
 	"insert_deduplicate":              0,
@@ -41,7 +42,7 @@ var writeSettings = clickhouse.Settings{
 	"distributed_foreground_insert":   1,
 	"mutations_sync":                  1,
 	"fsync_metadata":                  1,
-	"check_table_dependencies":        0, // a dictionary on a destination must not pin its old rows
+	"check_table_dependencies":        0, // a dictionary that reads the destination must not prevent replacing it
 	"max_table_size_to_drop":          0,
 	"max_partition_size_to_drop":      0,
 	"max_partitions_per_insert_block": 0,
@@ -51,7 +52,7 @@ var writeSettings = clickhouse.Settings{
 	"input_format_skip_unknown_fields":         0,
 }
 
-// newerLimits lifts limits that only later releases have. A server without the setting has no such limit.
+// newerLimits lifts limits that only later releases of ClickHouse have. Each is sent only to a server that knows the setting.
 var newerLimits = clickhouse.Settings{"max_parts_to_move": 1_000_000}
 
 // ErrNoDatabase means that the database does not exist, and [Config.MustExist] forbids creating it.
@@ -73,9 +74,9 @@ type Database struct {
 	Patience      time.Duration
 
 	Head   Node
-	Reader Node   // the head without the settings of a write, which a read-only user may not change
+	Reader Node   // the head without writeSettings, which a read-only user may not send
 	Shards []Node // empty without a cluster
-	locks  Node   // the head, through connections that may be busy for weeks
+	locks  Node   // the head, through a separate pool for lock queries, which may run for weeks
 
 	options clickhouse.Options // of the head
 }
@@ -129,7 +130,7 @@ func (d *Database) Close() error {
 	return errors.Join(errs...)
 }
 
-// connect checks one server, and adds the exact settings to options.
+// connect checks one server and returns its node. It adds exactSettings to options.
 func (d *Database) connect(ctx context.Context, options *clickhouse.Options, mustExist bool) (Node, error) {
 	limited, cancel := context.WithTimeout(ctx, d.Patience)
 	defer cancel()
@@ -149,13 +150,13 @@ func (d *Database) connect(ctx context.Context, options *clickhouse.Options, mus
 		}
 	}
 	if options.Protocol == clickhouse.HTTP {
-		n.settings["wait_end_of_query"] = 1 // the driver overlooks an error that follows the status line
+		n.settings["wait_end_of_query"] = 1 // the driver misses an error that comes after the HTTP status line
 	}
 	return n, err
 }
 
-// prepare refuses a server that mpat cannot use, and returns the names of its settings.
-// It looks for the database before it creates it, so that a user without that right can read.
+// prepare refuses a server that mpat cannot use, creates the database if necessary, and returns the names of the server's
+// settings. It sends CREATE DATABASE only if the database is missing, so that a user without that grant can connect.
 func prepare(ctx context.Context, options clickhouse.Options, mustExist bool) (settings []string, err error) {
 	database := options.Auth.Database
 	options.Auth.Database = ""

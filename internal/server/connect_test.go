@@ -13,12 +13,12 @@ import (
 	"github.com/mpat-go/mpat/store/storetest"
 )
 
-// Only one release of ClickHouse runs here, so the others are played by rewriting what passes over the connection.
+// Only one release of ClickHouse is available to the tests, so others are simulated by rewriting the server's answers.
 func TestOpenRefusesAServerThatItCannotUse(t *testing.T) {
 	engine := storetest.Start(t)
 	open := func(database, from, to string) error {
 		engine.Intercept(func(_ bool, data []byte) bool {
-			copy(data, bytes.ReplaceAll(data, []byte(from), []byte(to))) // which are equally long
+			copy(data, bytes.ReplaceAll(data, []byte(from), []byte(to))) // from and to must have the same length
 			return true
 		})
 		defer engine.Intercept(nil)

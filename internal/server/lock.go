@@ -12,15 +12,15 @@ import (
 	"github.com/mpat-go/mpat/internal/retry"
 )
 
-// ClickHouse has no locks, but it refuses a query whose id is in use. So a lock
-// is an endless query: the server ends it when it next sends a row to a client
-// that has gone, even one that was killed. Its first row comes at once.
+// ClickHouse has no locks, but it refuses a query whose id is already in use. So a lock is an endless query whose id is
+// the lock's name. The query sends a row every 50 ms, and the server ends it as soon as a send fails, which releases
+// the lock of a killed client. The first row comes without delay, so that taking the lock is quick.
 const lockQuery = "SELECT 0 AS `sleep()` UNION ALL SELECT sleep(0.05) FROM numbers(1000000000000000)"
 
 // ErrBusy means that another run holds a lock.
 var ErrBusy = errors.New("another run is writing it")
 
-// LockWait is time enough for the server to notice that a lock's holder has gone.
+// LockWait is long enough for the server to notice that a lock's holder has died.
 const LockWait = 1500 * time.Millisecond
 
 // A Lock tells other runs that this one is alive. It lapses while the server is out
@@ -31,7 +31,7 @@ type Lock struct {
 }
 
 func openLockPool(config clickhouse.Options) (Node, error) {
-	config.Compression = nil // would hold the first row back
+	config.Compression = nil // compression would buffer the first row
 	config.ReadTimeout = 10 * 365 * 24 * time.Hour
 	config.MaxOpenConns = 1024
 	return openNode(config)
@@ -39,7 +39,7 @@ func openLockPool(config clickhouse.Options) (Node, error) {
 
 // Lock takes the lock of that name, or returns [ErrBusy] if it is still held after the wait.
 func (d *Database) Lock(ctx context.Context, name string, wait time.Duration) (*Lock, error) {
-	// The query must outlast ctx, for an abort needs the lock too.
+	// The lock query must outlive ctx, because a cancelled write still needs the lock while it aborts.
 	holding, cancel := context.WithCancel(context.Background())
 	var held *heldQuery
 	err := d.Retry(ctx, func(ctx context.Context) (err error) {
@@ -70,7 +70,7 @@ func (d *Database) Lock(ctx context.Context, name string, wait time.Duration) (*
 	return l, nil
 }
 
-// Release gives the lock up.
+// Release releases the lock.
 func (l *Lock) Release() {
 	l.cancel()
 	l.holder.Wait()
@@ -81,7 +81,7 @@ type heldQuery struct {
 	cancel context.CancelFunc
 }
 
-// startLockQuery gives up when ctx ends; a query that has started runs until holding does.
+// startLockQuery starts the lock query. ctx limits only the start; the query then runs until holding is cancelled.
 func (d *Database) startLockQuery(ctx, holding context.Context, name string) (*heldQuery, error) {
 	queryCtx, cancel := context.WithCancel(holding)
 	defer context.AfterFunc(ctx, cancel)()

@@ -59,7 +59,7 @@ func (n Node) Exec(ctx context.Context, format string, args ...any) error {
 	return n.watch(ctx, func(ctx context.Context) error { return Failure(n.conn.Exec(ctx, fmt.Sprintf(format, args...))) })
 }
 
-// Insert sends one block. The table's name must be a plain word, as the driver parses it.
+// Insert sends one block. The table's name must need no quoting, because the driver parses the statement.
 func (n Node) Insert(ctx context.Context, table string, block proto.Input) error {
 	inserter, ok := n.conn.(driver.InputInserter)
 	if !ok {
@@ -78,7 +78,7 @@ func (n Node) InsertFrames(ctx context.Context, table string, columns []string, 
 		"Native", "INSERT INTO "+table+" ("+sqltext.Names(columns)+")", bytes.NewReader(frames)))
 }
 
-// Row reads a result of one row.
+// Row scans the result of a query that returns one row.
 func (n Node) Row(ctx context.Context, sql string, into ...any) error {
 	return n.watch(ctx, func(ctx context.Context) error { return Failure(n.conn.QueryRow(ctx, sql).Scan(into...)) })
 }
@@ -90,12 +90,13 @@ func (n Node) Each(ctx context.Context, sql string, use func(), into ...any) err
 	})
 }
 
-// Stream is [Node.Each] for a use that may block or fail. It sets no limit on the server's silence.
+// Stream is like [Node.Each], but use may block or fail. It does not time out if the server goes silent.
 func (n Node) Stream(ctx context.Context, sql string, use func() error, into ...any) error {
 	return n.Scan(ctx, sql, nil, func([]driver.ColumnType) ([]any, error) { return into, nil }, use)
 }
 
-// Scan is [Node.Stream] for a query with arguments. Once the result's columns are known, begin says where to scan them.
+// Scan is like [Node.Stream], for a query with arguments. It calls begin with the result's columns, and scans each row
+// to the variables that begin returns.
 func (n Node) Scan(ctx context.Context, sql string, args []any, begin func([]driver.ColumnType) (into []any, err error), use func() error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	rows, err := n.conn.Query(ctx, sql, args...)
@@ -104,7 +105,7 @@ func (n Node) Scan(ctx context.Context, sql string, args []any, begin func([]dri
 		return Failure(err)
 	}
 	defer rows.Close()
-	defer cancel() // first, or Close would read the result to its end
+	defer cancel() // runs before Close, which would otherwise read the result to its end
 	into, err := begin(rows.ColumnTypes())
 	if err != nil {
 		return err
@@ -120,7 +121,7 @@ func (n Node) Scan(ctx context.Context, sql string, args []any, begin func([]dri
 	return Failure(rows.Err())
 }
 
-// List returns a result of one column.
+// List returns the values of a query that has one column.
 func List[T any](ctx context.Context, n Node, sql string) (values []T, err error) {
 	var value T
 	err = n.Each(ctx, sql, func() { values = append(values, value) }, &value)

@@ -16,17 +16,16 @@ import (
 
 const codeQueryIDInUse = 216
 
-// temporaryCodes are the errors of a server that is stopping, starting, overloaded
-// or cut off from a shard.
+// temporaryCodes are the exception codes of a server that is stopping, starting, overloaded or cut off from a shard.
 var temporaryCodes = []int32{3, 32, 33, 159, 202, 209, 210, codeQueryIDInUse, 236, 241, 242, 243, 252, 279, 394, 473, 519, 735}
 
-// A failure came from ClickHouse or the way to it, and not from a source of rows.
+// A failure is an error from ClickHouse or the connection to it, as opposed to one from a source of rows.
 type failure struct{ error }
 
 func (e failure) Unwrap() error { return e.error }
 
-// Failure marks an error as the server's. [Database.Retry] repeats a step after
-// such an error, unless its code says that it will last.
+// Failure marks an error as coming from the server, and returns nil for nil. [Database.Retry] repeats a step after such
+// an error, unless it is an exception whose code is not in temporaryCodes.
 func Failure(err error) error {
 	if err == nil {
 		return nil
@@ -34,7 +33,7 @@ func Failure(err error) error {
 	return failure{err}
 }
 
-// HasCode reports whether err is an exception of ClickHouse's with that code.
+// HasCode reports whether err is a ClickHouse exception with that code.
 func HasCode(err error, code int32) bool {
 	exception, ok := errors.AsType[*clickhouse.Exception](err)
 	return ok && exception.Code == code
@@ -48,20 +47,20 @@ func IsMissingTable(err error) bool {
 
 // IsTemporary reports whether err comes from a server that is out of reach or busy.
 func IsTemporary(err error) bool {
-	if !errors.As(err, new(failure)) || errors.As(err, new(*fs.PathError)) { // the latter is this machine's disk
+	if !errors.As(err, new(failure)) || errors.As(err, new(*fs.PathError)) { // a PathError comes from this machine's disk
 		return false
 	}
 	exception, ok := errors.AsType[*clickhouse.Exception](err)
 	return !ok || slices.Contains(temporaryCodes, exception.Code)
 }
 
-// exhausted is a temporary error that outlasted the patience. An enclosing retry does not start over.
+// exhausted wraps a temporary error that lasted longer than the patience, so that an enclosing retry does not start over.
 type exhausted struct{ error }
 
 func (e exhausted) Unwrap() error { return e.error }
 
-// RetryLong repeats a step of any length after temporary errors, until the
-// database's patience is used up. The step must be safe to repeat.
+// RetryLong runs a step, and repeats it after temporary errors until the database's patience is used up. The step may
+// take any time, and must be safe to repeat.
 func (d *Database) RetryLong(ctx context.Context, step func(context.Context) error) error {
 	lasting := func(err error) bool { return !IsTemporary(err) || errors.As(err, new(exhausted)) }
 	announced := false
@@ -81,7 +80,7 @@ func (d *Database) RetryLong(ctx context.Context, step func(context.Context) err
 	return err
 }
 
-// Retry is [Database.RetryLong] for a short step, which counts as failed if it hangs.
+// Retry is [Database.RetryLong] for a short step. A try that takes longer than the patience is cancelled and counts as failed.
 func (d *Database) Retry(ctx context.Context, step func(context.Context) error) error {
 	return d.RetryLong(ctx, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, d.Patience)

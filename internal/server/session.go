@@ -24,11 +24,11 @@ func (d *Database) OpenSession() (driver.Conn, error) {
 	return clickhouse.Open(&options)
 }
 
-// followInterval is how often Follow asks, and so also how long a statement runs before it does.
+// followInterval is how often Follow polls the server. A statement that ends sooner is never polled.
 const followInterval = 250 * time.Millisecond
 
-// Follow is [Cancellable], and meanwhile reports how many rows the statement has read and
-// expects to read. It asks the server, since the driver hears of no progress over HTTP.
+// Follow is like [Cancellable], but also reports how many rows the statement has read and expects to read. It polls
+// system.processes, because the driver receives no progress over HTTP.
 func Follow(ctx context.Context, conn driver.Conn, report func(read, total int64), run func(context.Context) error) error {
 	id := ReservedPrefix + RandomWord()
 	asking, stop := context.WithCancel(ctx)
@@ -42,7 +42,7 @@ func Follow(ctx context.Context, conn driver.Conn, report func(read, total int64
 			err := conn.QueryRow(asking, "SELECT count(), toInt64(max(read_rows)), toInt64(max(total_rows_approx)) "+
 				"FROM system.processes WHERE query_id = "+sqltext.String(id)).Scan(&running, &read, &total)
 			if err != nil {
-				return // the user may lack the grant, and the statement does not depend on this
+				return // the user may lack the grant; the statement runs on without progress
 			}
 			if running > 0 {
 				report(read, total)

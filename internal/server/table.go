@@ -23,7 +23,7 @@ var ErrNoTable = errors.New("no such table")
 // A Table is an existing table, as the server describes it.
 type Table struct {
 	schema.Table
-	ID         string   // its UUID, which a rename keeps and a swap changes
+	ID         string   // its UUID, which survives a rename but not a replacement
 	Definition string   // its CREATE statement
 	Views      []string // materialized views that it feeds
 	engineFull string
@@ -35,8 +35,8 @@ func (t *Table) Has(column string) bool {
 	return ok
 }
 
-// Table returns nil if there is no such table. It reads the server's catalogue
-// and not the DDL, so that no unusual clause makes a table unusable.
+// Table describes a table, and returns nil if it does not exist. It reads the system tables instead of parsing the DDL,
+// so that a clause which the parser does not know cannot make a table unusable.
 func (n Node) Table(ctx context.Context, name string) (*Table, error) {
 	t := &Table{Table: schema.Table{Name: name}}
 	var key string
@@ -69,7 +69,7 @@ func (n Node) Table(ctx context.Context, name string) (*Table, error) {
 	}, &column, &kind, &filled, &expression, &codec)
 }
 
-// RequireTable returns a table of the head's, or [ErrNoTable]. It retries.
+// RequireTable describes a table on the head, or returns [ErrNoTable]. It retries temporary errors.
 func (d *Database) RequireTable(ctx context.Context, name string) (t *Table, err error) {
 	err = d.Retry(ctx, func(ctx context.Context) (err error) {
 		t, err = d.Reader.Table(ctx, name)
@@ -103,7 +103,8 @@ func (n Node) Partitions(ctx context.Context, table string) ([]string, error) {
 	return List[string](ctx, n, "SELECT _partition_id FROM "+schema.Quote(table)+" GROUP BY _partition_id ORDER BY _partition_id")
 }
 
-// AlterEach alters a table with one command for each partition id or part name, which stands for the %s in it.
+// AlterEach runs an ALTER TABLE command once for each of the names, which are partition ids or names of data parts.
+// Each name is quoted, and replaces the %s in command.
 func (n Node) AlterEach(ctx context.Context, table, command string, names []string) error {
 	for some := range slices.Chunk(names, 1000) {
 		commands := make([]string, len(some))
@@ -122,15 +123,14 @@ func (n Node) LinkPartitions(ctx context.Context, from, to string, partitions []
 	return n.AlterEach(ctx, to, "ATTACH PARTITION ID %s FROM "+schema.Quote(from), partitions)
 }
 
-// MakeDurable gives a table the [DurableSettings]. ClickHouse syncs the changed definition,
-// and with it the tables that were created, renamed or dropped before, which it does not sync itself.
+// MakeDurable gives a table the [DurableSettings]. It also serves as a sync: ClickHouse syncs the changed definition, and on a
+// journaling file system that makes earlier CREATE, RENAME and DROP statements durable too, which ClickHouse does not sync.
 func (n Node) MakeDurable(ctx context.Context, table string) error {
 	return n.Exec(ctx, "ALTER TABLE %s MODIFY SETTING %s", schema.Quote(table), DurableSettings)
 }
 
-// CheckTableName refuses a name that the server could not keep. ClickHouse names a
-// file after the database, the table and a UUID, and spells any byte but a letter,
-// a digit or an underscore with three characters.
+// CheckTableName refuses a name that is empty, reserved or too long. The limit is that of a file name: ClickHouse names a file
+// after the database, the table and a UUID, and escapes each byte other than a letter, digit or underscore as three characters.
 func (d *Database) CheckTableName(name string) error {
 	const fileNameBytes, uuidAndSuffix = 255, 42
 	spelled := func(text string) (n int) {

@@ -9,13 +9,13 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// A Version changes with a table's rows, and not when they are merged.
+// A Version describes the state of a table's rows. It changes when the rows do, but not when their data parts are merged.
 type Version struct {
 	Rows uint64
-	// Marks has the highest [sqltext.PartMark] on each node, which every insert, update
-	// and delete raises. It is nil for a table whose data parts do not tell, such as a view.
+	// Marks has the highest [sqltext.PartMark] on each node; every insert, update and delete raises it. Marks is nil if
+	// the names of the data parts cannot show all changes, as for a view.
 	Marks []uint64
-	// Edits changes when rows are updated, deleted or replaced, and not when some are added.
+	// Edits changes when rows are updated, deleted or replaced, but not when rows are only added.
 	Edits string
 }
 
@@ -28,7 +28,8 @@ func (n Node) Mark(ctx context.Context, table string) (mark uint64, err error) {
 	return mark, err
 }
 
-// VersionOf reads a table's version. For a MergeTree table, that costs little whatever its size.
+// VersionOf reads a table's version. For a MergeTree table that is cheap whatever its size, unless the table allows
+// lightweight updates; then all rows are hashed.
 func (d *Database) VersionOf(ctx context.Context, t *Table) (v Version, err error) {
 	nodes, name := d.Storage(t)
 	v.Edits = t.ID + t.Definition
@@ -37,7 +38,7 @@ func (d *Database) VersionOf(ctx context.Context, t *Table) (v Version, err erro
 		return v, err
 	}
 	checksum, patchable := "0", strings.Contains(t.Definition, "enable_block_number_column")
-	if patchable { // an UPDATE of such a table renames no part
+	if patchable { // a lightweight UPDATE changes rows without renaming their data part
 		checksum = "(SELECT sum(cityHash64(tuple(*))) FROM " + schema.Quote(name) + ")"
 	}
 	for _, n := range nodes {

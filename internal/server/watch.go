@@ -23,12 +23,11 @@ const cancelTimeout = 6 * time.Second
 
 var errNoAnswer = errors.New("the server did not answer")
 
-// RandomWord returns ten random letters and digits, for a name that nobody else has.
+// RandomWord returns ten random letters and digits, to make a name unique.
 func RandomWord() string { return strings.ToLower(rand.Text()[:10]) }
 
-// Cancellable calls run with a context for one statement. If ctx is cancelled
-// meanwhile, it stops the statement in the server too, where an INSERT would
-// otherwise go on after its client has left.
+// Cancellable calls run with a context for one statement. If ctx is cancelled meanwhile, it also stops the statement in
+// the server, where an INSERT would otherwise keep running after its client has disconnected.
 func Cancellable(ctx context.Context, conn driver.Conn, run func(context.Context) error) error {
 	return cancellable(ctx, conn, ReservedPrefix+RandomWord(), run)
 }
@@ -38,16 +37,17 @@ func cancellable(ctx context.Context, conn driver.Conn, id string, run func(cont
 	if err == nil || !errors.Is(ctx.Err(), context.Canceled) {
 		return err
 	}
-	// A query that replaces the statement ends it and waits for that. Unlike KILL QUERY, it needs no grant.
+	// A query with the same id and replace_running_query stops the statement, and waits until it has ended. Unlike KILL
+	// QUERY, that needs no grant.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cancelTimeout)
 	defer cancel()
 	_ = conn.Exec(clickhouse.Context(ctx, clickhouse.WithQueryID(id), clickhouse.WithSettings(clickhouse.Settings{"replace_running_query": 1})),
-		"SELECT 1") // a read-only user is refused, and has nothing to stop but a read
+		"SELECT 1") // this fails for a read-only user, whose statement can only be a harmless read
 	return err
 }
 
-// watch runs one statement, which may rightly take long. It gives up once the server
-// has not shown for the length of its patience that the statement is running.
+// watch runs one statement, which may legitimately take a long time. Meanwhile it probes whether the server is still
+// running the statement, and gives up if no probe has confirmed that for the length of the patience.
 func (n Node) watch(ctx context.Context, statement func(context.Context) error) error {
 	ctx, id := n.withSettings(ctx, nil), cmp.Or(n.queryID, ReservedPrefix+RandomWord())
 	if deadline, ok := ctx.Deadline(); n.patience == 0 || ok && time.Until(deadline) <= n.patience {
@@ -60,7 +60,7 @@ func (n Node) watch(ctx context.Context, statement func(context.Context) error) 
 		defer cancel(nil)
 		watcher.Go(func() {
 			for lastSeen := time.Now(); retry.Sleep(ctx, n.patience/4) == nil; {
-				// The probe has the statement's id, so the server refuses it while the statement runs.
+				// ctx gives the probe the statement's query id, so the server refuses the probe while the statement runs.
 				probe, release := context.WithTimeout(ctx, n.patience)
 				if HasCode(n.conn.Exec(probe, "SELECT 1"), codeQueryIDInUse) {
 					lastSeen = time.Now()
