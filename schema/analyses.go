@@ -1,8 +1,8 @@
 package schema
 
-// Links is the layout of links: one row for each pair of addresses that FIEs show
-// next to each other. A round-trip time is NULL if no FIE has one. measurement_count
-// is 0, and platforms empty, if they are unknown for all of a link's FIEs.
+// Links is the layout of links: one row for each pair of addresses that are adjacent in an FIE. A round-trip time is
+// NULL if none of the link's FIEs has one. If none of them names its measurement or platform, measurement_count is 0
+// and platforms is empty.
 func Links() Table {
 	return Table{
 		Name: "links",
@@ -50,8 +50,8 @@ func RouteScores() Table {
 	}
 }
 
-// ForwardingTable is the layout of next hops: one row for each router address
-// and destination prefix, which is the first address of a /24 or /64.
+// ForwardingTable is the layout of next hops: one row for each router address and destination prefix. A prefix is
+// stored as the first address of its /24 or /64.
 func ForwardingTable() Table {
 	return Table{
 		Name: "forwarding table",
@@ -85,9 +85,8 @@ func Diff() Table {
 	}
 }
 
-// RouteChanges is the layout of route changes: one row for each two successive
-// observations of an agent, router address and destination prefix that have no
-// next hop in common.
+// RouteChanges is the layout of route changes. It has a row wherever two successive observations of the same agent,
+// router address and destination prefix have no next hop in common.
 func RouteChanges() Table {
 	return Table{
 		Name: "route changes",

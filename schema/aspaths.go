@@ -2,9 +2,9 @@ package schema
 
 // ASPaths is the layout of inferred AS paths: one row for each trace or flow.
 //
-// In asns a 0 is a gap between two ASes. exchanges names the exchanges that were crossed,
-// in order. For each, exchange_positions has the index in asns, from 1, of the AS that
-// it led into, or 0 if no new AS came next.
+// In the column asns, a 0 marks a gap between two ASes. The column exchanges names the exchanges that the path crossed,
+// in order. For each of them, exchange_positions has the 1-based index in asns of the AS that followed the exchange, or
+// 0 if no new AS followed.
 func ASPaths() Table {
 	return Table{
 		Name: "AS paths",
@@ -38,7 +38,7 @@ func ASPaths() Table {
 	}
 }
 
-// ASLinks is the layout of AS links: one row for each two ASes that follow each other in a path.
+// ASLinks is the layout of AS links: one row for each pair of ASes that are adjacent in a path.
 func ASLinks() Table {
 	return Table{
 		Name: "AS links",

@@ -9,20 +9,20 @@ import (
 // A MismatchError lists every way in which a table differs from a layout.
 type MismatchError struct {
 	Table, Layout string
-	Missing       []Column   // of the layout
-	Extra         []Column   // of the table
+	Missing       []Column   // columns that only the layout has
+	Extra         []Column   // columns that only the table has
 	Mismatched    []Mismatch // in both, but defined differently
 	Other         []string   // differences in engine, keys, TTL or column order
-	Widen         []string   // statements that make the table hold the layout, if any do
+	Widen         []string   // ALTER statements after which the table can hold the layout; nil if there are none
 
-	wrongKind string // the whole message, if the table is for something else altogether
+	wrongKind string // if set, the whole message: the table holds another kind of data altogether
 }
 
-// A Mismatch is a column that the table has otherwise than the layout wants it.
+// A Mismatch is a column that the layout (Want) and the table (Have) define differently.
 type Mismatch struct{ Want, Have Column }
 
-// Error gives one line for each difference and each statement. For another kind of
-// table, such as replies in place of FIEs, it is one line that says what to do.
+// Error returns one line for each difference and each statement. If the table holds another kind of data altogether,
+// such as replies instead of FIEs, it returns a single line that says what to do.
 func (e *MismatchError) Error() string {
 	if e.wrongKind != "" {
 		return e.wrongKind
@@ -64,9 +64,9 @@ func compare(layout, table Table, agree func(want, have Column) bool) *MismatchE
 	return e
 }
 
-// CheckSubset returns a [*MismatchError] unless the table can hold every value
-// of the layout: it has each column that is not addable, at least as wide.
-// Extra columns are allowed, and are listed if something else is wrong.
+// CheckSubset returns a [*MismatchError] unless the table can hold every value of the layout. The table must have each
+// of the layout's columns, in a type that is at least as wide; only addable columns may be missing. Extra columns are
+// allowed, but an error lists them too.
 func CheckSubset(layout, table Table) error {
 	e := compare(layout, table, func(want, have Column) bool {
 		if want.computed() {
@@ -85,9 +85,9 @@ func CheckSubset(layout, table Table) error {
 	return e
 }
 
-// CheckReadable returns a [*MismatchError] unless rows of the layout can be read
-// from the table: it has each inserted column that is not optional, in a wider
-// or a narrower type, and without NULLs.
+// CheckReadable returns a [*MismatchError] unless rows of the layout can be read from the table. The table must have
+// each inserted column that is neither optional nor addable. A column's type may be narrower than the layout's, or
+// wider unless it is Nullable or a float.
 func CheckReadable(layout, table Table) error {
 	e := unreadable(layout, table)
 	if e == nil {
@@ -109,9 +109,8 @@ func unreadable(layout, table Table) *MismatchError {
 	return e
 }
 
-// CheckEquivalent returns a [*MismatchError] unless the two have the same
-// columns in the same order, and the same engine, keys and TTL. Names,
-// codecs and the spacing of expressions may differ.
+// CheckEquivalent returns a [*MismatchError] unless the table and the layout have the same columns in the same order,
+// and the same engine, keys and TTL. The tables' names, the codecs and the spacing of expressions may differ.
 func CheckEquivalent(layout, table Table) error {
 	layout, table = layout.asCreated(), table.asCreated()
 	e := compare(layout, table, func(want, have Column) bool {
@@ -144,7 +143,8 @@ func sameExpression(a, b Column) bool {
 	return same(a.Default, b.Default) && same(a.Materialized, b.Materialized) && same(a.Alias, b.Alias)
 }
 
-// widen returns nil if a change would lose values or touch the sorting key.
+// widen returns the ALTER statements that remove the differences in e. It returns nil if one of them would lose values
+// or change the sorting key.
 func widen(layout, table Table, e *MismatchError) []string {
 	alter := "ALTER TABLE " + Quote(table.Name) + " "
 	var statements []string

@@ -64,7 +64,8 @@ func Results() Table {
 	}
 }
 
-// privateToIris follows Iris's list, so that the columns mean the same on both sides.
+// privateToIris returns the SQL condition that an address is private. It uses Iris's list of prefixes, not mpat's, so
+// that the columns mean the same as in Iris's own tables.
 func privateToIris(column string) string {
 	var prefixes []netip.Prefix
 	for _, text := range []string{
@@ -76,7 +77,7 @@ func privateToIris(column string) string {
 	return sqltext.WithinAny(column, prefixes)
 }
 
-// ResultsLite is the part of [Results] that FIEs are computed from.
+// ResultsLite is [Results] with only the columns that are needed to compute FIEs.
 func ResultsLite() Table {
 	t := Results()
 	t.Name = "resultslite"
@@ -93,7 +94,7 @@ func Traces() Table {
 	t.Name = "traces"
 	t.Columns[slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == "rtt" })].Type = "UInt32"
 	agent := slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == AgentName })
-	t.Columns[agent].Optional, t.Columns[agent].Addable = false, false // these tables have always had it
+	t.Columns[agent].Optional, t.Columns[agent].Addable = false, false // no release wrote traces without it
 	t.Columns = slices.Insert(t.Columns, agent, Column{Name: "trace_id", Type: "UInt64", Codec: numberCodec})
 	t.PartitionBy = byTraceID
 	t.OrderBy = slices.Insert(t.OrderBy, len(t.OrderBy)-1, "trace_id")
@@ -131,7 +132,7 @@ func FIEs() Table {
 		}),
 		Engine:      "MergeTree",
 		OrderBy:     []string{"near_reply_address", "destination_address", "agent_id", "production_timestamp"},
-		RangeIndex:  "destination_address", // a computed data part holds a narrow range of them
+		RangeIndex:  "destination_address", // each computed data part holds only a narrow range of destinations
 		Destination: "destination_address",
 		Sequence:    "sequence_number",
 		PartitionBy: byIrisMeasurement,

@@ -1,8 +1,8 @@
 package schema
 
-// Exchanges is the layout of Internet exchanges: in each snapshot, one row for each
-// prefix of an exchange, whose asn is 0, and one for each address of a member.
-// exchange_id is the number that the source, "peeringdb" or "caida", gives the exchange.
+// Exchanges is the layout of Internet exchanges. Each snapshot has a row for each prefix of an exchange, with asn 0,
+// and a row for each address of a member. The column source is "peeringdb" or "caida", and exchange_id is the
+// exchange's number in that source.
 func Exchanges() Table {
 	return Table{
 		Name: "exchanges",
@@ -24,8 +24,8 @@ func Exchanges() Table {
 	}
 }
 
-// Locations is the layout of a geolocation database: one row for each network in a
-// snapshot. country is an ISO 3166 code. What the database does not say is empty or 0.
+// Locations is the layout of a geolocation database: one row for each network in a snapshot. The column country is an
+// ISO 3166 code. A value that the database lacks is empty or 0.
 func Locations() Table {
 	return Table{
 		Name: "locations",
@@ -47,13 +47,13 @@ func Locations() Table {
 	}
 }
 
-// LinkExchanges is the columns that a table of exchanges adds to [Links]: the name of the
-// exchange that each side's address is at, and the AS of the member that has the address.
+// LinkExchanges returns the columns that [Links] gains when addresses are looked up in a table of exchanges. For each
+// side of the link, they give the exchange that the address is at, and the AS of the member that has the address.
 func LinkExchanges() []Column {
 	return onBothSides(Column{Name: "exchange", Type: "LowCardinality(String)"}, Column{Name: "member_asn", Type: "UInt32"})
 }
 
-// LinkLocations is the columns that a table of locations adds to [Links].
+// LinkLocations returns the columns that [Links] gains when addresses are looked up in a table of locations.
 func LinkLocations() []Column {
 	return onBothSides(
 		Column{Name: "country", Type: "LowCardinality(String)"}, Column{Name: "city", Type: "LowCardinality(String)"},

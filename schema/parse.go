@@ -10,15 +10,15 @@ import (
 	"github.com/mpat-go/mpat/internal/sqltext"
 )
 
-// The parser recurses, and a stack overflow cannot be recovered from.
+// These limits exist because the parser is recursive, and Go cannot recover from a stack overflow.
 const (
 	maxDDLBytes = 1 << 20
 	maxDDLDepth = 200
 )
 
-// Parse reads one CREATE TABLE statement that lists its columns, such as the
-// output of SHOW CREATE TABLE. Indexes, constraints, settings and the engine's
-// arguments are accepted and left out. The limits are 1 MiB and 200 nested brackets.
+// Parse reads one CREATE TABLE statement that lists its columns, such as the output of SHOW CREATE TABLE. It accepts
+// but ignores indexes, constraints, settings and the engine's arguments. The statement may have up to 1 MiB, and its
+// brackets may nest 200 deep.
 func Parse(ddl string) (Table, error) {
 	create, err := parseOne[*parser.CreateTable](ddl)
 	if err != nil {
@@ -76,7 +76,7 @@ func parseOne[T parser.Expr](sql string) (statement T, err error) {
 	}
 	if len(statements) == 1 {
 		if statement, ok := statements[0].(T); ok {
-			parser.Format(statement) // panics here, if anywhere
+			parser.Format(statement) // if formatting panics, let it do so here, where the panic is recovered
 			return statement, nil
 		}
 	}
@@ -118,7 +118,8 @@ func format(expr parser.Expr) string {
 	return parser.Format(expr)
 }
 
-// The parser takes an escaped backquote for the end of a name, so it is given another spelling.
+// The parser mistakes an escaped backquote for the end of a name. respell writes it as \x60 before parsing, and
+// unescape restores it in the parsed names.
 var (
 	respell  = strings.NewReplacer(`\\`, `\\`, "\\`", `\x60`).Replace
 	unescape = strings.NewReplacer(`\\`, `\`, `\x60`, "`").Replace
@@ -135,7 +136,7 @@ func keyElements(key string) []string {
 	return []string{key}
 }
 
-// canonical respells an expression, so that spaces and quotes make no difference.
+// canonical normalises an expression, so that spaces, backquotes and outer parentheses make no difference.
 func canonical(expression string) string {
 	if query, err := parseOne[*parser.SelectQuery]("SELECT " + expression); err == nil {
 		expression = strings.TrimPrefix(parser.Format(query), "SELECT ")

@@ -2,10 +2,10 @@ package schema
 
 import "slices"
 
-// Recognize returns the layout of mpat's that a table has. Tables of mp and of earlier
-// releases count too, as do those with more columns. It reports false for any other table.
+// Recognize returns which of mpat's layouts a table has, and reports false if it has none. It also recognises the
+// tables of mp and of earlier releases, and tables with extra columns.
 func Recognize(table Table) (Table, bool) {
-	// A layout comes before any whose columns it includes.
+	// The first match wins, so a layout must come before every layout whose columns are a subset of its own.
 	layouts := []Table{
 		Traces(), Results(), ResultsLite(), FIEs(), RIPEPrefixes(), Exchanges(), Locations(),
 		LinksWithOrigins(), Links(), RouteScores(), RouteChanges(), Diff(), ForwardingTable(),

@@ -18,20 +18,26 @@ type Table struct {
 
 	PartitionBy string // the expression of the partition key, if there is one
 	TTL         string // when rows expire, such as "time + INTERVAL 1 MONTH"; empty for never
-	// RangeIndex names a column outside the front of the sorting key whose least and greatest value are kept for each
-	// stretch of rows, so that a query can skip some. It only saves time, and is neither parsed nor compared.
+	// RangeIndex names a column that gets a minmax index, so that a query on it can skip rows although the sorting key
+	// does not begin with it. The index only affects speed, so [Parse] and the comparisons ignore it.
 	RangeIndex string
 
-	// The rest tells the store how to write a layout, and is no part of its DDL.
+	// The remaining fields tell the store how to write the layout. They do not appear in its DDL.
 
-	Destination     string // address column by whose /24 or /64 a cluster shards the rows; if empty, they stay on one server
-	Sequence        string // UInt64 column whose values an append shifts above the highest stored one
-	SequenceRepeats bool   // several rows may share a value of Sequence
+	// Destination names the column with the destination address. A cluster shards the rows by its /24 or /64. If it is
+	// empty, the table is not sharded.
+	Destination string
+	// Sequence names a UInt64 column that numbers the rows, if there is one. An append shifts the new
+	// numbers above the highest stored one.
+	Sequence string
+	// SequenceRepeats says that several rows may have the same sequence number, as the replies of one trace do.
+	SequenceRepeats bool
 
-	// Observation names the columns that together tell one observation from another. An append
-	// compares them to find the rows that it would repeat. Time is the one of them that says when.
+	// Observation names the columns that together identify an observation. An append compares them to find the rows
+	// that it would repeat.
 	Observation []string
-	Time        string
+	// Time names the column, among those of Observation, that says when the observation was made.
+	Time string
 }
 
 // A Column is one column. At most one of its three expressions is set.
@@ -43,13 +49,11 @@ type Column struct {
 	Codec        string // such as "T64, ZSTD(1)"
 	TTL          string // when its values expire; empty for never
 
-	// Optional marks a column of a layout that mp's tables lack or define
-	// otherwise. A reader does without it; a table that has it computed in its own
-	// way is still a valid destination.
+	// Optional marks a column of a layout that mp's tables lack or define differently. A table can be read without it.
+	// If the column is computed, a destination may compute it with another expression.
 	Optional bool
-	// Addable marks a column of a layout that tables from an earlier release lack,
-	// and whose zero value means "unknown". A write adds it to such a table, and both
-	// a reader and a writer can do without it.
+	// Addable marks a column of a layout that tables from an earlier release lack, and whose zero value means "unknown". A
+	// write adds the column to such a table. A table can be read without it, and a write may leave it empty.
 	Addable bool
 }
 
@@ -102,8 +106,8 @@ func (t Table) DDL(name string) string {
 	return ddl
 }
 
-// asCreated fills in the default engine. It also drops the partition key from one of
-// this package's layouts that has been cut down to columns without the key's.
+// asCreated returns the table as DDL creates it, with the default engine filled in. If a caller has removed from one of
+// this package's layouts the column that its partition key needs, the partition key is removed too.
 func (t Table) asCreated() Table {
 	t.Engine = cmp.Or(t.Engine, "MergeTree")
 	if name, ours := partitionColumns[t.PartitionBy]; ours {
@@ -130,7 +134,7 @@ func clause(keyword, expression string) string {
 	return keyword + expression
 }
 
-// definition is what decides the column's values.
+// definition returns the column's type and expression, which together decide its values.
 func (c Column) definition() string {
 	switch {
 	case c.Materialized != "":

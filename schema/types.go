@@ -7,7 +7,7 @@ import (
 	"github.com/mpat-go/mpat/internal/sqltext"
 )
 
-// widerTypes lists the types that hold every value of another.
+// widerTypes maps a type to the other types that can hold all of its values.
 var widerTypes = map[string][]string{
 	"UInt8":    {"UInt16", "UInt32", "UInt64", "Int16", "Int32", "Int64", "Float32", "Float64"},
 	"UInt16":   {"UInt32", "UInt64", "Int32", "Int64", "Float32", "Float64"},

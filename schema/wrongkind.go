@@ -9,7 +9,7 @@ import (
 type kind struct {
 	holds  string
 	makers string // the programs that write such a table
-	from   *kind  // the input of makers, if that is a table
+	from   *kind  // the kind of table that those programs read, if they read one
 }
 
 var (
@@ -33,8 +33,8 @@ var kinds = map[string]*kind{
 	"locations":        {holds: "locations", makers: "load-locations"},
 }
 
-// wrongInput is the message for reading a layout from another kind of table. It is
-// empty if the table is of the right kind, so that its differences are worth listing.
+// wrongInput returns the error message for reading a layout from a table of another kind. It returns "" if the table is
+// of the right kind; the error then lists the differences instead.
 func wrongInput(layout, table Table, missing []Column) string {
 	have, problem := otherKind(layout, table, missing)
 	want := kinds[layout.Name]
@@ -57,8 +57,9 @@ func wrongDestination(layout, table Table, missing []Column) string {
 	return ""
 }
 
-// otherKind says how a table is not of the kind of one of mpat's layouts, and
-// which kind it is, if any. The problem is empty if it only differs in details.
+// otherKind checks whether a table holds another kind of data than a layout does. It returns the table's kind, or nil
+// if that is unknown, and a description of the problem. The description is empty if the table differs only in details,
+// or if the layout is not one of mpat's.
 func otherKind(layout, table Table, missing []Column) (have *kind, problem string) {
 	want := kinds[layout.Name]
 	if want == nil {
