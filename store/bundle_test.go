@@ -22,8 +22,8 @@ import (
 // bundledRows is the size from which chunks share an attempt.
 const bundledRows = 100_000
 
-// bundledTransfer has four chunks that are large enough to be bundled, and then small ones.
-// read stands between each chunk's data and the store.
+// bundledTransfer has four chunks that are large enough to be bundled, and then small ones. It calls read to pass each
+// chunk's data to the store, so that a test can inject faults.
 func bundledTransfer(chunks int, read func(chunk int, data []byte, load func(io.Reader) error) error) (_ store.Transfer, rows int) {
 	plan := make([]store.Chunk, chunks)
 	for i := range plan {
@@ -49,9 +49,9 @@ func TestAFaultyChunkLosesNoRowOfItsBundle(t *testing.T) {
 		transfer, rows := bundledTransfer(4, func(chunk int, data []byte, load func(io.Reader) error) error {
 			if !faults[chunk] {
 				switch faults[chunk] = true; chunk {
-				case 1: // it is cut
+				case 1: // the data is truncated
 					require.ErrorIs(t, load(bytes.NewReader(data[:len(data)-1])), store.ErrIncomplete)
-				case 3: // it is whole, and then its source has doubts
+				case 3: // the data is complete, but the source sends it a second time
 					require.NoError(t, load(bytes.NewReader(data)))
 				}
 			}

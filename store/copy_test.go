@@ -24,7 +24,7 @@ import (
 	"github.com/mpat-go/mpat/store/storetest"
 )
 
-// native encodes the items from up to to, numbered by their values, in blocks of the given size.
+// native encodes the items in [from, to), numbered by their values, in blocks of the given size.
 func native(from, to, blockRows int) []byte {
 	var out proto.Buffer
 	for rows := range slices.Chunk(items(from, to), blockRows) {
@@ -50,7 +50,7 @@ func copyLayout() schema.Table {
 	return layout
 }
 
-// transfer has chunks of 100 items, starting at a value. Before each is read, it calls visit.
+// transfer has chunks of 100 items, whose values start at from. It calls visit before each chunk is read.
 func transfer(from, chunks int, visit func(chunk int) error) store.Transfer {
 	return store.Transfer{Layout: copyLayout(), Workers: 1, Plan: func(context.Context) (store.Provenance, []store.Chunk, error) {
 		plan := make([]store.Chunk, chunks)

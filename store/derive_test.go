@@ -18,7 +18,8 @@ import (
 	"github.com/mpat-go/mpat/store/storetest"
 )
 
-// copying derives a copy of a table. Each chunk's query first calls visit, and fails if that is true.
+// copying returns a derivation that copies a table. It calls visit for each chunk, and makes the chunk's
+// query fail if visit returns true.
 func copying(input string, visit func(store.Slice) (fail bool)) store.Derivation {
 	return store.Derivation{
 		Layout: itemLayout, Inputs: []string{input}, Key: "addr", ChunkKeys: 25, Workers: 1, PerShard: true,
@@ -211,7 +212,7 @@ func TestARestartBetweenTwoQueriesOfAChunkLosesNothing(t *testing.T) {
 	var restarted atomic.Bool
 	s.servers[0].Intercept(func(_ bool, data []byte) bool {
 		if bytes.Contains(data, []byte("_interim")) && bytes.Contains(data, []byte("INSERT INTO")) && !restarted.Swap(true) {
-			// The client sees no failure, and only the Memory tables are empty, as after a restart between two statements.
+			// Simulate a restart between two statements: the Memory tables are emptied, and the client sees no error.
 			for _, table := range storetest.Rows(t, db, "SELECT name FROM system.tables WHERE database = currentDatabase() AND engine = 'Memory'") {
 				storetest.Exec(t, db, "TRUNCATE TABLE "+table)
 			}

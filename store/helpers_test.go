@@ -40,7 +40,7 @@ var itemFields = slices.Concat(
 	store.Column("value", func(i *item) *uint32 { return &i.value }),
 )
 
-// items have the values from up to to, each in its own /24, and are numbered from 0.
+// items returns an item for each value in [from, to). Each is in its own /24, and they are numbered from 0.
 func items(from, to int) []item {
 	var all []item
 	for v := from; v < to; v++ {
@@ -54,7 +54,7 @@ func write(ctx context.Context, db *store.Store, table string, policy store.Poli
 	return err
 }
 
-// requireValues checks that a table has each value from up to to once, and no sequence number twice.
+// requireValues checks that a table has each value in [from, to) once, and no sequence number twice.
 func requireValues(t *testing.T, db *store.Store, table string, from, to int) {
 	t.Helper()
 	n := to - from
@@ -62,13 +62,13 @@ func requireValues(t *testing.T, db *store.Store, table string, from, to int) {
 		storetest.Rows(t, db, "SELECT count(), uniqExact(value), uniqExact(number), min(value), max(value) FROM "+schema.Quote(table)))
 }
 
-// tables lists a database's tables, but for the history and the contents.
+// tables lists a database's tables, except those of the history and the contents.
 func tables(t *testing.T, db *store.Store) []string {
 	t.Helper()
 	return storetest.Rows(t, db, "SELECT name FROM system.tables WHERE database = currentDatabase() AND name NOT IN ('_mpat_history', '_mpat_contents') ORDER BY name")
 }
 
-// A setup is servers, and a way to reach them.
+// A setup is a test's servers, and the DSN and options that reach them.
 type setup struct {
 	servers []*storetest.Server
 	dsn     string
@@ -77,7 +77,7 @@ type setup struct {
 
 func (s setup) connect(t *testing.T) *store.Store { return storetest.Connect(t, s.dsn, s.options) }
 
-// admin may do what mpat needs no grant for.
+// admin connects with all grants, for statements that mpat's own user may not run.
 func (s setup) admin(t *testing.T) *store.Store {
 	return storetest.Connect(t, s.servers[0].AdminURL(), s.options)
 }

@@ -63,7 +63,7 @@ func TestLoadStoresEachRowOnceAndReplacesAChangedInput(t *testing.T) {
 	assert.EqualValues(t, 1, load("20 20 5 109", input("a", 5, 15), input("b", 100, 110)).Counts[store.ReplacedPieces])
 	load("15 15 5 104", input("b", 100, 105))
 
-	// Two inputs now have rows under one condition, so neither can be replaced.
+	// Two inputs have rows that meet the same condition, so neither can be replaced.
 	load("20 20 5 124", input("c", 120, 125))
 	load("20 20 5 124", input("b", 100, 105))
 	_, err := codec.Load(t.Context(), db, store.Destination{Table: "t", Policy: store.Append}, input("b", 101, 106))

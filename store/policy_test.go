@@ -26,7 +26,7 @@ var policies = []store.Policy{store.Fail, store.Append, store.Truncate, store.Re
 
 func TestPolicies(t *testing.T) {
 	everywhere(t, func(t *testing.T, s setup) {
-		if s.dsn == s.servers[0].AdminURL() { // the others may use only one database
+		if s.dsn == s.servers[0].AdminURL() { // the other setups' user has grants for only one database
 			s.options.Database = "odd `db`.x"
 		}
 		db, ctx := s.connect(t), t.Context()
@@ -102,7 +102,7 @@ func TestAnAbortLeavesTheDestinationAsItWas(t *testing.T) {
 			_, err := mpat.From(mpat.SourceFunc[item](func(_ context.Context, emit func([]item) error) error {
 				rows := 100
 				if i == 0 {
-					rows = 600_000 // some of which reach the staging table
+					rows = 600_000 // enough that some reach the staging table
 				}
 				require.NoError(t, emit(items(10, rows)))
 				requireValues(t, db, "old", 0, 10)

@@ -62,7 +62,7 @@ func TestAWriterThatWasCutOffYieldsToItsSuccessor(t *testing.T) {
 	stream := openStream(t, s.connect(t), store.Append)
 	require.NoError(t, stream.Write(ctx, items(0, 10)))
 
-	// Only the native protocol's lock is kept from the server.
+	// Cut the first writer's lock query, which uses the native protocol, and let the second's through, which uses HTTP.
 	s.servers[0].Intercept(func(_ bool, data []byte) bool {
 		return !bytes.Contains(data, []byte("sleep(")) || bytes.Contains(data, []byte("\r\n"))
 	})

@@ -38,7 +38,7 @@ func shell(t *testing.T, dir, commands string) {
 	require.NoError(t, err, "%s", output)
 }
 
-// twoTables makes a directory with the table "sound", and the table "t" of two parts.
+// twoTables makes a directory with the table "sound", and the table "t" with two data parts.
 func twoTables(t *testing.T) string {
 	dir := filepath.Join(t.TempDir(), "it's [a] *")
 	db := open(t, dir)
@@ -55,7 +55,7 @@ func copyOf(t *testing.T, dir string) string {
 	return copied
 }
 
-// notesOnStart is what a program that starts the engine is told.
+// notesOnStart starts the engine, and returns what it announces.
 func notesOnStart(t *testing.T, dir string) (notes []string) {
 	t.Helper()
 	engine, err := local.Start(mpat.WithProgress(t.Context(), mpat.ProgressOptions{Report: func(p mpat.Progress) { notes = append(notes, p.Note) }}), dir)
@@ -87,7 +87,7 @@ func TestADamagedTableIsReportedAndBlocksNoOther(t *testing.T) {
 			require.Contains(t, notes[0], "the table mpat.t is damaged")
 			require.Contains(t, notes[0], damage.cause)
 
-			db := open(t, dir) // so the report outlasts a restart
+			db := open(t, dir) // a second start, which must still report the damage
 			require.ErrorContains(t, db.Conn().Exec(t.Context(), "SELECT count() FROM t"), damage.cause)
 			_, err := mpat.Collect(t.Context(), numberCodec.Source(db, "t"))
 			require.Error(t, err)

@@ -26,7 +26,7 @@ func shortRun(t *testing.T, dir string, statements ...string) {
 	require.Empty(t, string(log))
 }
 
-// partsOnDisk counts those of the table t, whether they are in use or not.
+// partsOnDisk counts the data parts of the table t, whether they are active or not.
 func partsOnDisk(t *testing.T, dir string) int {
 	t.Helper()
 	parts, err := filepath.Glob(filepath.Join(dir, "data/data/mpat/t/*_*_*"))
@@ -93,7 +93,7 @@ func TestARunningMutationFinishesBeforeTheEngineStops(t *testing.T) {
 	db := open(t, dir)
 	storetest.Exec(t, db, createPartitioned, "INSERT INTO t VALUES (0, 1)", "ALTER TABLE t UPDATE n = 2 + sleepEachRow(1) WHERE true")
 	for storetest.Rows(t, db, "SELECT (SELECT count() FROM system.merges) + countIf(is_done) FROM system.mutations")[0] == "0" {
-		continue // until it has begun
+		continue // until the mutation has begun
 	}
 	require.NoError(t, db.Close())
 	assert.DirExists(t, filepath.Join(dir, "data/data/mpat/t/0_1_1_0_2"))

@@ -1,22 +1,20 @@
-// Package local runs a real ClickHouse with no server to install:
+// Package local runs a real ClickHouse, the embedded engine, so that there is no server to install:
 //
 //	if err := local.Install(ctx, os.Stderr); err != nil { ... } // downloads once
 //	db, err := local.Open(ctx, "measurements", store.Options{})
 //	defer db.Close()
 //
-// The engine is chDB, ClickHouse as a library. It runs in a child process, which
-// is your own executable again, so the init functions of your program's packages
-// may run twice. It listens for HTTP on loopback only, behind a random password that only
-// your account can read.
+// The engine is chDB, which is ClickHouse as a library. It runs in a child process that is started from your own
+// executable, so the init functions of your program's packages may run twice. It listens for HTTP on loopback only, and
+// requires a random password that only your account can read.
 //
-// Any number of programs can use one directory at once. They share its engine,
-// which stops when the last has closed or died, and is started again if it dies.
-// [Serve] opens it to other software, such as a notebook.
+// Any number of programs can use one directory at once. They share its engine, which stops when the last of them has closed it
+// or died, and which is restarted if it crashes. [Serve] makes the engine available to other software, such as a notebook.
 //
-// What the engine has acknowledged survives a power cut. A table whose files are damaged
-// answers with an error that says so, and leaves the others usable.
+// Writes that the engine has acknowledged survive a power cut. If a table's files are damaged, queries on it fail with
+// an error that says so, and the other tables stay usable.
 //
-// It is tested on Linux on x86-64. On Windows, Install, Open and Start return an error.
+// The package is tested on Linux on x86-64. On Windows, Install, Open, Start and Serve return an error.
 package local
 
 import (
@@ -34,15 +32,14 @@ import (
 	"github.com/mpat-go/mpat/store"
 )
 
-// Temporary stands for a new directory that Close removes.
+// Temporary can be passed as the directory. The engine then uses a new directory, which Close removes.
 const Temporary = ":temporary:"
 
 // ErrNotInstalled means that [Install] has not been called, and CHDB_LIB_PATH is not set.
 var ErrNotInstalled = engine.ErrNotInstalled
 
-// Install makes sure that the engine's library is there. Unless CHDB_LIB_PATH
-// names it or it is in the user's cache, Install says so on notices, fetches the
-// pinned version with npm and verifies its checksum. Several processes may call it at once.
+// Install downloads the engine's library, unless CHDB_LIB_PATH names a copy or the user's cache has one. It writes a notice to
+// notices, fetches the pinned version with npm, and verifies its checksum. Several processes may call it at once.
 func Install(ctx context.Context, notices io.Writer) error {
 	_, err := engine.Install(ctx, notices)
 	return err
@@ -78,7 +75,7 @@ func Open(ctx context.Context, dir string, options store.Options) (*store.Store,
 	return store.Open(ctx, e.DSN(), options)
 }
 
-// An Engine is a running ClickHouse, for when more than a store needs it.
+// An Engine is a running ClickHouse. Use it instead of [Open] if you need the engine's DSN, for example to open several stores.
 type Engine struct {
 	dir     string
 	handle  *engine.Handle
@@ -117,16 +114,15 @@ func Start(ctx context.Context, dir string) (*Engine, error) {
 	return e, nil
 }
 
-// DSN is the address of the engine's HTTP interface, with the password. Its port changes
-// with every start of the engine; [Serve] gives one that lasts.
+// DSN returns the address of the engine's HTTP interface, with the password. The port changes each time the engine
+// starts; for a stable DSN, use [Serve].
 func (e *Engine) DSN() string { return e.address.URL() }
 
-// Close lets go of the engine. If nobody else uses it, Close waits until it has
-// finished its merges and stopped.
+// Close releases the engine. If no other program or store uses it, Close waits until it has finished its merges and stopped.
 func (e *Engine) Close() error { return e.close() }
 
-// A tunnel asks where the engine is for every connection, which restarts a dead
-// one unless the disk ended it.
+// A tunnel looks up the engine's address for each new connection. That restarts a dead engine, unless it was stopped
+// because a write to the disk failed.
 type tunnel struct{ *Engine }
 
 func (t tunnel) Dial(ctx context.Context, _ string) (net.Conn, error) {

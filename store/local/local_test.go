@@ -71,7 +71,7 @@ func enginePID(t *testing.T, dir string) (pid int) {
 	return pid
 }
 
-// requireEnds counts a process that only waits to be reaped as ended.
+// requireEnds waits for a process to end. A zombie counts as ended.
 func requireEnds(t *testing.T, pid int) {
 	t.Helper()
 	require.Eventually(t, func() bool {

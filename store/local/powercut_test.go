@@ -42,12 +42,12 @@ func (m machine) cutPower(loss testdisk.Loss) {
 	m.server.Restart()
 }
 
-// statements has one of each kind that changes something, each building on those before it.
+// statements has one statement of each kind that changes stored data. Each builds on those before it.
 var statements = []string{
 	"CREATE DATABASE other",
 	"CREATE TABLE a (day UInt8, n UInt64, text String) ENGINE = MergeTree PARTITION BY day ORDER BY n",
 	"INSERT INTO a SELECT number % 3, number, 'x' FROM numbers(1000)",
-	"INSERT INTO a SELECT 1, number, repeat('y', 100) FROM numbers(150000)", // a wide part
+	"INSERT INTO a SELECT 1, number, repeat('y', 100) FROM numbers(150000)", // a data part in the Wide format
 	"OPTIMIZE TABLE a FINAL",
 	"ALTER TABLE a UPDATE text = 'z' WHERE n < 10 SETTINGS mutations_sync = 1",
 	"DELETE FROM a WHERE n = 5",
@@ -78,7 +78,7 @@ func TestEveryAcknowledgedStatementSurvivesAPowerCut(t *testing.T) {
 	}
 }
 
-// This shows that the simulation does lose what is not synced.
+// This is the control: it shows that the simulated power cut does lose data that was not synced.
 func TestAStockServerLosesWhatItAcknowledged(t *testing.T) {
 	testenv.Slow(t)
 	t.Parallel()

@@ -19,13 +19,13 @@ import (
 	"github.com/mpat-go/mpat/store"
 )
 
-// A directory that has never been served gets the first free port of these. They lie below
-// the ports that the system hands out to connections, so the port is likely to be free next time too.
+// The first time that a directory is served, it gets the first free port in this range. The range lies below the
+// system's ephemeral ports, so the port is likely to be free next time too.
 const firstPort, portsTried = 18123, 100
 
 // ServeOptions configures [Serve]. The zero value works.
 type ServeOptions struct {
-	Port     int    // on 127.0.0.1; default the directory's last, and at first 18123 or the next free one
+	Port     int    // on 127.0.0.1; default the port that the directory last used, or else the first free one from 18123
 	Database string // in the DSN, default store.DefaultDatabase; created if missing
 	ReadOnly bool   // clients cannot change any table
 }
@@ -42,12 +42,12 @@ type Server struct {
 // Serve starts or joins the engine of a directory, and accepts clients until the server
 // is closed. Other programs can use the directory meanwhile.
 //
-// Unlike [Engine.DSN], the server's DSN stays the same when the engine is started again, and in
-// the next run. A malformed request does not reach the engine.
+// Unlike [Engine.DSN], the server's DSN stays the same when the engine restarts, and the next time that the directory
+// is served. Malformed requests, which could crash the engine, are not passed on to it.
 //
-// Clients can read and change tables. They have no grant for table functions such as file
-// and url, or to create databases and dictionaries. That is no sandbox: chDB lets any account
-// read a file with SELECT file('PATH'), so keep the DSN as secret as your own login.
+// Clients can read and change tables. They have no grant to use table functions such as file and url, or to create
+// databases and dictionaries. This is not a sandbox, though: chDB lets any account read a file with SELECT
+// file('PATH'), so keep the DSN as secret as your own login.
 func Serve(ctx context.Context, dir string, options ServeOptions) (_ *Server, err error) {
 	if options.Port < 0 || options.Port > 65535 {
 		return nil, fmt.Errorf("port %d is not between 1 and 65535", options.Port)
@@ -83,9 +83,9 @@ func Serve(ctx context.Context, dir string, options ServeOptions) (_ *Server, er
 	s.dsn = (&url.URL{Scheme: "http", User: url.UserPassword(engine.User, login.Password), Host: listener.Addr().String(), Path: database}).String()
 	s.gateway.User, s.gateway.Password, s.gateway.Database = engine.User, login.Password, database
 	s.gateway.Account, s.gateway.Locate = account, e.handle.Address
-	// A browser that was given the password once must not run what another site sends it.
+	// Refuse cross-site requests: a browser that remembers the password would otherwise run SQL for any web page.
 	s.http.Handler = http.NewCrossOriginProtection().Handler(&s.gateway)
-	go func() { _ = s.http.Serve(listener) }() // it ends with Close, and outlasts a failed Accept
+	go func() { _ = s.http.Serve(listener) }() // runs until Close, and retries a temporary failure of Accept
 	return s, nil
 }
 
@@ -93,7 +93,7 @@ func Serve(ctx context.Context, dir string, options ServeOptions) (_ *Server, er
 // http://mpat:PASSWORD@127.0.0.1:18123/mpat.
 func (s *Server) DSN() string { return s.dsn }
 
-// Close cuts the clients off, and then lets go of the engine as [Engine.Close] does.
+// Close disconnects the clients, and then releases the engine as [Engine.Close] does.
 func (s *Server) Close() error {
 	err := s.http.Close()
 	s.gateway.Close()

@@ -184,7 +184,7 @@ func TestBadRequestsLeaveTheEngineRunning(t *testing.T) {
 		require.NoError(t, err)
 		_, err = io.WriteString(conn, c.request)
 		require.NoError(t, err, name)
-		if strings.HasPrefix(name, "cut") { // net/http takes this for a client that has left
+		if strings.HasPrefix(name, "cut") { // net/http treats this as a client that has disconnected
 			require.NoError(t, conn.(*net.TCPConn).CloseWrite())
 		}
 		answer, _ := io.ReadAll(conn) // a reset may follow a refusal

@@ -16,11 +16,11 @@ func (s *Set) Varies() bool {
 	return slices.ContainsFunc(s.dictionaries(), func(d *dictionary) bool { return d.held.several() })
 }
 
-// MeasurementTime is SQL for the time of a row's measurement in Unix seconds, given SQL for
-// its platform and its measurement_id. Pass it to [Set.At], under an alias if it is needed
-// often, as it lists the measurements. Unless the set [Set.Varies], it is a constant.
+// MeasurementTime is SQL for the time of a row's measurement in Unix seconds, to be passed to [Set.At]. Its arguments
+// are SQL for the row's platform and measurement_id. The expression lists all of the study's measurements, so give it
+// an alias if a query needs it often. If [Set.Varies] is false, it is a constant.
 //
-// A measurement that joined the study after [Open] gets the time of the latest one.
+// A measurement that was added to the study's table after [Open] gets the time of the latest known measurement.
 func (s *Set) MeasurementTime(platform, id string) string {
 	if !s.Varies() {
 		return "toUInt32(0)"
@@ -35,42 +35,43 @@ func (s *Set) MeasurementTime(platform, id string) string {
 	return fmt.Sprintf("transform(%s, [%s], %s, toUInt32(%d))", fullNameSQL(platform, id), strings.Join(names, ", "), array(times, "UInt32"), slices.Max(times))
 }
 
-// At gives the same look-ups, answering from the snapshots that are nearest to a time among
-// those that they hold. The time is SQL, for a DateTime or Unix seconds. Without At, a query
-// of a look-up that holds several snapshots fails.
+// At returns a view of the set in which each look-up answers from its snapshot nearest to a time. Only the snapshots
+// that [Open] loaded are considered. The time is SQL for a DateTime or for Unix seconds. Without At, a query fails if
+// it uses a look-up that holds several snapshots.
 func (s *Set) At(time string) *Set {
 	at := *s
 	at.at = time
 	return &at
 }
 
-// Origins is SQL for the origins of the longest prefix around an address: a sorted
-// Array(UInt32), which is empty if there is none, and for the absent address "::".
+// Origins is SQL for the origin ASes of the longest prefix around an address, as a sorted Array(UInt32). The array is
+// empty if no prefix covers the address, and for the absent address "::".
 //
-// Here and in the other methods that write SQL, the address is SQL too, for an IPv6 or IPv4
-// value or its text. The query must run in the store's database, on the DSN's server. It fails
-// if a look-up has come to hold other rows: another took its name, or the server restarted
-// and filled it from a changed table.
+// In this and the other methods that return SQL, addr is SQL too: an IPv6 or IPv4 value, or its text. The query must run in the
+// store's database, on the DSN's server. It fails if the look-up no longer holds the rows that it was made from. That happens
+// if another look-up has taken its name, or if the server has restarted and refilled it from a table that had changed.
 func (s *Set) Origins(addr string) string {
 	return s.origins.get("origins", "emptyArrayUInt32()", addr, s.at)
 }
 
-// Exchange is SQL for the name of the exchange that an address is at, or the empty string.
-// If several list the same prefix, it is the one with the lowest exchange_id.
+// Exchange is SQL for the name of the exchange that an address is at, or the empty string. If several exchanges list
+// the same prefix, the one with the lowest exchange_id is chosen.
 func (s *Set) Exchange(addr string) string { return s.exchanges.get("exchange", "''", addr, s.at) }
 
-// Member is SQL for the AS that has an address at an exchange. It is 0 if that is unknown or private.
+// Member is SQL for the AS of the member that has an address at an exchange. It is 0 if the AS is unknown or private.
 func (s *Set) Member(addr string) string { return s.exchanges.get("member", "toUInt32(0)", addr, s.at) }
 
-// ASNs is SQL for the ASes that an address stands for in a path. At an exchange, that is the member,
-// or none if the member is unknown, whoever announces the exchange's prefix. Elsewhere it is [Set.Origins].
+// ASNs is SQL for the ASes that an address stands for in an AS path. For an address at an exchange, that is the
+// member's AS, or none if the member is unknown; the AS that announces the exchange's prefix is ignored. For any other
+// address, it is [Set.Origins].
 func (s *Set) ASNs(addr string) string {
 	const zero = "toUInt32(0)"
 	sole := s.origins.value(soleAttribute, zero, addr, s.at)
 	if s.exchanges != nil {
 		sole = fmt.Sprintf("if(%s = '', %s, %s)", s.exchanges.value("exchange", "''", addr, s.at), sole, s.exchanges.value("member", zero, addr, s.at))
 	}
-	// The guards are 0. An "if" around the whole would make the server look each address up twice.
+	// The guards evaluate to 0, so they can be added to a constant. Wrapping the whole expression in an "if", as get
+	// does, would make the server look each address up twice.
 	return fmt.Sprintf("if(%s = %d + %s + %s, %s, arrayFilter(_asn -> _asn != 0, [%[1]s]))",
 		sole, uint32(notSole), s.origins.guard(s.at), s.exchanges.guard(s.at), s.origins.value("origins", "emptyArrayUInt32()", addr, s.at))
 }
@@ -103,7 +104,7 @@ type Answer struct {
 	Longitude *float64 `ch:"found_longitude"`
 }
 
-// Find gives an answer for each address, in order. It asks the server, so pass many at once.
+// Find returns an answer for each address, in order. Each call queries the server, so pass many addresses at once.
 func (s *Set) Find(ctx context.Context, addrs ...netip.Addr) ([]Answer, error) {
 	if len(s.dictionaries()) == 0 {
 		return make([]Answer, len(addrs)), nil
@@ -113,7 +114,7 @@ func (s *Set) Find(ctx context.Context, addrs ...netip.Addr) ([]Answer, error) {
 		%s AS found_country, %s AS found_city, %s AS found_latitude, %s AS found_longitude`,
 		s.Origins(addr), s.ASNs(addr), s.Exchange(addr), s.Member(addr), s.Country(addr), s.City(addr), s.Latitude(addr), s.Longitude(addr))
 	answers := make([]Answer, 0, len(addrs))
-	for some := range slices.Chunk(addrs, 4000) { // so many fit into the server's limit on a query's size
+	for some := range slices.Chunk(addrs, 4000) { // 4,000 addresses stay within the server's limit on a query's size
 		texts := make([]string, len(some))
 		for i, a := range some {
 			texts[i] = netip.AddrFrom16(a.As16()).String()

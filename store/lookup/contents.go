@@ -12,32 +12,33 @@ import (
 
 // The attributes that a look-up has beside those of its kind.
 const (
-	checksumAttribute = "prefix_checksum" // of all rows; only the prefix ::/128 has it
+	checksumAttribute = "prefix_checksum" // the checksum of all rows, stored under the prefix ::/128
 	masksAttribute    = "snapshot_masks"
-	// soleAttribute is a prefix's only origin in all snapshots, 0 if it has none in any, and otherwise
-	// notSole. The server gives a number several times as fast as an array.
+	// soleAttribute is a shortcut for the origins, since the server returns a number several times as fast as an array. It is
+	// the prefix's origin if all snapshots give the same single origin, 0 if none gives any, and otherwise notSole.
 	soleAttribute = "sole_origin"
 	notSole       = math.MaxUint32
 )
 
 // contents says which rows of a table a look-up holds, and writes the SQL that arranges them.
 //
-// A look-up of several snapshots holds each prefix once, so it is little larger than a
-// look-up of one. Its attributes are then arrays, with an element for each answer that
-// any snapshot gives for the prefix. A mask beside each has a bit for those snapshots.
+// A look-up of several snapshots holds each prefix once, so it is not much larger than a look-up of one. Its attributes
+// are then arrays, with an element for each distinct answer that the snapshots give for the prefix. A parallel array of
+// masks says which snapshots give each answer, with one bit for each snapshot.
 type contents struct {
 	kind            kind
 	database, table string
 	held            timeline
 }
 
-// from reads through merge, since the server refuses to drop a table that a dictionary names.
+// from returns the text after FROM that selects the rows of the held snapshots. It reads the table through merge(),
+// because the server refuses to drop a table that a dictionary names directly.
 func (c contents) from() string {
 	return fmt.Sprintf("merge(%s, %s) WHERE %s > 0 AND %s",
 		sqltext.String(c.database), sqltext.String("^"+regexp.QuoteMeta(c.table)+"$"), c.held.positionOfRow(), c.kind.relevant)
 }
 
-// values is a row's attributes.
+// values returns a select list of a row's attributes.
 func (c contents) values() string {
 	values := make([]string, len(c.kind.attributes))
 	for i, a := range c.kind.attributes {
@@ -46,14 +47,15 @@ func (c contents) values() string {
 	return strings.Join(values, ", ")
 }
 
-// checksumQuery gives a number that changes if a row does, or moves to another snapshot, or if other addresses are blank.
+// checksumQuery returns a query for the look-up's checksum. The checksum changes if a row changes or moves to another
+// snapshot, or if the number of blank blocks does.
 func (c contents) checksumQuery() string {
 	return fmt.Sprintf("SELECT sum(cityHash64(%s, network, prefix_len) * toUInt64(2 * %s - 1)) + %d AS checksum FROM %s",
 		c.values(), c.held.positionOfRow(), len(c.kind.blank), c.from())
 }
 
-// rows has the table's rows, and blank ones that keep shorter prefixes from answering. Among those,
-// 0.0.0.0/0 keeps ::/0 from mapped addresses, and ::/128 keeps it from the absent address.
+// rows returns a query for the table's rows, plus blank rows that stop shorter prefixes from answering. The blank 0.0.0.0/0
+// keeps ::/0 from answering for IPv4-mapped addresses, and the blank ::/128 keeps it from answering for the absent address.
 func (c contents) rows() string {
 	blanks := append([]netip.Prefix{netip.MustParsePrefix("0.0.0.0/0")}, c.kind.blank...)
 	var zeros []string
@@ -91,7 +93,8 @@ func (c contents) columns() []attribute {
 	return columns
 }
 
-// query has a row for each prefix: the given key, which is SQL over start and bits, and the columns.
+// query returns the query that fills the look-up, with one row for each prefix. It selects key, which is SQL over the
+// columns start and bits, and then [contents.columns].
 func (c contents) query(key string) string {
 	prefixes := fmt.Sprintf(oneSnapshotSQL, c.rows())
 	if c.held.several() {
@@ -108,9 +111,12 @@ func (c contents) query(key string) string {
 const oneSnapshotSQL = `SELECT start, bits, arrayCompact(arraySort(groupArrayIf(answer, listed))) AS answers, sum(total) AS checksum_or_zero
 	FROM (%s) GROUP BY start, bits`
 
-// A look-up finds only the longest prefix of all snapshots. So a prefix that some snapshots lack is
-// joined with the prefixes around it, and takes from the longest of them the answers for those snapshots.
-// A candidate is an answer, its mask, the length of its prefix, and whether it is a table's row.
+// severalSnapshotsSQL merges the snapshots. A look-up finds only the longest prefix around an address, whichever
+// snapshots have that prefix. So a prefix must also carry the answers for the snapshots that lack it. To get them, it
+// is joined with the shorter prefixes that contain it, and for each such snapshot takes the answer of the longest.
+//
+// Each candidate is a tuple of an answer, its mask of snapshots, the length of its prefix, and whether it comes from
+// the table rather than from a blank row.
 const severalSnapshotsSQL = `SELECT start, bits, checksum_or_zero, tupleElement(chosen, 1) AS answers, tupleElement(chosen, 2) AS masks FROM (
 	SELECT start, bits, any(own_total) AS checksum_or_zero, groupArray((answer, mask, outer_bits, listed)) AS candidates,
 		arraySort(arrayFilter(c -> c.2 != 0 AND c.3, arrayMap(

@@ -26,7 +26,7 @@ type dictionary struct {
 	index    index
 }
 
-// keptName has no dots, as dictGet would take them for the end of a database's name.
+// keptName replaces the dots in a name, because dictGet would read the text before a dot as the name of a database.
 func keptName(name string) string { return strings.ReplaceAll(name, ".", "_") }
 
 func (d *dictionary) usualName() string { return keptName(d.table + "_" + d.kind.name) }
@@ -39,7 +39,7 @@ func (d *dictionary) failed(err error) error {
 	return fmt.Errorf("making a look-up of %s: %w", schema.Quote(d.table), err)
 }
 
-// create replaces any look-up of the same name.
+// create makes the look-up, replacing any of the same name. It tries a trie first, and falls back to a Join table.
 func (d *dictionary) create(ctx context.Context, db *store.Store) error {
 	if err := db.Conn().QueryRow(ctx, d.checksumQuery()).Scan(&d.checksum); err != nil {
 		return err
@@ -54,7 +54,7 @@ func (d *dictionary) create(ctx context.Context, db *store.Store) error {
 	return d.load(ctx, db, &join{})
 }
 
-// load leaves no look-up that cannot be used.
+// load creates the look-up with the given index and checks that it answers. If it does not, load drops it again.
 func (d *dictionary) load(ctx context.Context, db *store.Store, index index) error {
 	d.index = index
 	err := index.create(ctx, db, qualified(db, d.name), d.contents)
@@ -71,13 +71,14 @@ func (d *dictionary) String() string {
 	return fmt.Sprintf("%s at %s, checksum %016x", schema.Quote(d.table), d.choice, d.checksum)
 }
 
-// check is 0, or fails the query if the look-up has come to hold other rows.
+// check returns SQL that evaluates to 0, or fails the query if the look-up's checksum shows that its rows have changed.
 func (d *dictionary) check() string {
 	message := fmt.Sprintf("the dictionary %s no longer holds the rows that it was made of; make it again", d.name)
 	return fmt.Sprintf("throwIf(%s != %d, %s)", d.index.checksum(sqltext.String(d.name)), d.checksum, sqltext.String(message))
 }
 
-// guard is 0. It fails the query as [dictionary.check] does, or if the look-up needs a time and has none.
+// guard is like [dictionary.check], but the SQL also fails if the look-up has several snapshots and at
+// gives no time. d may be nil.
 func (d *dictionary) guard(at string) string {
 	switch {
 	case d == nil:
@@ -89,7 +90,7 @@ func (d *dictionary) guard(at string) string {
 	return d.check()
 }
 
-// get is an attribute for an address at a time. If d is nil, it is the given value for no answer.
+// get returns SQL for an attribute of an address at a time. none is SQL for the empty answer, which is the result if d is nil.
 func (d *dictionary) get(attribute, none, addr, at string) string {
 	if d == nil {
 		return none
@@ -97,7 +98,7 @@ func (d *dictionary) get(attribute, none, addr, at string) string {
 	return fmt.Sprintf("if(%s, %s, %s)", d.guard(at), none, d.value(attribute, none, addr, at))
 }
 
-// value is [dictionary.get] without the guard, so that an expression of several values needs only one.
+// value is [dictionary.get] without the guard, so that an expression with several values can share one guard.
 func (d *dictionary) value(attribute, none, addr, at string) string {
 	if d == nil {
 		return none
@@ -115,7 +116,7 @@ func (d *dictionary) value(attribute, none, addr, at string) string {
 	return fmt.Sprintf("%s((_answer, _mask) -> bitTest(_mask, %s), %s, %s)", pick, d.held.bitAt(addr, cmp.Or(at, "0")), value, d.index.get(name, masksAttribute, addr))
 }
 
-// drop removes a look-up, if it is there, and refuses to remove anything else.
+// drop removes a look-up if it exists. It refuses to remove an ordinary table of that name.
 func drop(ctx context.Context, db *store.Store, name string) error {
 	old, err := db.Describe(ctx, name)
 	_, ours := old.Column(checksumAttribute)

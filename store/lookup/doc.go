@@ -9,16 +9,16 @@
 //
 // # Snapshots
 //
-// A snapshot is the rows of a table that have one query_time. If a table has several,
-// [Options.Snapshot] fixes one, or [Options.Study] gives each measurement the nearest.
-// A query then says which measurement a row belongs to:
+// A snapshot is the rows of a table that have the same query_time. If a table has several snapshots, either choose one
+// with [Options.Snapshot], or set [Options.Study] so that each measurement uses the snapshot nearest in time. With a
+// study, a query must say which measurement each row belongs to:
 //
 //	set.At(set.MeasurementTime("platform", "measurement_id")).Origins("reply_src_addr")
 //
 // # In the server
 //
-// Each look-up is an IP_TRIE dictionary, which the server fills as its account "default".
-// If that has a password, which the server would have to keep in its metadata, or may not
-// read the table, it is a Join table. That gives the same answers more slowly. Either is
-// on the DSN's server only, and not on a cluster's shards.
+// A look-up is the structure in the server that answers for one table. It is normally an IP_TRIE dictionary, which the
+// server fills using its account "default". mpat gives the dictionary no password, because the server would store it in
+// its metadata. So if that account has a password or may not read the table, the look-up is a Join table instead, which
+// gives the same answers more slowly. A look-up exists only on the DSN's server, and not on a cluster's shards.
 package lookup

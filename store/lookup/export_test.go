@@ -2,8 +2,8 @@ package lookup
 
 import "testing"
 
-// FillTriesAs stands in for a server whose account "default" is like the given one.
-// The embedded engine cannot give that account a password.
+// FillTriesAs makes the server fill tries as another account than "default". Tests need it to simulate a default
+// account with a password, which the embedded engine cannot have.
 func FillTriesAs(tb testing.TB, user string) {
 	was := trieUser
 	trieUser = user

@@ -10,10 +10,11 @@ import (
 	"github.com/mpat-go/mpat/store"
 )
 
-// An index is a way for the server to hold a look-up. Names and addresses are SQL.
+// An index is a data structure in which the server holds a look-up: a trie or a join. The names and addresses that its
+// methods take are SQL.
 type index interface {
 	create(ctx context.Context, db *store.Store, name string, c contents) error
-	// get is an attribute of the longest prefix around an address.
+	// get returns SQL for an attribute of the longest prefix around an address.
 	get(name, attribute, addr string) string
 	checksum(name string) string
 }
@@ -41,7 +42,8 @@ func (t *trie) create(ctx context.Context, db *store.Store, name string, c conte
 }
 
 func (t *trie) get(name, attribute, addr string) string {
-	// The server then searches only once for an address that many rows have. It cannot do so for an array.
+	// With a LowCardinality argument, the server looks each distinct address up only once. It does not support that for
+	// an attribute that is an array.
 	if !slices.Contains(t.arrays, attribute) {
 		addr = "toLowCardinality(" + addr + ")"
 	}
@@ -52,7 +54,8 @@ func (*trie) checksum(name string) string {
 	return fmt.Sprintf("dictGet(%s, '%s', toIPv6('::'))", name, checksumAttribute)
 }
 
-// A join is a Join table, which is asked once for each length that the address's family has.
+// A join is a Join table, keyed by a prefix's first address and length. Finding the longest prefix takes one joinGet
+// for each prefix length in use; the fields list those lengths for each family.
 type join struct{ ipv4, ipv6 []uint8 }
 
 func (j *join) create(ctx context.Context, db *store.Store, name string, c contents) error {

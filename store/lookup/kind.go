@@ -7,17 +7,17 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// A kind is what one sort of table says about addresses.
+// A kind describes how to make a look-up from one sort of table: prefixes, exchanges or locations.
 type kind struct {
-	name   string // also ends the look-up's name in the server
+	name   string // also the suffix of the look-up's name in the server
 	layout schema.Table
-	// attributes are what a row says. If several rows have the same prefix, they are
-	// sorted by these, and the first one answers.
+	// attributes are the values that a row gives for its prefix. If several rows have the same prefix, they are sorted
+	// by their attributes, and the first row is the answer.
 	attributes []attribute
-	listsAll   bool           // all of those rows answer, as an array
-	relevant   string         // condition on the rows that make up snapshots
-	answering  string         // condition on those of them that may answer
-	blank      []netip.Prefix // no shorter prefix answers for these addresses
+	listsAll   bool           // the answer is instead an array of all rows with that prefix
+	relevant   string         // SQL condition for the rows that count as belonging to a snapshot
+	answering  string         // SQL condition for the relevant rows that may be an answer
+	blank      []netip.Prefix // addresses in these blocks get no answer from a shorter prefix
 }
 
 // An attribute has a name and a type in the look-up, and is computed from a table's row.
@@ -48,7 +48,7 @@ func exchangesKind() kind {
 func locationsKind() kind {
 	return kind{
 		name: "locations", layout: schema.Locations(), answering: "true",
-		relevant: "(country != '' OR city != '' OR has_coordinates)", // a database of ASes alone places nothing
+		relevant: "(country != '' OR city != '' OR has_coordinates)", // a row with only an AS gives no location
 		attributes: []attribute{
 			{"country", "String", "country"},
 			{"city", "String", "city"},

@@ -43,13 +43,13 @@ var LocationCodec = store.NewCodec(schema.Locations(),
 
 // LoadOptions configures [LoadExchanges] and [LoadLocations]. The zero value works.
 type LoadOptions struct {
-	// Snapshot is the time of all rows. By default it is the one that the files give.
+	// Snapshot is stored as the query_time of all rows. By default, the time comes from the files.
 	Snapshot time.Time
 }
 
-// LoadExchanges writes the exchanges in some files, which [ixp.Files] reads, to a table, all or nothing.
-// Under [store.Append], rows that the table holds are skipped and counted. Files that have changed
-// since they were loaded replace their earlier rows, if their names and their snapshot are the same.
+// LoadExchanges reads files of exchanges with [ixp.Files], and writes them to a table, all or nothing. Under
+// [store.Append], rows that the table already holds are skipped and counted. If files with the same names and snapshot
+// were loaded before and have changed since, their new rows replace the old ones.
 func LoadExchanges(ctx context.Context, db *store.Store, paths []string, dest store.Destination, options LoadOptions) (mpat.Stats, error) {
 	return load(ctx, db, ExchangeCodec, paths, dest, options, ixp.Files, func(n *ixp.Network) *time.Time { return &n.Snapshot })
 }

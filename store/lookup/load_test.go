@@ -84,7 +84,7 @@ func TestLocationsAgreeWithMmdblookup(t *testing.T) {
 		require.NoError(t, err)
 		assert.Zero(t, again.Written)
 
-		asked := []string{"81.2.69.160", "1.128.0.1", "1.0.0.1"} // the first is registered in another country than it is in
+		asked := []string{"81.2.69.160", "1.128.0.1", "1.0.0.1"} // the first is registered in one country and located in another
 		for networks, err := range mmdb.File(path).Batches(t.Context()) {
 			require.NoError(t, err)
 			for some := range slices.Chunk(networks, len(networks)/8+1) {
@@ -105,7 +105,7 @@ func TestLocationsAgreeWithMmdblookup(t *testing.T) {
 
 var printedValue = regexp.MustCompile(`^\s*"?(.*?)"? <(?:utf8_string|double)>`)
 
-// mmdblookup is empty if the database has no such record or key, for which the tool fails.
+// mmdblookup runs the tool of that name. It returns "" if the tool fails, as it does for a missing record or key.
 func mmdblookup(t *testing.T, tool, path string, addr netip.Addr, key []string) string {
 	t.Helper()
 	out, _ := exec.CommandContext(t.Context(), tool, append([]string{"--file", path, "--ip", addr.String()}, key...)...).Output()

@@ -39,7 +39,7 @@ func write(t *testing.T, db *store.Store, table string, routes ...ripe.Prefix) {
 	require.NoError(t, err)
 }
 
-// study has a measurement for each time, whose ID is its position, and which lasts four hours.
+// study makes a measurement of four hours for each of the times. Its ID is the time's index.
 func study(t *testing.T, db *store.Store, times ...time.Time) lookup.Study {
 	t.Helper()
 	var seconds []string
@@ -259,7 +259,7 @@ func TestOnlyAKilledRunsLookupsAreSwept(t *testing.T) {
 			func() error { _, err := db.Sweep(t.Context()); return err },
 			func() error { return open(t, db, onlyPrefixes, options).Close(t.Context()) },
 		} {
-			storetest.Exec(t, db, definition) // a look-up whose run has gone
+			storetest.Exec(t, db, definition) // as if a killed run had left its look-up
 			require.Len(t, lookupsIn(t, db), 2)
 			require.Eventually(t, func() bool { return sweep() == nil && len(lookupsIn(t, db)) < 2 }, time.Minute, 100*time.Millisecond)
 			assert.Equal(t, live.Names(), lookupsIn(t, db))

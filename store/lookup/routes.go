@@ -16,15 +16,15 @@ const (
 	firstPrivateASN32            = 4_200_000_000
 )
 
-// The reasons of [WhyNoOrigin], which are also the keys of [mpat.Stats.Counts] under which a load counts such rows.
+// The reasons that [WhyNoOrigin] returns. They are also the keys of [mpat.Stats.Counts] under which a load counts such rows.
 const (
 	DefaultRoute  = "rows that give no origin: default routes"
 	ReservedSpace = "rows that give no origin: reserved space"
 	PrivateASN    = "rows that give no origin: AS 0 or a private AS number"
 )
 
-// WhyNoOrigin says why look-ups pass over a route, and is empty if they use it. The
-// addresses of such a route belong to the next shorter prefix, unless they are reserved.
+// WhyNoOrigin returns the reason why look-ups ignore a route, or "" if they use it. The addresses of an ignored route
+// get the origins of the next shorter prefix, except that reserved addresses get none.
 func WhyNoOrigin(prefix netip.Prefix, asn uint32) string {
 	switch {
 	case prefix.Bits() == 0:
@@ -41,8 +41,8 @@ func WhyNoOrigin(prefix netip.Prefix, asn uint32) string {
 
 var publicASNSQL = fmt.Sprintf("(asn > 0 AND asn < %d OR asn > %d AND asn < %d)", firstPrivateASN16, lastASN16, uint32(firstPrivateASN32))
 
-// givesOriginSQL holds for the rows for which [WhyNoOrigin] is empty. The server goes through
-// the blocks only for the few rows that start with a private address.
+// givesOriginSQL returns the SQL condition for the rows for which [WhyNoOrigin] is empty. The slow search through the
+// reserved blocks comes last, so it runs only for the few prefixes that start at a private address.
 func givesOriginSQL() string {
 	return fmt.Sprintf("%s != if(%s, 96, 0) AND %s AND NOT (%s AND arrayExists(_block -> _block.2 <= %[1]s AND IPv6CIDRToRange(network, _block.2).1 = _block.1, %[5]s))",
 		bitsSQL, sqltext.IsIPv4("network"), publicASNSQL, addrs.PrivateSQL("network"), blocksSQL(addrs.Private))

@@ -30,26 +30,27 @@ func (t Tables) Has(table string) bool {
 
 // Options configures [Open]. The zero value works for tables of one snapshot.
 type Options struct {
-	// Study makes each of its measurements use the snapshot nearest in time, for each
-	// table and address family. It is read only if a table has several snapshots.
+	// Study makes each of its measurements use the snapshot nearest in time, chosen separately for each table and
+	// address family. The study's table is read only if there are several snapshots to choose from.
 	Study Study
-	// Snapshot fixes one snapshot for all measurements. It must be a query_time of the prefixes;
-	// the other tables use their snapshot nearest to it. Prefixes of one family only are
-	// completed by the nearest snapshot, less than a day away, that has only the other.
+	// Snapshot chooses one snapshot for all measurements, and overrides Study. It must be a query_time in the table of
+	// prefixes; the other tables use their snapshot nearest to it. If that snapshot of prefixes has only IPv4 or only IPv6, the
+	// other family comes from the nearest snapshot that has only that family, provided it is less than a day away.
 	Snapshot time.Time
 
-	// AllRoutes lets the routes that [WhyNoOrigin] names give origins too, as a testbed needs.
+	// AllRoutes also uses the routes that are normally ignored, such as those of private ASes; see
+	// [WhyNoOrigin]. A testbed needs this.
 	AllRoutes bool
 
-	// Keep leaves the look-ups in the server, for your own SQL. Each is named after its table,
-	// with "_origins", "_exchanges" or "_locations" added, and replaces a look-up of that name.
+	// Keep leaves the look-ups in the server after [Set.Close], for your own SQL. Each is named after its table, with
+	// "_origins", "_exchanges" or "_locations" added, and replaces any look-up of that name.
 	Keep bool
-	// OriginsName is another name for the kept look-up of origins. Dots become underscores.
+	// OriginsName, with Keep, replaces the default name of the look-up of origins. Dots in it become underscores.
 	OriginsName string
 }
 
-// A Set is the look-ups of some [Tables], which hold the rows as they were when it was opened.
-// A table that was left out answers nothing, and so does the zero Set. It is safe for concurrent use.
+// A Set holds the look-ups of some [Tables]. They answer from the rows that the tables had when the set was opened. For
+// a table that was left out, and in the zero Set, every answer is empty. A Set is safe for concurrent use.
 type Set struct {
 	db                            *store.Store
 	tables                        Tables
@@ -71,7 +72,7 @@ func Open(ctx context.Context, db *store.Store, tables Tables, options Options) 
 		return nil, err
 	}
 	if options.Keep {
-		defer func() { _ = lease.End(ctx) }() // it has only swept
+		defer func() { _ = lease.End(ctx) }() // kept look-ups need no lease; it was taken only to sweep up after killed runs
 	} else {
 		s.lease = lease
 	}
@@ -177,10 +178,10 @@ func (s *Set) dictionaries() []*dictionary {
 // Tables names the tables that the set was made of.
 func (s *Set) Tables() Tables { return s.tables }
 
-// Table names the table of prefixes. With it, a Set is a fie.Origins.
+// Table returns the name of the table of prefixes. This method makes a Set implement fie.Origins.
 func (s *Set) Table() string { return s.tables.Prefixes }
 
-// Names lists the look-ups in the store's database, in the order of [Tables].
+// Names returns the names that the look-ups have in the store's database, in the order of the fields of [Tables].
 func (s *Set) Names() (names []string) {
 	for _, d := range s.dictionaries() {
 		names = append(names, d.name)
@@ -188,8 +189,8 @@ func (s *Set) Names() (names []string) {
 	return names
 }
 
-// String is for a table's history. It names the tables and the snapshot that each
-// measurement uses, and differs whenever the rows do.
+// String describes the set for a table's history. It names the tables and the snapshot that each measurement uses, and
+// includes a checksum, so it changes whenever the look-ups' rows do.
 func (s *Set) String() string {
 	var descriptions []string
 	for _, d := range s.dictionaries() {
@@ -198,8 +199,8 @@ func (s *Set) String() string {
 	return strings.Join(descriptions, ", and ")
 }
 
-// PrefixSnapshots gives the query_time of each family's prefixes that answer for a time.
-// It is zero for a family that the set lacks.
+// PrefixSnapshots returns the query_time of the IPv4 and of the IPv6 prefixes that the set uses for a given time. The
+// result is zero for a family that the set lacks.
 func (s *Set) PrefixSnapshots(at time.Time) (ipv4, ipv6 time.Time) {
 	if s.origins == nil {
 		return time.Time{}, time.Time{}
@@ -208,8 +209,8 @@ func (s *Set) PrefixSnapshots(at time.Time) (ipv4, ipv6 time.Time) {
 	return nearest.ipv4, nearest.ipv6
 }
 
-// AsKept gives a set whose SQL names the look-ups as [Options.Keep] would. It is for
-// printing a query that is the same each time, and need not be closed.
+// AsKept returns a copy of the set whose SQL uses the names that [Options.Keep] would give the look-ups, instead of
+// their random temporary names. Use it to print a query that is the same in every run. The copy need not be closed.
 func (s *Set) AsKept() *Set {
 	kept := *s
 	kept.lease = nil

@@ -14,7 +14,7 @@ import (
 	"github.com/mpat-go/mpat/store"
 )
 
-// A snapshot is the query_time of each family's rows, or zero for a family without any.
+// A snapshot holds the query_time of the IPv4 rows and that of the IPv6 rows. The time is zero for a family without rows.
 type snapshot struct{ ipv4, ipv6 time.Time }
 
 func (s snapshot) time() time.Time {
@@ -35,7 +35,7 @@ func (s snapshot) String() string {
 	return text
 }
 
-// describe also gives both times if the families have different ones.
+// describe is like String, but gives both times if the families have different ones.
 func (s snapshot) describe() string {
 	if !s.ipv4.IsZero() && !s.ipv6.IsZero() && !s.ipv4.Equal(s.ipv6) {
 		return snapshot{ipv4: s.ipv4}.String() + " and " + snapshot{ipv6: s.ipv6}.String()
@@ -43,7 +43,8 @@ func (s snapshot) describe() string {
 	return s.String()
 }
 
-// findSnapshot picks the wanted snapshot of a table, or if none is, its only one.
+// findSnapshot returns the stored snapshot with the wanted time. If wanted is zero, the table must have only one
+// snapshot, or one for each family.
 func findSnapshot(ctx context.Context, stored []snapshot, wanted time.Time) (snapshot, error) {
 	i := 0
 	if !wanted.IsZero() {
@@ -62,7 +63,8 @@ func findSnapshot(ctx context.Context, stored []snapshot, wanted time.Time) (sna
 	return found, nil
 }
 
-// completed adds to a snapshot of one family the nearest of only the other, within a day.
+// completed fills in the missing family of a snapshot that has only one. It takes that from the nearest stored snapshot
+// that has only the other family and is less than a day away, and reports whether there was one.
 func (s snapshot) completed(stored []snapshot) (whole snapshot, paired bool) {
 	nearest := 24 * time.Hour
 	whole = s
@@ -79,8 +81,8 @@ func (s snapshot) completed(stored []snapshot) (whole snapshot, paired bool) {
 	return whole, whole != s
 }
 
-// listSnapshots returns one snapshot for each query_time, oldest first. It does not
-// use ip_version, which mp's tables have wrong.
+// listSnapshots returns one snapshot for each query_time, oldest first. It does not use the column ip_version, which is
+// wrong in mp's tables.
 func listSnapshots(ctx context.Context, db *store.Store, table, where string) ([]snapshot, error) {
 	var rows []struct {
 		Time uint32 `ch:"seconds"`

@@ -11,7 +11,8 @@ import (
 	"github.com/mpat-go/mpat/store"
 )
 
-// A Study is the rows whose addresses are to be looked up. For FIEs, fie.Selection.Study makes one.
+// A Study selects the rows whose addresses will be looked up, so that [Open] can find the time of each measurement. For
+// FIEs, fie.Selection.Study makes a Study.
 //
 // The time of a measurement is halfway between its first and its last row in the study.
 // The rows of a platform that have no measurement_id count as one measurement.
@@ -21,7 +22,7 @@ type Study struct {
 	Where string // condition on the rows; default all
 }
 
-// A measurement is named by its platform, a slash and its ID.
+// A measurement is one measurement of a study. Its Name is "platform/id", and Seconds is its time in Unix seconds.
 type measurement struct {
 	Name    string `ch:"full_name"`
 	Seconds int64  `ch:"middle"`
@@ -31,7 +32,7 @@ func fullNameSQL(platform, id string) string {
 	return fmt.Sprintf("concat(CAST(%s, 'String'), '/', CAST(%s, 'String'))", platform, id)
 }
 
-// measurements lists those of the study, oldest first.
+// measurements lists the study's measurements, oldest first.
 func (s Study) measurements(ctx context.Context, db *store.Store) (found []measurement, err error) {
 	table, err := db.Describe(ctx, s.Table)
 	if err != nil {
@@ -51,11 +52,12 @@ func (s Study) measurements(ctx context.Context, db *store.Store) (found []measu
 	return found, nil
 }
 
-// A time of 0 is unknown.
+// measurementsSQL finds the midpoint of each measurement. It ignores rows whose time is 0, which means unknown.
 const measurementsSQL = `SELECT %s AS full_name, toInt64(intDiv(minIf(_seconds, _seconds > 0) + max(_seconds), 2)) AS middle
 FROM (SELECT %s AS _platform, %s AS _id, toUInt32(%s) AS _seconds FROM %s WHERE %s) GROUP BY _platform, _id ORDER BY middle, full_name`
 
-// assign gives each measurement the nearest of the stored snapshots, and says which in words.
+// assign gives each measurement the nearest of the stored snapshots. It returns the snapshots that are needed, and a
+// description of the choice for the table's history.
 func assign(stored timeline, measurements []measurement) (held timeline, choice string, err error) {
 	var used []snapshot
 	users := map[snapshot][]string{}

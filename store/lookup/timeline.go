@@ -11,8 +11,8 @@ import (
 // maxSnapshots is the most snapshots of one table that the measurements of a [Study] may need.
 const maxSnapshots = 64
 
-// A timeline is the times of each family's snapshots, in ascending Unix seconds. The families are
-// kept apart since their files are rarely dumped at the same hour.
+// A timeline lists the times of the IPv4 and of the IPv6 snapshots, in Unix seconds and in ascending order. The
+// families are kept apart because their files are rarely dumped at the same hour.
 type timeline struct{ ipv4, ipv6 []int64 }
 
 func timelineOf(snapshots ...snapshot) (t timeline) {
@@ -37,7 +37,7 @@ func (t timeline) lengthFor(addr string) string {
 
 func (t timeline) several() bool { return t.length() > 1 }
 
-// starts gives the second from which each snapshot is the nearest. A tie goes to the earlier one.
+// starts returns, for each snapshot, the first second at which it is the nearest. A tie goes to the earlier snapshot.
 func starts(times []int64) []int64 {
 	from := []int64{0}
 	for i := 1; i < len(times); i++ {
@@ -69,7 +69,8 @@ func (t timeline) bitAt(addr, at string) string {
 	return fmt.Sprintf("toUInt8(if(%s, %s, %s) - 1)", sqltext.IsIPv4(addr), among(t.ipv4), among(t.ipv6))
 }
 
-// positionOfRow is SQL for the position, from 1, of the snapshot of a table's row. It is 0 for other snapshots.
+// positionOfRow is SQL for the position in the timeline, from 1, of the snapshot that a table's row belongs to. It is 0
+// if that snapshot is not in the timeline.
 func (t timeline) positionOfRow() string {
 	return fmt.Sprintf("if(%s, indexOf(%s, toUInt32(query_time)), indexOf(%s, toUInt32(query_time)))",
 		sqltext.IsIPv4("network"), array(t.ipv4, "UInt32"), array(t.ipv6, "UInt32"))

@@ -16,16 +16,16 @@ import (
 	"github.com/mpat-go/mpat/internal/relay"
 )
 
-// The names under which the servers of [StartCluster] know each other.
+// The clusters that are configured on the servers of [StartCluster].
 const (
-	Cluster  = "test"          // each is a shard
-	Replicas = "test_replicas" // all are replicas of one shard
+	Cluster  = "test"          // each server is a shard
+	Replicas = "test_replicas" // all servers are replicas of one shard
 )
 
-// A Server is an engine that a test can kill, restart and cut off. It keeps its
-// addresses and its data. Its methods may be called from any goroutine.
+// A Server is an engine that a test can kill, restart and disconnect. Its addresses and its data survive a restart. Its
+// methods may be called from any goroutine.
 //
-// A failed login through the native protocol crashes the engine; try those on [Server.URL].
+// A failed login through the native protocol crashes the engine, so test failed logins through [Server.URL].
 type Server struct {
 	tb           testing.TB
 	native, http *relay.Relay
@@ -97,22 +97,21 @@ func start(tb testing.TB, dirs []string, config engine.Config, user string) []*S
 	return servers
 }
 
-// DSN reaches the server through the native protocol.
+// DSN returns the server's DSN for the native protocol.
 func (s *Server) DSN() string {
 	return (&url.URL{Scheme: "clickhouse", User: s.user, Host: s.public.NativeHost(), Path: s.database}).String()
 }
 
-// URL reaches the server through HTTP, and is a DSN too.
+// URL returns the server's DSN for HTTP.
 func (s *Server) URL() string {
 	return (&url.URL{Scheme: "http", User: s.user, Host: s.public.Host(), Path: s.database}).String()
 }
 
-// AdminURL is [Server.URL] for an account with every right. They differ only after [StartStock].
+// AdminURL is like [Server.URL], for an account with all grants. The two differ only for the servers of [StartStock].
 func (s *Server) AdminURL() string { return s.public.URL() }
 
-// Intercept shows a function the data of all connections before it is passed on.
-// The function may block, which stalls it, or return false, which cuts the
-// connection. It is called from many goroutines. A nil one ends the interception.
+// Intercept calls pass with the data of every connection before that data is forwarded. pass may block, to stall the
+// connection, or return false, to cut it. It is called from many goroutines. Intercept(nil) ends the interception.
 func (s *Server) Intercept(pass func(toServer bool, data []byte) bool) {
 	s.native.SetHook(pass)
 	s.http.SetHook(pass)

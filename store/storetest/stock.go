@@ -34,12 +34,12 @@ const stockUserXML = `<%[1]s><password>%[2]s</password><grants>
 	<query>GRANT SELECT ON system.clusters</query>
 </grants></%[1]s>`
 
-// StartStock is [StartCluster] for servers that are configured as users' own usually
-// are. They keep a dropped table for eight minutes, refuse to drop one over 1 MB, sync
-// no data part, want a grant for most system tables, and are not in UTC.
+// StartStock is like [StartCluster], but the servers are configured like a typical installation of ClickHouse. They
+// keep a dropped table's files for eight minutes, sync no data parts, require a grant for most system tables, and are
+// not in UTC. They refuse to drop a table over 1 MB, which stands in for the usual limit of 50 GB.
 //
-// Their DSNs name the database "mpat", which exists, and a user who has only
-// the grants that mpat documents. [Server.AdminURL] has every right.
+// The servers' DSNs name the database "mpat", which exists, and a user who has only the grants that docs/engine.md
+// lists. For an account with all grants, use [Server.AdminURL].
 func StartStock(tb testing.TB, shards int) []*Server {
 	tb.Helper()
 	return StartStockIn(tb, tempDirs(tb, shards)...)

@@ -20,8 +20,8 @@ import (
 	"github.com/mpat-go/mpat/store"
 )
 
-// Open returns a store on an empty database, which goes when the test ends. It is
-// on the server that MPAT_CLICKHOUSE names, or else on an engine of its own.
+// Open returns a store on an empty database, which is removed when the test ends. The database is on the server that
+// MPAT_CLICKHOUSE names, or else on an engine that is started for the test.
 func Open(tb testing.TB) *store.Store {
 	tb.Helper()
 	dsn := os.Getenv("MPAT_CLICKHOUSE")

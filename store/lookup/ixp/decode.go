@@ -35,18 +35,19 @@ var (
 	errUnknownForm = errors.New("this is neither PeeringDB's ix, ixlan, ixpfx or netixlan, nor CAIDA's copy of them, nor CAIDA's ixs or ix-asns list")
 )
 
-// A row has the fields that matter of any table.
+// A row is a row of any of the tables, with only the fields that this package uses.
 type row struct {
 	id, exchangeID, lanID, asn  uint32
 	name, city, country, status string
-	prefixes                    []netip.Prefix // a member's are single addresses
+	prefixes                    []netip.Prefix // for a member, these are single addresses
 	idle                        bool           // not operational
 
 	hasASN, hasPrefixes, hasAddresses, hasExchangeID bool
-	foreign                                          bool // has a key that only other tables have
+	foreign                                          bool // has a key that none of the four tables has
 }
 
-// table tells by a row's keys which of PeeringDB's tables it is from, as an answer does not say.
+// table infers from a row's keys which of PeeringDB's tables it is from, because the API's response does not say. It
+// returns "" if the row is from none of the four.
 func (r *row) table() string {
 	switch {
 	case r.foreign:
@@ -84,7 +85,7 @@ func (t *tables) read(content io.Reader) error {
 			return fmt.Errorf("record %d: %w", n, err)
 		}
 	}
-	// Only the true end of the content may stop the loop.
+	// The loop also ends at malformed JSON or a failed read, so check that it has reached the end of the content.
 	if err := r.Skip(); !errors.Is(err, io.EOF) || len(t.rows) == 0 {
 		if _, readErr := in.Peek(1); readErr != nil && !errors.Is(readErr, io.EOF) {
 			return readErr
@@ -105,7 +106,8 @@ func (t *tables) readComment(in *bufio.Reader) {
 	}
 }
 
-// record reads an answer of PeeringDB's, CAIDA's copy, or a line of one of CAIDA's lists.
+// record reads one top-level JSON object: a response of PeeringDB's API, CAIDA's copy of PeeringDB, or a
+// line of one of CAIDA's lists.
 func (r *reader) record() error {
 	var line row
 	hasTables := false
@@ -132,7 +134,8 @@ func (r *reader) record() error {
 	return errUnknownForm
 }
 
-// answerField reads a field of PeeringDB's answer about a table, whose name is empty if it is unknown.
+// answerField reads one field of a PeeringDB response. table names the table that the response holds, or is
+// empty if that is not known.
 func (r *reader) answerField(table, key string) error {
 	switch key {
 	case "data":
@@ -191,7 +194,7 @@ func (r *reader) field(item *row, key string) error {
 	case "id":
 		return jsonread.Integer(d, &item.id)
 	case "ix_id":
-		item.hasExchangeID = true // CAIDA counts from 0
+		item.hasExchangeID = true // the id itself cannot show this, as CAIDA's ids start at 0
 		return jsonread.Integer(d, &item.exchangeID)
 	case "ixlan_id":
 		return jsonread.Integer(d, &item.lanID)
@@ -212,7 +215,7 @@ func (r *reader) field(item *row, key string) error {
 		return err
 	case "updated":
 		text, err := r.Scalar()
-		updated, _ := time.Parse(time.RFC3339, string(text)) // it only helps to date the snapshot
+		updated, _ := time.Parse(time.RFC3339, string(text)) // a bad time is harmless: it is only a fallback for the snapshot's date
 		r.into.updated = latest(r.into.updated, updated.UTC())
 		return err
 	case "prefix":
@@ -233,7 +236,7 @@ func (r *reader) field(item *row, key string) error {
 	return r.Skip()
 }
 
-// text takes the first of a list, which CAIDA gives where its sources disagree.
+// text reads a string. Where CAIDA's sources disagree, the value is a list of strings, and text takes the first.
 func (r *reader) text(into *string) error {
 	if r.Next() == jx.Array {
 		return r.Array(func() error {

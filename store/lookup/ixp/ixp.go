@@ -1,12 +1,12 @@
 // Package ixp reads lists of Internet exchanges, with their prefixes and their members' addresses.
 //
-// It knows three forms by their content, plain or compressed:
+// It recognises three formats by their content. The files may be compressed.
 //
-//   - PeeringDB's tables ix, ixlan, ixpfx and netixlan, each an answer of its API in a file of its own.
+//   - PeeringDB's tables ix, ixlan, ixpfx and netixlan as its API returns them, in one file each.
 //   - CAIDA's daily copy of PeeringDB, which has all tables in one file.
 //   - CAIDA's list of exchanges, ixs_YYYYMM.jsonl, with or without its members in ix-asns_YYYYMM.jsonl.
 //
-// Only the fields of a [Network] are kept, so contact details never are.
+// Only the fields of a [Network] are read, so no contact details are kept.
 package ixp
 
 import (
@@ -27,26 +27,26 @@ const (
 	CAIDA     = "caida"
 )
 
-// A Network is a prefix of an exchange, or the one address of a member's router there.
+// A Network is a prefix of an exchange, or the single address of a member's router at the exchange.
 type Network struct {
 	Prefix netip.Prefix
 	ASN    uint32 // of the member; 0 for the exchange's own prefix
 
-	ExchangeID          uint32 // as the source numbers exchanges
+	ExchangeID          uint32 // the exchange's number in the source
 	Name, City, Country string
 	Source              string
 
-	// Snapshot is the time that the content states, or else the date in the file's name, or
-	// else when a row of PeeringDB's was last updated. It is zero if there is none of these.
+	// Snapshot is the time that the file's content states, or else the date in the file's name, or else the latest
+	// update time of a PeeringDB row. It is zero if none of these is known.
 	Snapshot time.Time
 }
 
-// Files is a source with one batch for each snapshot. PeeringDB's four tables make one
-// snapshot together, and so do CAIDA's ixs and ix-asns with the same month in their names.
-// Each of CAIDA's copies of PeeringDB is one. A location is a path or an http(s) URL.
+// Files is a source of the networks in some files, with one batch for each snapshot. A location is a path or an http(s)
+// URL. PeeringDB's four tables together make one snapshot. So do CAIDA's ixs and ix-asns files with the same month in
+// their names, and so does each of CAIDA's copies of PeeringDB.
 //
-// It leaves out and counts private addresses, and rows whose status is not "ok" or whose
-// exchange is missing. A prefix that several exchanges list is given for each.
+// Files leaves out and counts private addresses, and rows whose status is not "ok" or whose exchange is missing. A
+// prefix that several exchanges list is emitted once for each of them.
 func Files(locations ...string) mpat.Source[Network] {
 	return mpat.SourceFunc[Network](func(ctx context.Context, emit func([]Network) error) error {
 		emitAll := func(t *tables) error {
@@ -57,8 +57,8 @@ func Files(locations ...string) mpat.Source[Network] {
 			return emit(networks)
 		}
 		var (
-			answers tables   // of PeeringDB's
-			lists   []tables // of CAIDA's, by month
+			answers tables   // the tables from PeeringDB's API
+			lists   []tables // CAIDA's lists, one element for each month
 		)
 		for _, location := range locations {
 			file := tables{named: timeInName(location), locations: []string{location}}
@@ -90,8 +90,8 @@ func Files(locations ...string) mpat.Source[Network] {
 	})
 }
 
-// addList joins one of CAIDA's lists with the other of its month, or else adds it as a snapshot of its own.
-// Lists of different months must stay apart, since CAIDA may number the exchanges anew.
+// addList merges an ixs or ix-asns file with its counterpart of the same month, or else adds it as a new snapshot.
+// Lists of different months must stay apart, because CAIDA may renumber the exchanges.
 func addList(lists []tables, file tables) []tables {
 	for i := range lists {
 		if lists[i].named.Equal(file.named) && lists[i].merge(&file) == nil {
@@ -101,7 +101,7 @@ func addList(lists []tables, file tables) []tables {
 	return append(lists, file)
 }
 
-// timeInName also reads CAIDA's spellings, peeringdb_2_dump_2022_06_01.json and ixs_202410.jsonl.
+// timeInName is [files.TimeInName], extended to CAIDA's names, such as peeringdb_2_dump_2022_06_01.json and ixs_202410.jsonl.
 func timeInName(location string) time.Time {
 	name := strings.ReplaceAll(files.Name(location), "_", "-")
 	if t := files.TimeInName(name); !t.IsZero() {

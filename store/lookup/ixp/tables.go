@@ -14,7 +14,8 @@ import (
 	"github.com/mpat-go/mpat/internal/addrs"
 )
 
-// tables holds the rows of one snapshot, and what may date it.
+// tables holds the rows of one snapshot, by table name. Its three times are the candidates for [Network.Snapshot], in
+// order of preference.
 type tables struct {
 	rows                   map[string][]row
 	stated, named, updated time.Time
@@ -31,7 +32,7 @@ func (t *tables) merge(other *tables) error {
 		}
 		t.rows[name] = rows
 	}
-	if other.rows[membersTable] != nil { // the list of exchanges dates the snapshot, with or without its members
+	if other.rows[membersTable] != nil { // the snapshot's date is that of the list of exchanges, not of the members
 		other.stated = t.stated
 	} else if other.rows[listTable] != nil {
 		t.stated = other.stated
@@ -76,7 +77,7 @@ type joiner struct {
 	source   string
 	snapshot time.Time
 	networks []Network
-	seen     map[netip.Prefix][]uint32 // the exchanges that have listed each, in ascending order
+	seen     map[netip.Prefix][]uint32 // for each prefix, the exchanges that list it, in ascending order
 	counts   map[string]int64
 }
 
@@ -99,7 +100,7 @@ func (j *joiner) joinPeeringDB(rows map[string][]row) {
 	j.addMembers(exchanges, current("netixlan"))
 }
 
-// undisputed leaves out the addresses that CAIDA's sources give to different ASes, as nothing says which is right.
+// undisputed removes the addresses that CAIDA's sources assign to more than one AS, because nothing shows which is right.
 func (j *joiner) undisputed(members []row) (kept []row) {
 	claimants, disputed := map[netip.Prefix]uint32{}, map[netip.Prefix]bool{}
 	for _, member := range members {
@@ -121,7 +122,7 @@ func (j *joiner) undisputed(members []row) (kept []row) {
 	return kept
 }
 
-// addMembers gives an address that two members claim to the one that is operational.
+// addMembers adds the members' addresses. Operational members go first, so they get any address that two members claim.
 func (j *joiner) addMembers(exchanges map[uint32]*row, members []row) {
 	for _, idle := range []bool{false, true} {
 		for _, member := range members {

@@ -20,12 +20,12 @@ import (
 const (
 	// maxSize bounds a file, which is held in memory.
 	maxSize = 2<<30 - 2
-	// A search tree has about as many networks as nodes. One whose nodes are shared can spell out far more.
+	// A real search tree has about as many networks as nodes. A crafted one can share nodes, and so list far more.
 	maxNetworksPerNode = 64
 	maxCachedRecords   = 1 << 18
 )
 
-// A Network is what a database says of some addresses. What it does not say is empty or 0.
+// A Network is a prefix with what the database says about it. A value that the database lacks is empty or 0.
 type Network struct {
 	Prefix netip.Prefix
 
@@ -38,8 +38,8 @@ type Network struct {
 	Snapshot time.Time // when the database was built
 }
 
-// File is a source of the networks of a database, given by a path or an http(s) URL, compressed
-// or not. No two overlap. Those with neither a place nor an AS are left out and counted.
+// File is a source of the networks in a database. The location is a path or an http(s) URL, and the file may be
+// compressed. The networks do not overlap. Those with neither a place nor an AS are left out and counted.
 func File(location string) mpat.Source[Network] {
 	return files.Source([]string{location}, func(ctx context.Context, _ string, content io.Reader, add func(Network, int) error) error {
 		database, err := io.ReadAll(io.LimitReader(content, maxSize+1))
@@ -87,7 +87,7 @@ func decode(ctx context.Context, database []byte, add func(Network) error) error
 		switch prefix := result.Prefix(); {
 		case network == Network{}:
 			blank++
-		case prefix.Addr().Is4In6(): // mpat takes such addresses for IPv4, which has its own branch of the tree
+		case prefix.Addr().Is4In6(): // mpat treats these addresses as IPv4, which has its own branch of the tree
 			mapped++
 		default:
 			network.Prefix, network.Snapshot = prefix, reader.Metadata.BuildTime().UTC()

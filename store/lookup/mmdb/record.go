@@ -10,7 +10,7 @@ import (
 	"github.com/mpat-go/mpat/internal/asn"
 )
 
-// A record has the keys of all vendors. The type of a value differs by vendor too.
+// A record has the keys of all supported vendors. The fields are of type any because vendors also differ in a key's type.
 type record struct {
 	CountryCode any `maxminddb:"country_code"`
 	Country     any `maxminddb:"country"`
@@ -34,7 +34,7 @@ func (r record) network() (n Network) {
 	return n
 }
 
-// text gives the string or number that some keys lead to, and is empty if there is none.
+// text follows keys through nested maps, and returns the string or number there as text. It returns "" if there is none.
 func text(value any, keys ...string) string {
 	for _, key := range keys {
 		fields, _ := value.(map[string]any)
@@ -47,7 +47,7 @@ func text(value any, keys ...string) string {
 	return strings.TrimSpace(fmt.Sprint(value))
 }
 
-// countryCode is empty for a country's name.
+// countryCode returns a two-letter code in upper case. It returns "" for any other text, such as a country's name.
 func countryCode(text string) string {
 	if len(text) != 2 {
 		return ""
