@@ -57,7 +57,7 @@ func canonical(key string) string {
 //	sasl.password = secret
 //	ssl.ca.location = ca.pem
 //
-// TLS and SASL are set under librdkafka's names, which docs/ark.md lists. Keys in
+// TLS and SASL are set under librdkafka's names, which docs/kafka.md lists. Keys in
 // [DEFAULT] count for both sections. An unknown key in [kafka] is an error, and so is
 // a file over 64 KiB. No error holds a password.
 func ReadConfig(path string) (Options, error) {

@@ -27,7 +27,7 @@ const stockXML = `
 		<table_engines_require_grant>true</table_engines_require_grant>
 	</access_control_improvements>`
 
-// stockUserXML has the grants that docs/engine.md lists, and no others.
+// stockUserXML has the grants that docs/servers.md lists, and no others.
 const stockUserXML = `<%[1]s><password>%[2]s</password><grants>
 	<query>GRANT SELECT, INSERT, ALTER, CREATE TABLE, DROP TABLE ON mpat.*</query>
 	<query>GRANT TABLE ENGINE ON *</query>
@@ -38,7 +38,7 @@ const stockUserXML = `<%[1]s><password>%[2]s</password><grants>
 // keep a dropped table's files for eight minutes, sync no data parts, require a grant for most system tables, and are
 // not in UTC. They refuse to drop a table over 1 MB, which stands in for the usual limit of 50 GB.
 //
-// The servers' DSNs name the database "mpat", which exists, and a user who has only the grants that docs/engine.md
+// The servers' DSNs name the database "mpat", which exists, and a user who has only the grants that docs/servers.md
 // lists. For an account with all grants, use [Server.AdminURL].
 func StartStock(tb testing.TB, shards int) []*Server {
 	tb.Helper()
