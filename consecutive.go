@@ -10,15 +10,15 @@ import (
 // ErrLargeGroup means that a group of [GroupConsecutive] has more items than its limit.
 var ErrLargeGroup = errors.New("the group is too large")
 
-// GroupConsecutive joins items that follow one another and have the same key into
-// one item, wherever the batches begin and end. A key that comes back after another
-// begins a new group, so sort the input to get one group for each key.
+// GroupConsecutive collects consecutive items with the same key into one slice, even across batches. A
+// key that appears again after a different key begins a new group, so sort the input to get one group
+// for each key.
 //
-// A group leaves when the next one begins. The last one leaves when the input ends
-// or a stop is requested. After an error it is dropped, as it may be incomplete.
+// A group is passed on when the next group begins. The last group is passed on when the input ends or
+// a stop is requested. After an error the last group is dropped, as it may be incomplete.
 //
-// A group is held in memory. One of more than limit items ends the run with an
-// [ErrLargeGroup] that names its key. A limit of 0 is none.
+// Each group is held in memory. A group of more than limit items ends the run with an [ErrLargeGroup]
+// that names its key. A limit of 0 means no limit.
 func GroupConsecutive[T any, K comparable](p Pipeline[T], key func(T) K, limit int) Pipeline[[]T] {
 	return then(p, func(ctx context.Context, input func(context.Context) iter.Seq2[[]T, error], emit func([][]T) error) error {
 		if limit < 0 {

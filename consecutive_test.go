@@ -53,7 +53,7 @@ func TestGroupsDoNotDependOnTheBatches(t *testing.T) {
 		for g := range random.IntN(8) {
 			group := make([]int, 1+random.IntN(12))
 			for i := range group {
-				group[i] = g%2*10 + random.IntN(10) // keys come back, and the first is the zero key
+				group[i] = g%2*10 + random.IntN(10) // keys recur, and the first key is K's zero value
 			}
 			want = append(want, group)
 		}
@@ -61,7 +61,7 @@ func TestGroupsDoNotDependOnTheBatches(t *testing.T) {
 		got, err := groupsOf(t.Context(), mpat.GroupConsecutive(batches, tens, 12))
 		require.NoError(t, err)
 		for _, group := range got {
-			_ = append(group, -1) // the receiver owns a group, so this must not reach the next one
+			_ = append(group, -1) // the receiver owns a group, so appending must not overwrite the next group
 		}
 		require.Equal(t, want, got)
 	}

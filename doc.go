@@ -1,15 +1,18 @@
-// Package mpat brings Internet measurements from Iris, Retina, RIPE and CAIDA Ark
-// into ClickHouse. The module replaces the command mp and the ark-to-atlas scripts.
-// Start with packages iris and fie; this one holds the pipeline that they share,
-// which moves batches from a source, through transforms, into a sink:
+// Package mpat brings Internet measurements from Iris, Retina, RIPE and CAIDA Ark into ClickHouse. The
+// module replaces the command mp and the ark-to-atlas scripts. Start with packages iris and fie. This
+// package holds the pipeline that the others share, which moves batches from a source, through
+// transforms, into a sink:
 //
 //	traces := mpat.From(source).Filter(keep)
 //	rows := mpat.Transform(traces, toRows, mpat.Workers(8))
 //	stats, err := rows.Rebatch(100_000, 2*time.Second).Run(ctx, sink)
 //
-// The other packages of this module supply the sources and sinks: iris, retina,
-// ripe and ark for the platforms, store for ClickHouse, and fie for what is
-// derived there. [SourceFunc] and [SinkFunc] make your own.
+// A batch is a slice of items. A [Source] yields batches, a stage such as [Transform] changes them,
+// and a [Sink] stores them. A run is one call of [Pipeline.Run].
+//
+// The other packages of this module supply the sources and sinks: iris, retina, ripe and ark for the
+// measurement platforms, store for ClickHouse, and fie for the tables that are derived in ClickHouse.
+// To write your own, use [SourceFunc] and [SinkFunc].
 //
 // # Clients
 //
@@ -20,37 +23,39 @@
 //	stats, err := client.Fetch(ctx, db, selection, dest, iris.FetchOptions{})
 //	source := client.Results(selection, iris.FetchOptions{})
 //
-// Options says how to reach the service. Beside any login, it always has these fields.
-// One left at zero takes the package's default, such as DefaultAttempts:
+// Each package's Options says how to reach the service. Besides any credentials, it always has the
+// fields below. A field left at zero takes the package's default, such as DefaultAttempts.
 //
 //	Endpoint     the service's URL
-//	HTTPClient   your own, for a proxy or a certificate; leave its Timeout unset
-//	Attempts     for each request, default 5; 1 turns retries off
-//	RetryDelay   before the second attempt, default 1 s; it then doubles
-//	IdleTimeout  silence that fails an attempt, default 2 minutes
+//	HTTPClient   your own client, for a proxy or a certificate; leave its Timeout unset
+//	Attempts     attempts for each request, default 5; 1 turns retries off
+//	RetryDelay   the wait before the second attempt, default 1 s; it then doubles
+//	IdleTimeout  an attempt fails after this long without data, default 2 minutes
 //
 // Only OptionsFromEnv reads the environment. NewClient checks the options and sends
 // nothing. A client is safe for concurrent use.
 //
-// A selection says what to read, dest where to store it, and FetchOptions how, such as
-// with how many Workers. Fetch returns [Stats]. To store nothing, take the same data as
-// a [Source], from the method that is named after its items.
+// The selection says what to read, dest says where to store it, and FetchOptions says how to fetch it,
+// for example with how many Workers. Fetch returns [Stats]. To read the same data without storing it,
+// call the method that is named after the items, such as Results, which returns a [Source].
 //
-// A cut or silent connection and the statuses 408, 429 and 5xx are retried, and counted
-// as [RetriedRequests]. An error that comes from a status wraps an [HTTPError]. No error
-// shows a credential or the query of a URL.
+// A request is retried if its connection drops or stalls, or if the status is 408, 429 or 5xx. Retries
+// are counted as [RetriedRequests]. An error caused by an HTTP status wraps an [HTTPError]. No error
+// shows a credential or the query string of a URL.
 //
 // Where a service differs, so does its client:
 //
-//   - Retina is one live stream, so there is nothing to select, and Fetch takes a channel
-//     that stops it. The client reconnects sooner and without limit, and counts reconnects.
-//   - In package ripe the selection is a Query, which the client makes. It has the method
-//     Fetch and is itself the source. RIPEstat is slow, so the defaults are more patient.
-//   - Atlas throttles for minutes, so the default is 10 attempts.
+//   - Retina is one live stream, so there is nothing to select, and Fetch takes a channel that
+//     stops the capture. The client reconnects sooner than the others and without limit, and counts
+//     its reconnects.
+//   - In package ripe, the client builds a Query, which is both the selection and the source, and
+//     has the method Fetch. RIPEstat is slow, so the defaults wait longer.
+//   - Atlas can throttle a client for minutes, so the default is 10 attempts.
 //   - Ark's archive holds files, so Fetch takes a folder in place of db and dest.
 //
-// Packages iris/irisapi and ripe/ripestat have the calls to Iris and RIPEstat that need no
-// table. A program that imports only those, ark or a file format links no database code.
+// Packages iris/irisapi and ripe/ripestat hold the calls to Iris and RIPEstat that need no
+// table. A program links no database code if it imports only those two, package ark, or the
+// packages for file formats.
 //
 // # Order and back-pressure
 //
@@ -67,11 +72,11 @@
 //
 // # Statistics and progress
 //
-// Every long call in this module returns [Stats]. Whatever it skips is in
-// [Stats.Counts], under a key that has a constant: in this package if several packages
-// count the same thing, and otherwise in the one that does.
+// Every long-running call in this module returns [Stats]. Whatever the call skips is counted in
+// [Stats.Counts]. Each key has a constant, which is in this package if several packages use the key,
+// and otherwise in the package that uses it.
 //
-// A call also reports its [Progress] if its context comes from [WithProgress]. Your own
-// sources and transforms add to both with [Expect], [Count] and [Announce]. To give
-// statistics and progress to work that is not a pipeline, run it in [Measure].
+// A call also reports its [Progress] if its context comes from [WithProgress]. Your own sources and
+// transforms add to the statistics and the progress with [Expect], [Count] and [Announce]. To get
+// statistics and progress for work that is not a pipeline, run it in [Measure].
 package mpat

@@ -8,15 +8,15 @@ import (
 
 // A Source yields items in batches.
 type Source[T any] interface {
-	// Batches starts nothing before the loop does, and releases everything when
-	// the loop ends. An error is the last thing yielded. The receiver owns each
-	// slice. The sequence must end soon after ctx does.
+	// Batches returns the items as a sequence. It starts no work until the caller's loop begins, and
+	// releases everything when the loop ends. An error is the last thing yielded. The caller owns each
+	// slice. The sequence must end soon after ctx is done.
 	Batches(ctx context.Context) iter.Seq2[[]T, error]
 }
 
-// SourceFunc makes a [Source] of a function that calls emit for each batch.
-// When emit returns an error, the function must return: nobody wants more.
-// Check ctx or emit's error, and a stop or a cancel needs no other handling.
+// SourceFunc turns a function into a [Source]. The function calls emit for each batch, and must return
+// when emit returns an error, which means that no more batches are wanted. A function that checks ctx
+// or emit's error needs no other code to handle a stop or a cancellation.
 type SourceFunc[T any] func(ctx context.Context, emit func(batch []T) error) error
 
 // Batches implements [Source].
@@ -38,7 +38,7 @@ func (f SourceFunc[T]) Batches(ctx context.Context) iter.Seq2[[]T, error] {
 	}
 }
 
-// Items is a source of the given items, in batches of up to 4,096.
+// Items returns a source of the given items, in batches of up to 4,096.
 func Items[T any](items ...T) Source[T] {
 	return SourceFunc[T](func(_ context.Context, emit func([]T) error) error {
 		for batch := range slices.Chunk(items, 4096) {
@@ -50,7 +50,7 @@ func Items[T any](items ...T) Source[T] {
 	})
 }
 
-// A Sink is a destination. Each sink says what an abort leaves behind.
+// A Sink is the destination of a pipeline. Each sink documents what an aborted write leaves behind.
 type Sink[T any] interface {
 	// Open begins a write, which must end in Commit or Abort.
 	Open(ctx context.Context) (Writer[T], error)
@@ -58,16 +58,16 @@ type Sink[T any] interface {
 
 // A Writer is one write to a [Sink]. It is used by one goroutine at a time.
 type Writer[T any] interface {
-	// Write takes a batch, which it may keep.
+	// Write adds a batch to the write. It may keep the slice.
 	Write(ctx context.Context, batch []T) error
-	// Commit completes the write. If it fails, Abort follows.
+	// Commit completes the write. If Commit fails, the caller calls Abort.
 	Commit(ctx context.Context) error
-	// Abort gives the write up. Its context is fresh, since the run's may be done.
+	// Abort abandons the write. It gets a new context, since the run's context may be cancelled.
 	Abort(ctx context.Context) error
 }
 
-// SinkFunc makes a [Sink] of a function that takes each batch. It has nothing
-// to commit, and an abort undoes nothing.
+// SinkFunc turns a function into a [Sink] that calls it with each batch. Commit and Abort do nothing,
+// so an abort does not undo earlier batches.
 type SinkFunc[T any] func(ctx context.Context, batch []T) error
 
 // Open implements [Sink].

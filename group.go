@@ -7,10 +7,12 @@ import (
 	"sync"
 )
 
-// errPanicked stands in for the result of a goroutine until it has one.
+// errPanicked is the initial value of a goroutine's result. It remains only if the goroutine panics
+// before it sets the real result.
 var errPanicked = errors.New("a stage panicked")
 
-// A group is a set of goroutines whose first panic is raised again by wait.
+// A group is a set of goroutines. If any of them panics, wait raises the first panic again in its
+// caller, with the original stack.
 type group struct {
 	running  sync.WaitGroup
 	once     sync.Once

@@ -5,14 +5,14 @@ import (
 	"time"
 )
 
-// An HTTPError is a service's answer with a status other than success. Every client in
-// this module, and every call that reads a file by its URL, wraps one in the error that it
-// returns for such an answer. Find it with [errors.AsType].
+// An HTTPError is an HTTP response whose status is not a success. Every client in this module, and
+// every call that reads a file from a URL, wraps an HTTPError in the error that it returns for such a
+// response. Find it with [errors.AsType].
 //
-// No field holds a credential or the query of a URL.
+// No field holds a credential or the query string of a URL.
 type HTTPError struct {
 	Method     string
-	URL        string        // without the login and the query
+	URL        string        // without the credentials and the query string
 	StatusCode int           // such as 404
 	Status     string        // such as "404 Not Found"
 	Message    string        // the server's reason as one short line; may be empty

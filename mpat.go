@@ -9,10 +9,11 @@ import (
 	"time"
 )
 
-// abortTimeout bounds [Writer.Abort], which cannot use the run's context.
+// abortTimeout limits how long [Writer.Abort] may take. Abort cannot use the run's context, which may
+// be cancelled.
 const abortTimeout = 30 * time.Second
 
-// errStopped is the cause with which a requested stop cancels the source.
+// errStopped is the cause of the source's cancellation when a stop is requested.
 var errStopped = fmt.Errorf("stop requested: %w", context.Canceled)
 
 // A Pipeline is a source and the stages after it. It is an immutable
@@ -23,7 +24,7 @@ type Pipeline[T any] struct {
 	stops []<-chan struct{}
 }
 
-// head is what a run tells its first stage.
+// head holds what a run passes to its first stage, which reads the source.
 type head struct {
 	stops []<-chan struct{}
 	meter *meter // nil when another pipeline counts the items
@@ -62,7 +63,7 @@ func From[T any](source Source[T]) Pipeline[T] {
 	}}
 }
 
-// cancelOn derives a context that any closed stop channel cancels.
+// cancelOn returns a context that is cancelled with errStopped when any of the stop channels is closed.
 func cancelOn(ctx context.Context, stops []<-chan struct{}) (_ context.Context, release func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	var watchers group
@@ -86,9 +87,9 @@ func cancelOn(ctx context.Context, stops []<-chan struct{}) (_ context.Context, 
 	}
 }
 
-// StopOn ends the run early, and successfully, when stop is closed. Only the
-// source is cancelled, wherever StopOn stands in the chain: what it has yielded,
-// and what it still yields on its way out, is written and committed.
+// StopOn ends the run early, and successfully, when stop is closed. Only the source is cancelled,
+// wherever StopOn is in the chain. Everything that the source has yielded, including what it yields
+// while it shuts down, is written and committed.
 func (p Pipeline[T]) StopOn(stop <-chan struct{}) Pipeline[T] {
 	p.stops = append(slices.Clip(p.stops), stop)
 	return p
@@ -97,8 +98,9 @@ func (p Pipeline[T]) StopOn(stop <-chan struct{}) Pipeline[T] {
 // Batches runs the stages without a sink, which makes a Pipeline a [Source].
 func (p Pipeline[T]) Batches(ctx context.Context) iter.Seq2[[]T, error] {
 	return func(yield func([]T, error) bool) {
-		// An enclosing pipeline stops its source by cancelling it. Pass that on
-		// as a stop, or the stages here would drop what they hold.
+		// An enclosing pipeline stops its source, which is this pipeline, by cancelling ctx.
+		// Turn that cancellation back into a stop request. Otherwise the stages here would drop
+		// the items that they hold.
 		stagesCtx, abort := context.WithCancelCause(context.WithoutCancel(ctx))
 		stop := make(chan struct{})
 		relay := func() {
@@ -125,9 +127,9 @@ func (p Pipeline[T]) Batches(ctx context.Context) iter.Seq2[[]T, error] {
 	}
 }
 
-// Run writes every batch to the sink and commits, or aborts and returns the
-// first error. The sink is opened before the source, so a refused destination
-// costs no download. After an abort, the statistics say how far the run came.
+// Run writes every batch to the sink and commits, or aborts and returns the first error. The sink is
+// opened before the source, so nothing is downloaded if the destination is refused. After an abort,
+// the statistics say how far the run got.
 func (p Pipeline[T]) Run(ctx context.Context, sink Sink[T]) (Stats, error) {
 	return Measure(ctx, func(ctx context.Context) (err error) {
 		writer, err := sink.Open(ctx)

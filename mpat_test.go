@@ -48,7 +48,7 @@ func (r *recorder) Abort(ctx context.Context) error {
 
 func (r *recorder) items() []int { return slices.Concat(r.batches...) }
 
-// ticker emits 0, 1, 2 and so on, one each interval, and counts them. A limit of 0 is none.
+// ticker emits 0, 1, 2 and so on, one each interval, and counts them. A limit of 0 means no limit.
 func ticker(limit int, interval time.Duration, emitted *atomic.Int64) mpat.Pipeline[int] {
 	return mpat.From(mpat.SourceFunc[int](func(ctx context.Context, emit func([]int) error) error {
 		for i := 0; i < limit || limit == 0; i++ {
@@ -245,7 +245,7 @@ func TestFailuresAbort(t *testing.T) {
 func TestCancelAbortsWithAFreshContext(t *testing.T) {
 	quiet := mpat.From(mpat.SourceFunc[int](func(ctx context.Context, _ func([]int) error) error {
 		<-ctx.Done()
-		return nil // must not pass for the end of the data
+		return nil // must not be mistaken for the end of the data
 	}))
 	for _, source := range []mpat.Pipeline[int]{ticker(0, time.Second, new(atomic.Int64)), quiet} {
 		synctest.Test(t, func(t *testing.T) {

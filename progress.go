@@ -8,35 +8,36 @@ import (
 
 // Progress is the state of a run at one moment.
 //
-// Each note is in exactly one report. So is each count, among the reports that are
-// Done: add up their Counts to get the total. Earlier reports show the counts so far.
+// Each note appears in exactly one report. To total the counts, add up the Counts of the reports
+// that have Done set; each count is in exactly one of those. The earlier reports of a run show
+// its counts so far.
 type Progress struct {
 	Stats
 	Total int64     // items that the run expects to read; 0 if unknown
-	Rate  float64   // items read a second, smoothed
+	Rate  float64   // items read per second, smoothed
 	End   time.Time // when the run is expected to end; zero if unknown
 	Note  string    // from [Announce]
 	Done  bool      // this is the run's last report
 
-	// Outside marks a report of something that happened outside any run, such as
-	// while a [Source] was read directly. It has either a Note, or one count and Done.
+	// Outside is set if the report is about something that happened outside any run, for example while
+	// a [Source] was read directly. Such a report has either a Note, or a single count with Done set.
 	Outside bool
 }
 
 // ProgressOptions says how a run reports its progress.
 type ProgressOptions struct {
 	Report    func(Progress) // called by one goroutine at a time; must not call [Announce] or [Count]
-	Interval  time.Duration  // between reports, default 500 ms; notes and the end come at once
-	Smoothing float64        // weight of the newest rate, above 0 and up to 1; default 0.2
+	Interval  time.Duration  // time between reports, default 500 ms; a note and the last report are sent at once
+	Smoothing float64        // weight of the newest sample in Rate, above 0 and up to 1; default 0.2
 }
 
 type watcherKey struct{}
 
-// WithProgress returns a context that reports the progress of its runs, and every
-// note and count that is made with it, in a run or not.
+// WithProgress returns a context whose runs report their progress to options.Report. Every note and
+// count that is made with the context is reported too, even outside a run.
 //
-// The new Report takes the place of any that ctx had. It should therefore show
-// [Progress.Note] and the Counts of a report that is Done, even if it shows no progress.
+// The new Report replaces any that ctx had. So even a Report that shows no progress should show
+// [Progress.Note], and the Counts of each report that has Done set.
 func WithProgress(ctx context.Context, options ProgressOptions) context.Context {
 	if options.Report == nil {
 		return ctx
@@ -68,7 +69,7 @@ func (w *watcher) reportOutside(p Progress) {
 	w.Report(p)
 }
 
-// A reporter sends one run's figures to a watcher, whose mutex guards rate and sampled.
+// A reporter sends one run's progress to a watcher. The watcher's mutex guards rate and sampled.
 type reporter struct {
 	*watcher
 	meter  *meter
@@ -104,7 +105,7 @@ func (r *reporter) report(note string, done bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	p := r.meter.snapshot()
-	// Work arrives in chunks, so an interval without any is no sample of the rate.
+	// Items can arrive in large bursts, so an interval in which none arrived does not update the rate.
 	if span := p.Elapsed - r.sampled.Elapsed; note == "" && p.Read > r.sampled.Read && span > 0 {
 		newest := float64(p.Read-r.sampled.Read) / span.Seconds()
 		if r.rate == 0 {

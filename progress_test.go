@@ -11,7 +11,7 @@ import (
 	"github.com/mpat-go/mpat"
 )
 
-// A listener adds up what it is told. It has no lock, as reports come one at a time.
+// A listener adds up the reports that it receives. It has no lock, as reports come one at a time.
 type listener struct {
 	notes  []string
 	counts map[string]int64

@@ -7,22 +7,22 @@ import (
 	"time"
 )
 
-// Rebatch regroups the items into batches of size. A shorter batch leaves when
-// its first item has waited maxAge, and at the end of the input or before its
-// error. A maxAge of 0 sets no time limit.
+// Rebatch regroups the items into batches of size items. It passes on a shorter batch when the batch's
+// first item has waited maxAge, when the input ends, and before an error from the input. A maxAge of 0
+// sets no time limit.
 func (p Pipeline[T]) Rebatch(size int, maxAge time.Duration) Pipeline[T] {
 	return then(p, regroup[T](size, size, maxAge, size))
 }
 
-// Gather is for sources that must not wait for the sink. It keeps reading while
-// the later stages are busy, and then hands over all that has gathered as one
-// batch, once there are size items or the first has waited maxAge. Only when
-// limit items are waiting does the source wait too.
+// Gather buffers the items of a source that must not wait for the sink, such as a live stream. It
+// keeps reading while the later stages are busy. When they are ready, it passes on the whole buffer as
+// one batch, provided that the buffer has size items or its first item has waited maxAge. The source
+// has to wait only when the buffer holds limit items.
 func (p Pipeline[T]) Gather(size int, maxAge time.Duration, limit int) Pipeline[T] {
 	return then(p, regroup[T](size, 0, maxAge, max(limit, size)))
 }
 
-// regroup emits batches of least to most items; a most of 0 is no maximum.
+// regroup returns the stage behind Rebatch and Gather; see [queue] for the parameters.
 func regroup[T any](least, most int, maxAge time.Duration, limit int) stageFunc[T, T] {
 	return func(ctx context.Context, input func(context.Context) iter.Seq2[[]T, error], emit func([]T) error) error {
 		if least < 1 {
@@ -67,12 +67,15 @@ func regroup[T any](least, most int, maxAge time.Duration, limit int) stageFunc[
 	}
 }
 
+// A queue buffers items between two channels. It sends a batch once it holds least items, or the
+// oldest has waited maxAge. A batch has up to most items, or any number if most is 0. The queue stops
+// receiving while it holds limit items.
 type queue[T any] struct {
 	least, most, limit int
 	maxAge             time.Duration
 }
 
-// run moves items from arriving to leaving until the first is closed and all have left.
+// run moves items from arriving to leaving, until arriving is closed and the queue is empty.
 func (q queue[T]) run(ctx context.Context, arriving <-chan []T, leaving chan<- []T) {
 	var (
 		items   []T
@@ -108,7 +111,8 @@ func (q queue[T]) run(ctx context.Context, arriving <-chan []T, leaving chan<- [
 				items = batch
 				startAgeing()
 			default:
-				// Left to itself, append would copy each item of a large batch five times.
+				// Grow the buffer in large steps. The small steps of append would copy each item of a
+				// large batch about five times.
 				if need := len(items) + len(batch); need > cap(items) {
 					room := min(max(2*len(items), usual+usual/4), q.limit) + len(batch)
 					items = append(make([]T, 0, max(need, room)), items...)
@@ -117,7 +121,8 @@ func (q queue[T]) run(ctx context.Context, arriving <-chan []T, leaving chan<- [
 			}
 		case out <- items[:n:n]:
 			usual = n
-			// What is left over came with the last batch, as reading pauses at the limit.
+			// Reading pauses at the limit, so any remaining items came with the newest batch, and
+			// their age counts from its arrival.
 			if items = items[n:]; len(items) == 0 {
 				items = nil
 			}

@@ -14,11 +14,11 @@ import (
 type Stats struct {
 	Read    int64            // items taken from the source
 	Written int64            // items given to the sink
-	Counts  map[string]int64 // what was skipped or is otherwise worth counting, nested runs included; each key has a constant, such as [RetriedRequests]
+	Counts  map[string]int64 // skipped items and other events, including those of nested runs; each key has a constant, such as [RetriedRequests]
 	Elapsed time.Duration
 }
 
-// String gives the figures on one line, the counts in order of their names.
+// String returns the statistics on one line, with the counts sorted by key.
 func (s Stats) String() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%d read, %d written in %v", s.Read, s.Written, s.Elapsed.Round(time.Millisecond))
@@ -28,15 +28,18 @@ func (s Stats) String() string {
 	return b.String()
 }
 
-// Measure runs a job that is no pipeline, and gives it a pipeline's statistics
-// and progress. The job reports through [Advance], [Expect], [Count] and
-// [Announce], with the context that it is given.
+// Measure runs a job that is not a pipeline, and gives it the same statistics and progress
+// reports as a pipeline. The job calls [Advance], [Expect], [Count] and [Announce] with the
+// context that it is given.
 //
-// A run started inside the job is nested in it. The nested run's notes are
-// reported as the job's. Its [Stats.Counts] are returned to its caller and are
-// in the job's Counts too, so do not add them again. Its Read and Written are its
-// own, since they may count items of another kind. It makes no reports of its own,
-// unless its context comes from another call of [WithProgress].
+// A run that starts inside the job is nested in it:
+//
+//   - Its notes are reported as the job's notes.
+//   - Its [Stats.Counts] are returned to its caller and are also added to the job's Counts, so do
+//     not add them again.
+//   - Its Read and Written are not added to the job's, since they may count items of another kind.
+//   - It sends no progress reports of its own, unless its context comes from another call of
+//     [WithProgress].
 func Measure(ctx context.Context, job func(ctx context.Context) error) (Stats, error) {
 	m := &meter{start: time.Now(), outer: meterOf(ctx)}
 	if w := watcherOf(ctx); w != nil && m.outer.reporterTo(w) == nil {
@@ -48,22 +51,21 @@ func Measure(ctx context.Context, job func(ctx context.Context) error) (Stats, e
 	return m.end(), err
 }
 
-// Advance adds to the items that a job in [Measure] has read and written.
-// A pipeline does this itself.
+// Advance adds to the numbers of items that a job in [Measure] has read and written. A pipeline counts
+// its items itself.
 func Advance(ctx context.Context, read, written int64) {
 	meterOf(ctx).advance(read, written)
 }
 
-// Expect adds n to the number of items that the run of ctx will read, from
-// which its end is estimated. Outside a run it does nothing.
+// Expect adds n to the number of items that the run in ctx expects to read. The total is used to
+// estimate when the run will end. Outside a run, Expect does nothing.
 func Expect(ctx context.Context, n int64) {
 	meterOf(ctx).update(func(p *Progress) { p.Total += n })
 }
 
-// Count adds n to one of the [Stats.Counts] of the run of ctx, and of every run
-// that it is nested in. The description is a plural for people to read, such as
-// "malformed lines". Outside a run the count is reported at once; see
-// [Progress.Outside]. With an n of 0 it does nothing.
+// Count adds n to the key what in the [Stats.Counts] of the run in ctx, and of every enclosing run.
+// The key is a plural phrase for people to read, such as "malformed lines". Outside a run, the count
+// is reported at once; see [Progress.Outside]. If n is 0, Count does nothing.
 func Count(ctx context.Context, what string, n int64) {
 	if n == 0 {
 		return
@@ -77,8 +79,8 @@ func Count(ctx context.Context, what string, n int64) {
 	}
 }
 
-// Announce tells whoever watches ctx about a step or an incident, through
-// [Progress.Note]. It works inside and outside a run.
+// Announce reports a step or an incident as a [Progress.Note], if ctx comes from [WithProgress]. It
+// works inside and outside a run.
 func Announce(ctx context.Context, note string) {
 	w := watcherOf(ctx)
 	if w == nil || note == "" {
@@ -96,12 +98,12 @@ type meterKey struct{}
 // A meter holds the figures of one run. A nil meter ignores updates.
 type meter struct {
 	start    time.Time
-	outer    *meter    // of the run that this one is nested in, if any
-	reporter *reporter // nil if nobody watches, or an outer run reports
+	outer    *meter    // the meter of the enclosing run, if any
+	reporter *reporter // nil if progress is not wanted, or if an enclosing run reports it
 
 	mu      sync.Mutex
 	figures Progress
-	ended   bool // the run's context can outlive it
+	ended   bool // set when the run ends, since its context may still be used afterwards
 }
 
 func meterOf(ctx context.Context) *meter {
@@ -125,7 +127,7 @@ func (m *meter) advance(read, written int64) {
 	})
 }
 
-// count reports false if the run has ended, and so takes no more counts.
+// count adds n to a count. If the run has ended, it adds nothing and returns false.
 func (m *meter) count(what string, n int64) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -147,7 +149,7 @@ func (m *meter) end() Stats {
 	return m.snapshot().Stats
 }
 
-// reporterTo finds the run, this one or one around it, that is reporting to w.
+// reporterTo returns the reporter through which this run or an enclosing run reports to w, or nil.
 func (m *meter) reporterTo(w *watcher) *reporter {
 	for ; m != nil; m = m.outer {
 		m.mu.Lock()

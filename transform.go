@@ -6,10 +6,11 @@ import (
 	"slices"
 )
 
-// A stageFunc turns the batches that reach a stage into those that leave it.
-// It reads its input with a context of its choice, so that it can cancel it.
+// A stageFunc turns the batches that reach a stage into the batches that leave it. The stage chooses
+// the context for input, so that it can cancel the earlier stages.
 type stageFunc[T, U any] func(ctx context.Context, input func(context.Context) iter.Seq2[[]T, error], emit func([]U) error) error
 
+// then appends a stage to a pipeline.
 func then[T, U any](p Pipeline[T], stage stageFunc[T, U]) Pipeline[U] {
 	return Pipeline[U]{stops: p.stops, open: func(ctx context.Context, h head) iter.Seq2[[]U, error] {
 		input := func(ctx context.Context) iter.Seq2[[]T, error] { return p.open(ctx, h) }
@@ -24,8 +25,8 @@ type StageOption func(*stageOptions)
 
 type stageOptions struct{ workers int }
 
-// Workers runs a stage on up to n batches at once; the default is one. The
-// order of the batches is kept, and the stage holds at most n+1 of them.
+// Workers lets a stage work on up to n batches at once; the default is one. The batches stay in order,
+// and the stage holds at most n+1 of them.
 func Workers(n int) StageOption {
 	return func(o *stageOptions) { o.workers = n }
 }
@@ -37,7 +38,7 @@ func (p Pipeline[T]) Filter(keep func(T) bool) Pipeline[T] {
 	})
 }
 
-// Map turns each item into another.
+// Map replaces each item with the result of convert.
 func Map[T, U any](p Pipeline[T], convert func(T) U, options ...StageOption) Pipeline[U] {
 	return Transform(p, func(_ context.Context, batch []T) ([]U, error) {
 		out := make([]U, len(batch))
@@ -48,8 +49,8 @@ func Map[T, U any](p Pipeline[T], convert func(T) U, options ...StageOption) Pip
 	}, options...)
 }
 
-// Transform turns each batch into another, of any length. The function owns its
-// input and may return it. An error from it aborts the run.
+// Transform replaces each batch with the result of convert, which may have any length. Convert owns
+// its input slice, and may change and return it. An error from convert aborts the run.
 func Transform[T, U any](p Pipeline[T], convert func(ctx context.Context, batch []T) ([]U, error), options ...StageOption) Pipeline[U] {
 	var o stageOptions
 	for _, option := range options {
@@ -75,7 +76,8 @@ func Transform[T, U any](p Pipeline[T], convert func(ctx context.Context, batch 
 	})
 }
 
-// inParallel keeps the order through a bounded queue of result slots.
+// inParallel returns a stage that converts several batches at once. It keeps them in order through a
+// bounded queue of result slots.
 func inParallel[T, U any](convert func(context.Context, []T) ([]U, error), workers int) stageFunc[T, U] {
 	type slot struct {
 		done  chan struct{}
@@ -88,7 +90,7 @@ func inParallel[T, U any](convert func(context.Context, []T) ([]U, error), worke
 		defer goroutines.wait()
 		defer cancel()
 
-		slots := make(chan *slot, workers-1) // the one being waited for makes up the number
+		slots := make(chan *slot, workers-1) // the loop below holds one more slot, which makes workers in all
 		inputErr := errPanicked
 		goroutines.spawn(func() {
 			defer close(slots)

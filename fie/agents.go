@@ -5,21 +5,22 @@ import (
 	"strings"
 )
 
-// An agent is known by its name, or else by its address. Its platform counts only if
-// two platforms have an agent of that name. Otherwise an agent's rows from before
-// there were platforms would not match its later ones.
+// An agent is identified by its name, or by its address if it has no name. The platform is added only
+// if two platforms have an agent with that name or address. If it were always added, an agent's rows
+// that have no platform, such as those written by mp, would not match its rows that have one.
 
 const (
 	agentAddress = "if(toIPv6(agent_id) = toIPv6('::'), toIPv6(source_address), toIPv6(agent_id))"
 	pooledMethod = ", with the agents pooled"
 )
 
-// spellAgent is the text for an agent's name and address.
+// spellAgent returns SQL for an agent's label: its name, or its address as text if the name is empty.
 func spellAgent(name, address string) string {
 	return fmt.Sprintf("if(%s = '', replaceOne(toString(%s), '::ffff:', ''), %[1]s)", name, address)
 }
 
-// agentColumn spells the agent of the columns name and id.
+// agentColumn returns SQL for the label of the agent in the columns name and id, or for empty text if
+// agents are pooled.
 func agentColumn(pooled bool) string {
 	if pooled {
 		return "''"
@@ -27,7 +28,8 @@ func agentColumn(pooled bool) string {
 	return spellAgent("name", "id")
 }
 
-// sharedAgentsQuery gives one array, of the agents that several platforms have in the selected FIEs.
+// sharedAgentsQuery returns a query for one array: the agents that appear under more than one platform
+// in the selected FIEs.
 func sharedAgentsQuery(inputs []reading) string {
 	agents := make([]string, len(inputs))
 	for i, r := range inputs {
@@ -45,14 +47,15 @@ const sharedAgentsSQL = `SELECT arraySort(groupArray(agent)) FROM (
     HAVING uniqExact(platform_name) > 1
 )`
 
-// shareAgents tells each input which agents several platforms have, as an SQL array.
+// shareAgents gives each input the SQL array of the agents that appear under more than one platform.
 func shareAgents(inputs []reading, array string) {
 	for i := range inputs {
 		inputs[i].sharedAgents = array
 	}
 }
 
-// nameWithPlatform is the column name where agents may be shared, and the WITH clause that it needs.
+// nameWithPlatform returns SQL for the column name that puts the platform before a shared agent, as in
+// "ark/paris". It also returns the WITH clause that this SQL needs.
 func (r reading) nameWithPlatform() (with, name string) {
 	name, platform := r.columns["name"], r.columns["platform_name"]
 	return fmt.Sprintf("WITH %s AS shared_agents,\n%s AS plain_agent\n", r.sharedAgents, spellAgent(name, agentAddress)),

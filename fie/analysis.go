@@ -19,45 +19,51 @@ type AnalysisOptions struct {
 	Filter    Filter
 	Selection Selection // default all FIEs
 
-	// PoolAgents makes [Diff] and [RouteChanges] take all agents as one, whose name is
-	// empty. It is for platforms that move prefixes between agents, as Iris does. Use it
-	// with [NoPrivate], since agents' private routers share addresses. It also empties
-	// the column agent of [Input.FIEs]. The other analyses have no row for each agent, and ignore it.
+	// PoolAgents makes [Diff] and [RouteChanges] treat all agents as one agent with an empty name. It
+	// is for platforms that move prefixes between agents, as Iris does. Use it with [NoPrivate], since
+	// different agents' private routers can have the same address.
+	//
+	// It also empties the column agent of [Input.FIEs]. The other analyses do not group by
+	// agent, and ignore it.
 	PoolAgents bool
 
-	ChunkRows int // FIEs at which a chunk ends, default 500,000
-	Workers   int // chunks under way at once; default the server's cores, up to 6
+	ChunkRows int // approximate number of FIEs in a chunk, default 500,000
+	Workers   int // chunks computed at once; default the server's cores, up to 6
 }
 
-// An Analysis is a question to ask of FIE tables, whose answer is a table. [Links],
-// [RouteScores], [ForwardingTable], [Diff] and [RouteChanges] make one, and
-// [NewAnalysis] one of your own. The zero value is not usable.
+// An Analysis is a query over FIE tables whose answer is written to a table. [Links], [RouteScores],
+// [ForwardingTable], [Diff] and [RouteChanges] return the built-in analyses, and [NewAnalysis] makes
+// your own. The zero value is not usable.
 //
-// It takes computed and streamed FIEs, and mp's. It uses those that show
-// forwarding: both sides replied, from different addresses. A destination prefix
-// is a /24 or a /64. An agent is known by its name, or else by its address. If two
-// platforms use the same one, each agent gets its platform in front, as in "ark/paris".
+// The FIEs may come from [Compute], from Retina's stream or from mp. An analysis uses only the FIEs
+// that show forwarding, which means that both sides replied, from different addresses. A destination
+// prefix is a /24 or a /64.
+//
+// An agent is identified by its name, or by its address if it has no name. If two platforms have an
+// agent with the same name or address, each gets its platform in front, as in "ark/paris".
 type Analysis struct {
 	definition Definition
 	options    AnalysisOptions
-	invalid    error      // what is wrong with the arguments, if anything
-	columns    [][]string // that the query reads of each input
+	invalid    error      // an error in the constructor's arguments, which Run and SQL return
+	columns    [][]string // for each input, the columns that the query reads
 	outline    string     // the query's text, without the SQL that reads the inputs
 
-	// The rest is for this package's own analyses.
+	// Only the built-in analyses set the remaining fields.
 	isBuiltIn bool
-	lookups   lookup.Tables // that the query reads besides its inputs
-	// set, if given, is the [store.Derivation.Set] over the whole of the inputs.
+	lookups   lookup.Tables // the look-up tables that the query reads besides its inputs
+	// set, if not nil, returns the query for [store.Derivation.Set], which reads the whole of the inputs.
 	set func(inputs []reading) string
-	// review, if given, sees the selected measurements before the run. It may refuse or warn.
+	// review, if not nil, checks the selected measurements before the run. It may return an error or
+	// announce a warning.
 	review func(ctx context.Context, selected []measurement) error
 }
 
 // Inputs names the tables that the analysis reads.
 func (a Analysis) Inputs() []string { return slices.Clone(a.definition.Inputs) }
 
-// Run writes the answer, in the server. It is all or nothing, and resumes after an
-// interruption. The statistics count selected FIEs read and rows written.
+// Run computes the answer in the server and writes it to dest. The write is all or nothing, and an
+// interrupted run resumes when it is repeated. The statistics count the selected FIEs as read and the
+// answer's rows as written.
 func (a Analysis) Run(ctx context.Context, db *store.Store, dest store.Destination) (mpat.Stats, error) {
 	if a.lookups.Has(dest.Table) {
 		return mpat.Stats{}, fmt.Errorf("%s is both an input and the output", schema.Quote(dest.Table))
@@ -86,9 +92,9 @@ func (a Analysis) Run(ctx context.Context, db *store.Store, dest store.Destinati
 	return db.Derive(ctx, dest, a.derivation(inputs))
 }
 
-// SQL is the query that [Analysis.Run] runs, over the whole of the inputs and not
-// chunk by chunk. It is a pure function of their columns: give a description of
-// each of [Analysis.Inputs], such as [schema.FIEs] or one from [store.Store.Describe].
+// SQL returns the query that [Analysis.Run] runs, written for the whole of the inputs instead of one
+// chunk. It needs no database. Pass a description of each table in [Analysis.Inputs], such as
+// [schema.FIEs] or the result of [store.Store.Describe].
 func (a Analysis) SQL(inputs ...schema.Table) (string, error) {
 	readings, err := a.readings(inputs)
 	if err != nil {
@@ -120,7 +126,8 @@ func (a Analysis) readings(tables []schema.Table) ([]reading, error) {
 	return inputs, err
 }
 
-// key is the derivation's key. Having none is always right, if slower.
+// key returns the [store.Derivation.Key], or "" if the inputs have no common expression for it.
+// Without a key the answer is still right, but it is computed as a single chunk.
 func (a Analysis) key(inputs []reading) string {
 	key := inputs[0].key(a.definition.Key)
 	if a.options.PoolAgents && a.definition.Key == "agent" || slices.ContainsFunc(inputs, func(r reading) bool { return r.key(a.definition.Key) != key }) {
@@ -149,7 +156,7 @@ func (a Analysis) derivation(inputs []reading) store.Derivation {
 		Where:      where,
 		Key:        a.key(inputs),
 		Query:      func(slice store.Slice) string { return a.query(inputs, slice) },
-		// The query's full text would not do, since it changes when an input gains a platform or a column.
+		// The identity is not the query's full text, which changes when an input gains a platform or a column.
 		Identity:  a.definition.Method + ", " + selection + a.outline,
 		PerShard:  a.definition.PerShard,
 		Counts:    a.options.Filter.counts(),
@@ -162,18 +169,19 @@ func (a Analysis) derivation(inputs []reading) store.Derivation {
 	return d
 }
 
-// Origins finds the origin ASes of addresses, in SQL. A [lookup.Set] is one, and so is a ripe.Dictionary.
+// Origins generates the SQL that finds an address's origin ASes. [lookup.Set] and ripe.Dictionary
+// implement it.
 type Origins interface {
-	// Origins is an expression for a sorted Array(UInt32), given one for an IPv6 value.
+	// Origins returns SQL for a sorted Array(UInt32) of AS numbers, given SQL for an IPv6 value.
 	Origins(addr string) string
-	// Table is the table of prefixes, which an analysis refuses to write.
+	// Table names the table of prefixes. An analysis refuses that table as its destination.
 	Table() string
-	// String says where they come from, for a table's history. An interrupted run
-	// resumes only if it is the same, so it must differ whenever the origins do.
+	// String describes the source of the origins, for a table's history. An interrupted run resumes
+	// only if this text is unchanged, so it must change whenever the origins do.
 	String() string
 }
 
-// indent starts a subquery on a new line, some levels in.
+// indent puts a line break before a subquery, and indents each of its lines by the given number of levels.
 func indent(query string, levels int) string {
 	return strings.ReplaceAll("\n"+query, "\n", "\n"+strings.Repeat("    ", levels))
 }

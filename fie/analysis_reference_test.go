@@ -37,7 +37,7 @@ var (
 	}
 )
 
-// randomFIEs mixes computed and streamed FIEs, from so few values that they meet.
+// randomFIEs mixes computed and streamed FIEs, drawn from so few values that they overlap.
 // Each agent leaves some destinations unprobed, which depend on the seed. Some agents
 // have rows without a platform, and two platforms share an agent's name, an agent's
 // address and a measurement's ID.
@@ -168,7 +168,7 @@ func groupBy[K comparable](fies []fie.FIE, key func(fie.FIE) K) map[K][]fie.FIE 
 	return groups
 }
 
-// stored spells an address as the server does.
+// stored formats an address as the server does.
 func stored(addr netip.Addr) string { return netip.AddrFrom16(addr.As16()).String() }
 
 func farOf(f fie.FIE) netip.Addr { return f.Far.Addr }

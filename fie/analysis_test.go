@@ -48,7 +48,7 @@ func storeOrigins(t *testing.T, db *store.Store) fie.Origins {
 	return dictionary
 }
 
-// answerRows gives times in Unix seconds, as the references do.
+// answerRows gives times in Unix seconds, as the reference implementations do.
 func answerRows(t *testing.T, db *store.Store, from string) []string {
 	t.Helper()
 	var inSeconds []string
@@ -60,7 +60,7 @@ func answerRows(t *testing.T, db *store.Store, from string) []string {
 	return rows
 }
 
-// requireAnswer checks an analysis as it runs, into the table dest, and as it prints.
+// requireAnswer checks both the table dest that an analysis writes and the rows of its printed SQL.
 func requireAnswer(t *testing.T, db *store.Store, dest string, analysis fie.Analysis, want []string) mpat.Stats {
 	t.Helper()
 	slices.Sort(want)
@@ -210,7 +210,7 @@ func TestAnInterruptedDiffResumes(t *testing.T) {
 	_, err := diff.Run(ctx, db, store.Destination{Table: "diff"})
 	require.ErrorIs(t, err, context.Canceled)
 
-	// What was probed must outlive the server too.
+	// The diff's set of probed prefixes is in the server's memory. The run must survive losing it in a restart.
 	restarted := make(chan struct{})
 	atThirdChunk(func() {
 		go func() {

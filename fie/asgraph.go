@@ -16,42 +16,47 @@ import (
 	"github.com/mpat-go/mpat/store/lookup"
 )
 
-// An ASGraph is the ASes seen on the way to a prefix.
+// An ASGraph is the graph of the ASes seen on the way to a prefix. [ASLevel] returns it.
 type ASGraph struct {
 	Prefix       netip.Prefix
 	Edges        []ASEdge  // the busiest first
-	Omitted      int64     // edges past [PathsOptions.MaxLinks]
-	Entries      []ASEntry // in order of agent
-	Destinations []uint32  // the ASes of the destinations, in order
+	Omitted      int64     // the number of edges dropped because of [PathsOptions.MaxLinks]
+	Entries      []ASEntry // sorted by agent
+	Destinations []uint32  // the ASes of the destinations, sorted
 }
 
 // An ASEdge leads from an AS to the next one that was seen.
 type ASEdge struct {
 	Near      uint32   `ch:"near"`
 	Far       uint32   `ch:"far"`
-	Gap       bool     `ch:"gap"`    // unknown hops lie between them, so they need not be neighbours
-	Exchanges []string `ch:"met_at"` // in order of name
-	Count     uint64   `ch:"traces"` // of paths, or of FIEs
+	Gap       bool     `ch:"gap"`    // unknown hops lie between the two ASes, so they may not be neighbours
+	Exchanges []string `ch:"met_at"` // the exchanges at which the two ASes met, sorted by name
+	Count     uint64   `ch:"traces"` // the number of paths, or of FIEs, that have this edge
 }
 
-// An ASEntry is an AS that was the first on a path of an agent's.
+// An ASEntry is the first AS on one or more of an agent's paths.
 type ASEntry struct {
 	Agent string `ch:"agent"`
 	ASN   uint32 `ch:"asn"`
 }
 
-// maxRouterLinks is the most links between addresses that are read for an [ASGraph].
+// maxRouterLinks limits the links between addresses that are read to build an [ASGraph] from FIEs.
 const maxRouterLinks = 1_000_000
 
-// ASLevel reads the graph of the ASes on the way to a prefix of any length, and fails if there are none.
+// ASLevel returns the graph of the ASes on the way to a prefix of any length. It fails if it finds no
+// AS. The table may hold AS paths or FIEs.
 //
-// From a table of [ASPaths] it draws the paths that have no AS loop, with their gaps. Those have
-// their ASes already, so the options must have neither Origins nor a Filter.
+// From a table written by [ASPaths], it uses the paths that have no AS loop, and marks their gaps.
+// These paths already consist of ASes, so the options must have neither Origins nor a Filter.
 //
-// From a table of FIEs it merges the routers of [Paths], and needs Origins. FIEs do not join up into
-// paths, so this graph has no edge across a silent hop, or across an address without a single AS. An
-// agent whose first address is private is drawn only with [NoPrivate]. An exchange's address whose
-// member is unknown counts as the AS of its next hops, if they all have the same.
+// From a table of FIEs, it builds the graph of [Paths] and merges the routers of each AS, so it needs
+// Origins. This graph has some limits:
+//
+//   - FIEs are not joined into paths, so no edge crosses a silent hop, or an address that does not
+//     have exactly one origin AS.
+//   - An agent whose first address is private is drawn only with [NoPrivate].
+//   - If the member that uses an exchange's address is unknown, the address gets the AS of its next
+//     hops, provided that they are all in the same AS.
 func ASLevel(ctx context.Context, db *store.Store, table string, prefix netip.Prefix, options PathsOptions) (ASGraph, mpat.Stats, error) {
 	g := ASGraph{Prefix: prefix.Masked()}
 	stats, err := mpat.Measure(ctx, func(ctx context.Context) error {
@@ -84,7 +89,7 @@ func ASLevel(ctx context.Context, db *store.Store, table string, prefix netip.Pr
 	return g, stats, nil
 }
 
-// ASLevelSQL is the query from which [ASLevel] takes its edges. It is a pure function of its arguments.
+// ASLevelSQL returns the query from which [ASLevel] takes its edges. It needs no database.
 func ASLevelSQL(input schema.Table, prefix netip.Prefix, options PathsOptions) (string, error) {
 	if err := checkASLevel(input, prefix, options); err != nil {
 		return "", err
@@ -152,7 +157,8 @@ func (g *ASGraph) readRouters(ctx context.Context, db *store.Store, fies string,
 		return fmt.Errorf("more than %d links lead towards %v; draw a longer prefix, or a table of AS paths", maxRouterLinks, g.Prefix)
 	}
 	asns := routers.singleASNs()
-	// An exchange's address that was reached from its member's own AS leads out of that AS, not into it.
+	// Some exchange addresses are reached from inside their member's own AS. The path then crosses the
+	// exchange on the link after that address, and not on the link before it.
 	leadsOut := map[netip.Addr]bool{}
 	for _, link := range routers.Links {
 		leadsOut[link.Far] = leadsOut[link.Far] || asns[link.Near] == asns[link.Far]
@@ -188,7 +194,8 @@ func (g *ASGraph) readRouters(ctx context.Context, db *store.Store, fies string,
 	return nil
 }
 
-// singleASNs gives each address its only AS, or 0.
+// singleASNs maps each address to its AS, or to 0 if it does not have exactly one. An exchange's
+// address without an AS gets the AS that all its next hops share.
 func (g Graph) singleASNs() map[netip.Addr]uint32 {
 	asns, fromNextHops := map[netip.Addr]uint32{}, map[netip.Addr]uint32{}
 	for addr, origins := range g.Origins {
@@ -210,7 +217,8 @@ func (g Graph) singleASNs() map[netip.Addr]uint32 {
 	return asns
 }
 
-// keepBusiest puts everything in order, and drops the edges past a number with the entries that lead only to those.
+// keepBusiest sorts the graph's lists and keeps only the given number of edges. If it drops edges, it
+// also drops the entries whose AS is on no remaining edge.
 func (g *ASGraph) keepBusiest(edges int) {
 	slices.SortFunc(g.Edges, func(a, b ASEdge) int {
 		order := cmp.Or(cmp.Compare(b.Count, a.Count), cmp.Compare(a.Near, b.Near), cmp.Compare(a.Far, b.Far))

@@ -15,22 +15,21 @@ const LoopingPathsLeftOut = "paths left out for an AS loop"
 
 // ASLinkOptions configures [ASLinks]. The zero value works.
 type ASLinkOptions struct {
-	Selection Selection // default all paths; a path's time is its first reply's
+	Selection Selection // default all paths; a path's time is the time of its first reply
 
-	ChunkRows int // each so many paths add a chunk, up to eight; default 500,000
-	Workers   int // chunks under way at once; default the server's cores, up to 6
+	ChunkRows int // the work is split into one chunk for this many paths, up to eight chunks; default 500,000
+	Workers   int // chunks computed at once; default the server's cores, up to 6
 }
 
-// ASLinks finds each two ASes that follow each other in a table or view of [ASPaths], with
-// the exchanges at which they were seen to meet, their numbers of traces, agents and
-// measurements, their platforms, and when they were first and last seen. The layout is
-// [schema.ASLinks].
+// ASLinks finds the pairs of ASes that are adjacent in a table or view of [ASPaths]. For each link it
+// writes the exchanges at which the two ASes met, the numbers of traces, agents and measurements, the
+// platforms, and when the link was first and last seen. The layout is [schema.ASLinks].
 //
-// A link has a direction. None is drawn across a gap, or from a path with an AS loop.
-// Agents and measurements are counted as by [Links].
+// Links are directed. No link is inferred across a gap, or from a path with an AS loop. Agents and
+// measurements are counted in the same way as in [Links].
 //
-// It runs in the server, is all or nothing, and resumes after an interruption. The statistics
-// count selected paths read and links written.
+// The work is done in the server. The write is all or nothing, and an interrupted run resumes when it
+// is repeated. The statistics count the selected paths as read and the links as written.
 func ASLinks(ctx context.Context, db *store.Store, paths string, dest store.Destination, options ASLinkOptions) (mpat.Stats, error) {
 	selection := options.Selection
 	table, err := db.Describe(ctx, paths)
@@ -54,13 +53,13 @@ func ASLinks(ctx context.Context, db *store.Store, paths string, dest store.Dest
 		Where:      selection.conditionAt(pathTimeSQL),
 		Query:      asLinksQuery,
 		Counts:     map[string]string{LoopingPathsLeftOut: "has_loop"},
-		InPasses:   true, // a link lies on paths to any destination
+		InPasses:   true, // no key can split the paths, since the same link lies on paths to many destinations
 		ChunkRows:  options.ChunkRows,
 		Workers:    options.Workers,
 	})
 }
 
-// ASLinksSQL is the query that [ASLinks] runs on the table of that name.
+// ASLinksSQL returns the query that [ASLinks] runs on the table paths. It needs no database.
 func ASLinksSQL(paths string, selection Selection) (string, error) {
 	slice := store.WholeSlice(paths)
 	slice.Where = selection.conditionAt(pathTimeSQL)
@@ -69,7 +68,8 @@ func ASLinksSQL(paths string, selection Selection) (string, error) {
 
 const pathTimeSQL = "toUInt32(first_seen)"
 
-// checkSelectedPaths refuses a selection that matches no path, and a measurement that matches none or is ambiguous.
+// checkSelectedPaths returns an error if the selection matches no path, or names a measurement that
+// has no path or exists on several platforms.
 func checkSelectedPaths(ctx context.Context, db *store.Store, paths string, selection Selection) error {
 	if err := selection.Validate(); err != nil || selection.isAll() {
 		return err
@@ -103,7 +103,8 @@ func asLinksQuery(slice store.Slice) string {
 	).Replace(asLinksSQL)
 }
 
-// A link is one number while it is counted. Its exchanges are gathered apart, since few links have any.
+// asLinksSQL packs a link's two AS numbers into one UInt64 for grouping. It collects the exchanges in
+// a separate subquery, since few links have any.
 const asLinksSQL = `WITH ({shared_agents}
 ) AS shared_agents,
 {all_platforms} AS all_platforms

@@ -21,22 +21,25 @@ const (
 	PathsCut       = "paths cut at an address loop"
 )
 
-// defaultPathChunkRows is above the usual, since the query is slow to plan, and looks a router up once in each chunk.
+// defaultPathChunkRows is larger than the default of other jobs, because each chunk has a fixed cost:
+// the query is slow to plan, and every router is looked up again.
 const defaultPathChunkRows = 1_000_000
 
 // ASPathOptions configures [ASPaths]. Only Prefixes must be set.
 type ASPathOptions struct {
 	Prefixes  string // the table of prefixes
-	Exchanges string // the table of exchanges; without one, a link across an exchange is a gap or a false AS
-	// Lookup can fix one snapshot. By default each measurement uses the nearest. Its Study is ignored.
+	Exchanges string // the table of exchanges; without it, crossing an exchange shows up as a gap or a wrong AS
+	// Lookup can choose one snapshot for all measurements. By default, each measurement uses the
+	// snapshot nearest to it in time. The field Lookup.Study is ignored.
 	Lookup lookup.Options
 
-	ChunkRows         int  // replies at which a chunk ends, default 1,000,000
-	Workers           int  // chunks under way at once; default the server's cores, up to 6
+	ChunkRows         int  // approximate number of replies in a chunk, default 1,000,000
+	Workers           int  // chunks computed at once; default the server's cores, up to 6
 	MergeMeasurements bool // as in [Options]
 }
 
-// method names all that shapes the paths, but for the rows of the tables. Those may grow between appends.
+// method describes every option that affects the paths. It names the look-up tables but not their
+// contents, which may grow between appends.
 func (o ASPathOptions) method() string {
 	method := "AS paths with the prefixes " + schema.Quote(o.Prefixes)
 	if o.Exchanges != "" {
@@ -51,26 +54,34 @@ func (o ASPathOptions) method() string {
 	return method
 }
 
-// ASPaths infers the AS path of each trace or flow in a table of replies, in the server. It reads
-// the same tables and flows as [Compute], is all or nothing, and resumes after an interruption. The
-// layout is [schema.ASPaths]. The statistics count replies read and paths written.
+// ASPaths infers the AS path of each trace or flow in a table of replies. It accepts the same tables
+// as [Compute], and groups replies into the same flows. The layout is [schema.ASPaths].
+//
+// The work is done in the server. The write is all or nothing, and an interrupted run resumes when it
+// is repeated. The statistics count replies read and paths written.
 //
 // A path is made by these rules:
 //
-//   - An address at an exchange counts as the member that has it. If that is unknown, it is no hop.
-//     Any other address has the origins of its longest prefix.
-//   - The trace is cut where such an address comes again after another has replied.
-//   - A hop is unknown if it is silent, if none of its addresses has an AS or an exchange, or if they disagree.
-//   - Of several origins, a hop takes the one that the nearest hop with a single AS has, before it or
-//     else after it. Failing that it is unknown.
-//   - Repeats of an AS are merged, with the unknown hops between them. Unknown hops between two
-//     ASes become one 0, and those at either end are dropped.
+//   - An address at an exchange belongs to the member AS that uses it. If the member is unknown,
+//     the address is skipped and leaves no gap. Any other address has the origin ASes of its
+//     longest matching prefix.
+//   - The trace is cut at an address loop: where an address with an AS or an exchange replies again
+//     after a different address has replied.
+//   - A hop is unknown if it is silent, if none of its addresses has an AS or an exchange, or if
+//     its addresses disagree about them.
+//   - A hop with several origins takes the AS of the nearest earlier hop with a single AS, if that
+//     AS is among its origins. Otherwise it tries the nearest later such hop. If neither fits, the
+//     hop is unknown.
+//   - Consecutive hops in one AS are merged, together with any unknown hops between them. Unknown
+//     hops between two different ASes become a single 0, called a gap. Unknown hops at either end
+//     are dropped.
 //
-// The path is inferred. A router often replies from its neighbour's addresses, so a border can be a hop off.
+// The result is an inference. A router often replies from an address of a neighbouring AS, so a border
+// can be off by one hop.
 //
-// An append adds only the paths that the destination lacks, and loads only the snapshots that they
-// need. Stored paths stay as they are when a nearer snapshot arrives. The table's history names the
-// snapshots that each run used.
+// An append adds only the paths that the destination lacks, and loads only the snapshots that those
+// paths need. Stored paths are not recomputed when a nearer snapshot is loaded later. The table's
+// history names the snapshots that each run used.
 func ASPaths(ctx context.Context, db *store.Store, replies string, dest store.Destination, options ASPathOptions) (mpat.Stats, error) {
 	tables := lookup.Tables{Prefixes: options.Prefixes, Exchanges: options.Exchanges}
 	switch {
@@ -90,7 +101,7 @@ func ASPaths(ctx context.Context, db *store.Store, replies string, dest store.De
 	var set *lookup.Set
 	defer func() {
 		if set != nil {
-			_ = set.Close(ctx) // or the next run drops the look-ups
+			_ = set.Close(ctx) // if this fails, the next run drops the look-ups
 		}
 	}()
 	open := func(ctx context.Context, where string) (_ string, err error) {
@@ -123,7 +134,7 @@ func ASPaths(ctx context.Context, db *store.Store, replies string, dest store.De
 		ChunkRows: cmp.Or(options.ChunkRows, defaultPathChunkRows),
 		Workers:   options.Workers,
 	})
-	if err == nil && set == nil && options.Lookup.Keep { // no path was missing, but the look-ups are wanted all the same
+	if err == nil && set == nil && options.Lookup.Keep { // there was nothing to compute, so the look-ups to keep were never opened
 		_, err = open(ctx, "true")
 	}
 	return stats, err
@@ -131,8 +142,8 @@ func ASPaths(ctx context.Context, db *store.Store, replies string, dest store.De
 
 var errNoPrefixes = errors.New("AS paths need a table of prefixes")
 
-// ASPathsSQL is the query that [ASPaths] runs, over the whole of a table and not chunk by chunk.
-// Open the set with the table as its [lookup.Study].
+// ASPathsSQL returns the query that [ASPaths] runs, written for the whole table instead of one chunk.
+// Open the set with that table as its [lookup.Study].
 func ASPathsSQL(replies schema.Table, set *lookup.Set) (string, error) {
 	if set == nil || set.Tables().Prefixes == "" {
 		return "", errNoPrefixes

@@ -36,7 +36,7 @@ type crossing struct {
 	position int
 }
 
-// A pathHop is a TTL whose replies say where it is.
+// A pathHop is a TTL whose replies give an AS or an exchange.
 type pathHop struct {
 	whereabouts
 	ttl int
@@ -78,7 +78,7 @@ func referenceASPaths(replies []fie.Reply, locate func(addr netip.Addr, flow fie
 	return paths
 }
 
-// oneOf is the only origin, or else the first of the hints that is one, or else 0.
+// oneOf returns the only origin. Of several, it returns the first hint that is among them, or else 0.
 func oneOf(origins, hints []uint32) uint32 {
 	if len(origins) == 1 {
 		return origins[0]
@@ -132,8 +132,8 @@ func resolveOrigins(hops []pathHop) {
 
 func (p *asPath) walk(hops []pathHop) {
 	var (
-		adjacentTTL int      // at which a hop follows the last AS without a gap
-		waiting     []string // exchanges that have led into no AS yet
+		adjacentTTL int      // the TTL at which a hop follows the last AS without a gap
+		waiting     []string // exchanges that no AS has followed yet
 	)
 	settle := func(position int) {
 		for _, exchange := range waiting {
@@ -184,7 +184,7 @@ func (p asPath) String() string {
 		f.SourcePort, f.DestinationPort, p.first, p.last, p.sourceASN, p.destinationASN, p.asns, exchanges, positions, p.reached, p.loops, p.cut)
 }
 
-// serverRow spells values as storetest.Rows does.
+// serverRow formats values as storetest.Rows does.
 func serverRow(values ...any) string {
 	words := make([]string, len(values))
 	for i, value := range values {
@@ -259,7 +259,7 @@ func randomTraces(seed uint64, n int, addresses []netip.Addr, from time.Time) (r
 		if r.Platform != "" {
 			r.MeasurementID = fmt.Sprint(rng.IntN(2))
 		}
-		if r.Platform == "ark" && r.AgentName == "lyon" { // so that lyon is no shared name
+		if r.Platform == "ark" && r.AgentName == "lyon" { // so that only one platform has an agent named lyon
 			r.AgentName = "nice"
 		}
 		if rng.IntN(2) == 0 {

@@ -25,7 +25,7 @@ import (
 	"github.com/mpat-go/mpat/store/storetest"
 )
 
-// An internet says what each prefix is. It is one snapshot of both prefixes and exchanges.
+// An internet gives each prefix its origins or its exchange. It is one snapshot of both prefixes and exchanges.
 type internet map[string]whereabouts
 
 var smallInternet = internet{
@@ -96,7 +96,7 @@ func storeTraces(t *testing.T, db *store.Store, layout schema.Table, table strin
 	require.NoError(t, err)
 }
 
-// traceThrough makes a trace of hops that are an address, several joined by |, or * for none.
+// traceThrough makes a trace. Each hop is an address, several addresses joined by |, or * for no reply.
 func traceThrough(r fie.Reply, hops string) (replies []fie.Reply) {
 	for hop := range strings.FieldsSeq(hops) {
 		r.TTL++
@@ -325,7 +325,7 @@ func TestADailyJobAddsEachASPathOnce(t *testing.T) {
 	run := func() (mpat.Stats, error) {
 		return fie.ASPaths(t.Context(), db, "traces", store.Destination{Table: "paths", Policy: store.Append}, options)
 	}
-	// The traces are of the evening, so the next day's snapshot is nearer to them than the one that they used.
+	// The traces were made in the evening, so the next day's snapshot is nearer to them than the one that they used.
 	for day := range 2 {
 		midnight, today := firstDay.AddDate(0, 0, day), smallInternet.renumbered(uint32(100*day))
 		options = today.store(t, db, midnight)

@@ -8,13 +8,17 @@ import (
 	"github.com/mpat-go/mpat/store/lookup"
 )
 
-// The query gathers each flow's replies into arrays, and then refines those in steps. Each
-// step is a SELECT from the one before, whose text takes the place of {previous}.
+// asPathSteps are the steps of the AS path query. The first gathers each flow's replies into arrays,
+// and the others refine those arrays. Each step selects from the previous step, whose text replaces
+// {previous}. The query follows these rules:
 //
-// No lambda captures an array as long as the flow, since the server would copy it for each element.
-// Look-ups come after the first step, as only the DSN's server has them and not the shards.
-// That step sorts the flows, since neighbours share routers, and a router is looked up once in each block.
-// Addresses are numbers, which the server's array functions handle much faster.
+//   - No lambda captures an array with an element for each reply, since the server would copy the
+//     array for every element.
+//   - The first step has no look-ups, because it runs on the shards, and the look-ups exist only on
+//     the server that the DSN names.
+//   - The first step sorts the flows by destination. Nearby destinations share routers, and a
+//     router is looked up only once in each block of rows.
+//   - Addresses are held as numbers, which the server's array functions handle much faster.
 var asPathSteps = []string{`-- each flow's replies
 SELECT{identity}
     {trace_id} AS trace, toUInt8(probe_protocol) AS protocol, toIPv6(probe_src_addr) AS source_address, toIPv6(probe_dst_addr) AS destination_address,
@@ -113,7 +117,7 @@ SELECT
 FROM {previous}`,
 }
 
-// Every step passes on these columns, which the first two make.
+// The first two steps produce these columns, and every later step passes them on.
 const (
 	ownColumns  = "trace, protocol, source_address, destination_address, source_port, destination_port, public_address, first_seen, last_seen"
 	flowColumns = "platform, measurement_id, agent_name, measured,\n    " + ownColumns

@@ -13,20 +13,21 @@ import (
 // RouteChanges finds where a router's next hops towards a prefix changed over time.
 // The layout is [schema.RouteChanges].
 //
-// An observation is the set of next hops that one agent saw for one router address
-// and destination prefix in one measurement. If every is not 0, it is the set seen in
-// one period of that length instead, whatever the measurement. Periods are whole
-// seconds, counted from the Unix epoch. Atlas and Retina need them, as their
-// measurements go on for long. Without them, an FIE with no measurement is an error.
+// An observation is the set of next hops that one agent saw for one router address and destination
+// prefix in one measurement. An FIE without a measurement is then an error.
 //
-// A change is two successive observations with no address in common. So a silent hop
-// is none, and neither is a load balancer of which some branch was seen both times.
-// The column seen_before says that an earlier observation had any of the new next hops.
+// If every is not 0, an observation covers one period of that length instead, regardless of
+// measurements. The length must be whole seconds, and periods are counted from the Unix epoch. Use
+// periods for Atlas and Retina, whose measurements run for a long time.
 //
-// Observations are in order of the time of their first FIE, then of their last, then
-// of their measurement's ID; [Selection] defines an FIE's time. Where two measurements
-// overlap, old_last_seen can therefore be after new_first_seen. Between periods, the
-// two measurements of a row are those of the last old FIE and of the first new one.
+// A change is two successive observations with no address in common. So a silent hop is not a change,
+// and neither is a load balancer if one of its branches was seen both times. The column seen_before is
+// true if an earlier observation had any of the new next hops.
+//
+// Observations are ordered by the time of their first FIE, then by the time of their last FIE, then by
+// their measurement's ID. [Selection] defines an FIE's time. Where two measurements overlap,
+// old_last_seen can therefore be after new_first_seen. With periods, old_measurement_id is that of the
+// last FIE before the change, and new_measurement_id that of the first FIE after it.
 func RouteChanges(fies string, every time.Duration, options AnalysisOptions) Analysis {
 	if every < 0 || every%time.Second != 0 {
 		return Analysis{invalid: fmt.Errorf("the period %v is not a positive number of whole seconds", every)}
@@ -36,7 +37,8 @@ func RouteChanges(fies string, every time.Duration, options AnalysisOptions) Ana
 	if every > 0 {
 		d.Method = fmt.Sprintf("route changes between periods of %v", every)
 		observation = fmt.Sprintf("intDiv(seen, %d)", every/time.Second)
-		// This text sorts by time and then by ID, and twice as fast as a tuple would.
+		// Four big-endian bytes of time, followed by the ID, sort by time and then by ID. Comparing
+		// such strings is twice as fast as comparing tuples.
 		const stamped = "concat(reverse(reinterpretAsFixedString(seen)), measurement)"
 		measurements = "substring(min(" + stamped + "), 5) AS first_measurement, substring(max(" + stamped + "), 5) AS last_measurement"
 	}
@@ -56,7 +58,8 @@ func RouteChanges(fies string, every time.Duration, options AnalysisOptions) Ana
 	return a
 }
 
-// reviewMeasurements keeps "no changes" from being the answer to FIEs that cannot be compared by measurement.
+// reviewMeasurements refuses FIEs without a measurement, and warns if comparing whole measurements
+// could hide changes. Otherwise an empty answer would be mistaken for stable routes.
 func reviewMeasurements(ctx context.Context, table string, selected []measurement) error {
 	const periods = "compare periods of time instead (--every)"
 	if n := withoutMeasurement(selected); n > 0 {
@@ -72,8 +75,9 @@ func reviewMeasurements(ctx context.Context, table string, selected []measuremen
 	return nil
 }
 
-// Both groupings can spill to disk, so a router may have any number of FIEs. Numbering
-// each address's occurrences finds those seen before, in time linear in the history.
+// In routeChangesSQL, both GROUP BYs can spill to disk, so a router may have any number of FIEs. To
+// compute seen_before in linear time, the query numbers the occurrences of each next hop in the
+// router's history. A next hop was seen before if its number is above 1.
 const routeChangesSQL = `SELECT
     %s AS agent,
     near AS router_address,

@@ -180,7 +180,7 @@ func TestQuestionsThatTheFIEsCannotAnswer(t *testing.T) {
 		assert.Contains(t, notes, note)
 	}
 
-	// An agent's rows from before there were platforms still belong to it.
+	// An agent's rows without a platform still belong to it.
 	stats, err := fie.RouteChanges("fies", 24*time.Hour, of()).Run(t.Context(), db, store.Destination{Table: "changes"})
 	require.NoError(t, err)
 	assert.EqualValues(t, 1, stats.Written)

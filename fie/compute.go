@@ -20,8 +20,8 @@ const (
 	DefaultRTTResolution = 100 * time.Microsecond
 )
 
-// The keys of [mpat.Stats.Counts] under which [Compute] reports the hops that give no FIE.
-// A hop that both policies refuse is counted under the nullity.
+// The keys of [mpat.Stats.Counts] under which [Compute] reports the hops that give no FIE. A hop that
+// fails both policies is counted only under HopsLeftOutByNullity.
 const (
 	HopsLeftOutByCardinality = "hops left out by cardinality"
 	HopsLeftOutByNullity     = "hops left out by nullity"
@@ -31,16 +31,16 @@ const (
 type Options struct {
 	Cardinality   Cardinality   // default OneToOne
 	Nullity       Nullity       // default BothSome
-	RTTResolution time.Duration // a unit of the input's rtt, up to a second; default DefaultRTTResolution
-	ChunkPrefixes int           // most destination prefixes in a chunk; default DefaultChunkPrefixes
-	ChunkRows     int           // replies at which a chunk ends, default 500,000; a prefix with over twice as many is split by flow
-	Workers       int           // chunks under way at once; default the server's cores, up to 6
-	// MergeMeasurements allows rows without a measurement_id that are known to be of several
-	// measurements. Their flows then merge, which loses FIEs and invents links.
+	RTTResolution time.Duration // the unit of the input's column rtt, up to a second; default DefaultRTTResolution
+	ChunkPrefixes int           // maximum number of destination prefixes in a chunk; default DefaultChunkPrefixes
+	ChunkRows     int           // approximate number of replies in a chunk, default 500,000; a prefix with over twice as many is split by flow
+	Workers       int           // chunks computed at once; default the server's cores, up to 6
+	// MergeMeasurements accepts rows without a measurement_id even if they are known to come from
+	// several measurements. Their flows are then merged, which loses FIEs and invents links.
 	MergeMeasurements bool
 }
 
-// Validate reports options that [Compute] would refuse.
+// Validate returns an error if [Compute] would refuse the options.
 func (o Options) Validate() error {
 	switch {
 	case o.Nullity == FarNone && (o.Cardinality == OneToOne || o.Cardinality == ManyToOne):
@@ -55,17 +55,17 @@ func (o Options) Validate() error {
 	return errors.Join(cardinalityNames.Check(o.Cardinality), nullityNames.Check(o.Nullity))
 }
 
-// Compute derives FIEs in the server, from any table or view with the columns of
-// [schema.ResultsLite], whatever its order. It is all or nothing, and on a MergeTree
-// table it resumes after an interruption. The statistics count replies read and FIEs written.
+// Compute derives FIEs from the replies in input, which may be any table or view with the columns of
+// [schema.ResultsLite], in any sort order. The work is done in the server, and the write is all or
+// nothing. If the input is a MergeTree table, an interrupted run resumes when it is repeated. The
+// statistics count replies read and FIEs written.
 //
-// Flows of different measurements or agents are kept apart, and each FIE has its
-// replies' platform, measurement and agent. An append computes only what the
-// destination lacks; see [store.Incremental].
+// Flows of different measurements or agents are kept apart, and each FIE gets the platform,
+// measurement and agent of its replies. An append computes only what the destination lacks; see
+// [store.Incremental].
 //
-// Replies to probes that are not ICMP, ICMPv6 or UDP are left out and counted. In
-// a table of the layout [schema.Traces], each trace is a flow of its own, and TCP
-// counts too.
+// Replies to probes that are not ICMP, ICMPv6 or UDP are left out and counted. In a table of the
+// layout [schema.Traces], TCP probes are used too, and no flow spans two traces.
 //
 // Sequence numbers are unique, but not consecutive.
 func Compute(ctx context.Context, db *store.Store, input string, dest store.Destination, options Options) (mpat.Stats, error) {
@@ -99,8 +99,9 @@ func Compute(ctx context.Context, db *store.Store, input string, dest store.Dest
 	})
 }
 
-// pagingKey trusts the prefix column only if the server derives it from the
-// destination. Any other could differ within a flow, and split it.
+// pagingKey returns the column by which replies are split into chunks. It uses probe_dst_prefix only
+// if the server computes that column from the destination. A prefix that a client inserted could
+// differ within a flow, which would split the flow between chunks.
 func pagingKey(table schema.Table) string {
 	if prefix, _ := table.Column("probe_dst_prefix"); prefix.Type == "IPv6" && strings.Contains(prefix.Materialized, "probe_dst_addr") {
 		return prefix.Name
@@ -108,7 +109,7 @@ func pagingKey(table schema.Table) string {
 	return "probe_dst_addr"
 }
 
-// flowColumns names the input's columns in which two flows can differ, in the order of mpat's tables.
+// flowColumns returns the input's columns that identify a flow, in the sort order of mpat's tables.
 func (q pairing) flowColumns() []string {
 	return slices.DeleteFunc([]string{
 		"probe_src_addr", "probe_protocol", "probe_dst_addr", "probe_src_port", "probe_dst_port", "trace_id",

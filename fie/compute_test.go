@@ -22,7 +22,7 @@ import (
 
 var updateGolden = flag.Bool("update", false, "rewrite the golden files")
 
-// loadReplies writes them in several parts.
+// loadReplies writes the replies in several inserts, so that the table has several data parts.
 func loadReplies(t *testing.T, db *store.Store, table string, replies []reply) {
 	t.Helper()
 	for part := range slices.Chunk(replies, len(replies)/3+1) {

@@ -11,23 +11,27 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// A Definition is what makes one [Analysis] differ from another: a query over FIEs,
-// and the layout of its answer. This package's analyses are made from one each.
+// A Definition describes an [Analysis]: a query over FIEs, and the layout of its answer. The built-in
+// analyses are defined in the same way.
 type Definition struct {
 	Inputs []string     // the FIE tables to read
-	Layout schema.Table // of the answer
+	Layout schema.Table // the columns and sort order of the answer's table
 	Method string       // what the analysis finds, for the table's history; default the layout's name
 
-	// Query returns a SELECT whose columns are named as the layout's. It reads each input through
-	// [Input.FIEs]. It is called for each chunk, perhaps from several goroutines, and a few times beforehand.
+	// Query returns a SELECT whose columns have the same names as the layout's. The SELECT must read
+	// each input through [Input.FIEs]. Query is called a few times before the run and then for each
+	// chunk, possibly from several goroutines at once.
 	Query func(inputs []Input) string
 
-	// Key is a column of [Input.FIEs], by which the FIEs are cut into chunks. All FIEs with the
-	// same value are in one chunk, so every GROUP BY, DISTINCT, window and join in Query must
-	// include it. "near" is the fastest, since FIE tables are sorted by it. [Analysis.Run] first tries the
-	// query on a sample, whole and cut in two by the key, and stops if the numbers of rows differ.
+	// Key is the column of [Input.FIEs] by which the FIEs are split into chunks. All FIEs with the
+	// same value are in one chunk, so every GROUP BY, DISTINCT, window and join in Query must include
+	// the key. "near" is the fastest key, since FIE tables are sorted by it.
 	//
-	// Without a key, all FIEs are one chunk. That suits any query, but shows no progress and cannot resume.
+	// To catch a wrong key, [Analysis.Run] first runs the query on a sample, both whole and split in
+	// two by the key. It fails if the numbers of rows differ.
+	//
+	// Without a key, all FIEs form one chunk. That is right for any query, but the run shows no
+	// progress and cannot resume.
 	Key string
 
 	// PerShard says that Query never combines FIEs of two destination prefixes. If the layout has
@@ -35,18 +39,19 @@ type Definition struct {
 	PerShard bool
 }
 
-// NewAnalysis makes an analysis of your own. If the definition is faulty, [Analysis.Run]
-// and [Analysis.SQL] say how.
+// NewAnalysis makes an analysis of your own. If the definition is invalid, [Analysis.Run] and
+// [Analysis.SQL] return the error.
 //
-// An interrupted run resumes, and an append is skipped as already done, only if the
-// query's text is the same. So you can edit a query and run it again.
+// An earlier run counts as the same job only if its query had the same text. Only then is an
+// interrupted run resumed, or an append skipped as already done. So it is safe to edit a query
+// and run it again.
 func NewAnalysis(d Definition, options AnalysisOptions) Analysis {
 	d.Inputs, d.Method = slices.Clone(d.Inputs), cmp.Or(d.Method, d.Layout.Name)
 	if len(d.Inputs) == 0 || len(d.Layout.Columns) == 0 || d.Query == nil {
 		return Analysis{invalid: errors.New("an analysis needs inputs, a layout with columns, and a query")}
 	}
 	a := Analysis{definition: d, options: options, columns: make([][]string, len(d.Inputs))}
-	// A first call of the query, on stand-ins, shows which columns it reads.
+	// Call the query once with placeholder inputs, to record which columns it reads.
 	inputs := make([]Input, len(d.Inputs))
 	for i := range inputs {
 		inputs[i].standIn = func(columns []string) string {
@@ -68,31 +73,32 @@ func NewAnalysis(d Definition, options AnalysisOptions) Analysis {
 	return a
 }
 
-// builtIn is [NewAnalysis] for one of this package's analyses, whose key needs no trial. Its method alone
-// identifies it, since its query may change with the release, or name a dictionary that is made anew for each run.
+// builtIn is [NewAnalysis] for the built-in analyses, which skip the trial run that checks the key. A
+// built-in analysis is identified by its method and not by its query's text. That text may change
+// between releases, or name a dictionary that is created for each run.
 func builtIn(d Definition, options AnalysisOptions) Analysis {
 	a := NewAnalysis(d, options)
 	a.isBuiltIn, a.outline = true, ""
 	return a
 }
 
-// An Input is the FIEs of one table that one chunk of an analysis reads.
+// An Input stands for the FIEs of one input table in one chunk. [Definition.Query] receives it.
 type Input struct {
 	reading     reading
 	from, where string
-	set         string // the rows of Analysis.set, to follow IN
+	set         string // SQL for the rows of Analysis.set, to put after IN
 	poolAgents  bool   // as in the options
 
-	standIn func(columns []string) string // if set, it answers in place of FIEs
+	standIn func(columns []string) string // if not nil, FIEs returns this function's result; see NewAnalysis
 }
 
-// FIEs is a subquery, to follow FROM, for some columns of the FIEs that are selected
-// and pass the filter. A column is any of the table's, or one of these:
+// FIEs returns a subquery to put after FROM. The subquery has the given columns of the FIEs that are
+// selected and pass the filter. A column may be any column of the table, or one of these:
 //
 //	near, far  IPv6      the router's address, and its next hop's
 //	prefix     IPv6      the first address of the destination's /24 or /64
-//	agent      String    as an [Analysis] knows it; empty if the agents are pooled
-//	time       DateTime  as a [Selection] defines it, in UTC
+//	agent      String    the name or address, see [Analysis]; empty if the agents are pooled
+//	time       DateTime  the FIE's time in UTC, see [Selection]
 //	date       Date      the day of that time
 //
 // A column of [schema.FIEs] that an older table lacks reads as 0 or as empty text.
@@ -104,19 +110,20 @@ func (in Input) FIEs(columns ...string) string {
 	return "(" + indent(r.forwarding(in.from, in.where, columns...), 1) + "\n)"
 }
 
-// narrowed keeps the FIEs that meet a condition.
+// narrowed returns the input restricted to the FIEs that meet a condition.
 func (in Input) narrowed(condition string) Input {
 	in.where = sqltext.And(in.where, condition)
 	return in
 }
 
-// pooledAsAsked makes the columns name and id follow [AnalysisOptions.PoolAgents], as the column agent always does.
+// pooledAsAsked applies [AnalysisOptions.PoolAgents] to the columns name and id. The column agent
+// follows that option without this call.
 func (in Input) pooledAsAsked() Input {
 	in.reading = in.reading.pooledIf(in.poolAgents)
 	return in
 }
 
-// nest moves the later lines of a subquery some levels in.
+// nest indents every line of a subquery but the first by the given number of levels.
 func nest(subquery string, levels int) string {
 	return strings.TrimLeft(indent(subquery, levels), "\n ")
 }

@@ -87,7 +87,7 @@ func TestAnAnalysisOfYourOwnResumesUnlessItWasEdited(t *testing.T) {
 			Layout: schema.Table{Destination: "prefix", Columns: []schema.Column{{Name: "prefix", Type: "IPv6"}, {Name: "n", Type: "UInt64"}}},
 			Query: func(in []fie.Input) string {
 				fies := in[0].FIEs("near", "prefix")
-				if strings.Contains(fies, "CAST('") && calls.Add(1) > 2*chunks { // a chunk's bounds, once for each shard
+				if strings.Contains(fies, "CAST('") && calls.Add(1) > 2*chunks { // only a chunk's query has the CAST, and it is built once for each shard
 					cancel()
 				}
 				return fmt.Sprintf("SELECT prefix, %d * count() AS n FROM %s GROUP BY near, prefix", factor, fies)

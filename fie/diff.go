@@ -6,18 +6,17 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// Diff finds each agent, router address and destination prefix whose next hops
-// are not the same in two tables. The layout is [schema.Diff], and the status is:
+// Diff finds each combination of agent, router address and destination prefix whose next hops differ
+// between two tables. The layout is [schema.Diff], and the column status is one of:
 //
-//	added              it has next hops only in the new table
-//	removed            only in the old one
-//	changed            in both
+//	added              there are next hops only in the new table
+//	removed            there are next hops only in the old table
+//	changed            both tables have next hops, but not the same ones
 //	not_probed_in_old  the old table has no FIE of that agent for that prefix
-//	not_probed_in_new  the new table has none
+//	not_probed_in_new  the new table has no FIE of that agent for that prefix
 //
-// Any FIE shows that a prefix was probed, even one that the filter leaves out. The
-// server holds the pairs of agent and prefix that are in one table only in memory,
-// at up to 100 bytes each.
+// Any FIE shows that a prefix was probed, even an FIE that the filter leaves out. The server needs up
+// to 100 bytes of memory for each pair of agent and prefix that appears in just one of the tables.
 //
 // The [Selection] applies to both tables. To compare two measurements of one table,
 // name that table twice and select just those two, the old one first.
@@ -52,14 +51,15 @@ func Diff(oldFIEs, newFIEs string, options AnalysisOptions) Analysis {
 	return a
 }
 
-// A diffSide is the old or the new FIEs: those of one input that meet a condition.
+// A diffSide selects the old or the new FIEs of a diff: the FIEs of one input that meet a condition.
 type diffSide struct {
 	input     int
 	condition string
 }
 
-// The set knows an agent and a prefix by two hashes. The server would itself hash so
-// long a key to 128 bits, but at a third of the speed.
+// probedOnceSQL finds the pairs of agent and prefix that only one side probed. It represents each pair
+// by two 64-bit hashes. Given the long key itself, the server would also hash it to 128 bits, but at a
+// third of the speed.
 const probedOnceSQL = `SELECT a, b FROM (
     SELECT cityHash64(name, id, prefix) AS a, farmFingerprint64(prefix) AS b FROM (%s
     ) GROUP BY a, b
@@ -70,8 +70,8 @@ const probedOnceSQL = `SELECT a, b FROM (
 GROUP BY a, b
 HAVING count() = 1`
 
-// Addresses are gathered as numbers, which is faster. They return to IPv6 through their
-// text, since servers before 25.4 cannot convert a number directly.
+// diffSQL collects addresses as numbers, which is faster. It converts them back to IPv6 by way of
+// text, since ClickHouse before 25.4 cannot convert a number directly.
 const diffSQL = `SELECT
     %s AS agent,
     near AS router_address,

@@ -11,7 +11,7 @@ import (
 	"unicode"
 )
 
-// asColors are pairs of a fill and a stroke, which the ASes take in turn.
+// asColors are pairs of a fill colour and a line colour, which are assigned to the ASes in turn.
 var asColors = [][2]string{
 	{"#e8f0fe", "#3b6fc4"}, {"#fdf0e1", "#b86a10"}, {"#e6f4ea", "#2e7d46"}, {"#f3e9fb", "#7d4bb0"},
 	{"#fde8e8", "#b94444"}, {"#e0f4f4", "#1f7f80"}, {"#f7f4d9", "#7f7414"}, {"#fbe7f3", "#ad3f82"},
@@ -23,17 +23,16 @@ const dotDefaults = `	rankdir=LR; newrank=true; nodesep=0.22; ranksep=0.32; pad=
 	edge [color="#57606a", fontcolor="#57606a", fontname=Helvetica, fontsize=9, arrowsize=0.6]
 `
 
-// The looks of what stands out.
+// The styles of destinations and exchanges.
 const (
 	darkNode      = `fillcolor="#24292f", fontcolor=white`
 	exchangeColor = `"#b35900"`
 )
 
-// WriteDOT writes the graph for Graphviz. A link is labelled with its number of
-// FIEs, and is the wider the more it has. Addresses with the same origins share a
-// box, those inside the prefix are dark, and a dotted line leads from each agent
-// to its entry. An address's exchange and place stand below it. The same graph
-// always gives the same text.
+// WriteDOT writes the graph in Graphviz's DOT language. Each link is labelled with its number of FIEs,
+// and busier links are wider. Addresses with the same origins share a box, and addresses inside the
+// prefix are dark. An address's exchange and place are written below it. A dotted line leads from each
+// agent to its [Entry]. The same graph always gives the same text.
 func (g Graph) WriteDOT(out io.Writer) error {
 	var b strings.Builder
 	beginDOT(&b, "Paths towards "+g.Prefix.String(), len(g.Links), g.Omitted)
@@ -52,9 +51,10 @@ func (g Graph) WriteDOT(out io.Writer) error {
 	return err
 }
 
-// WriteDOT writes the graph for Graphviz. An edge is labelled with its exchanges and its count,
-// and is the wider the higher that is. One across a gap is dashed. The destinations' ASes are dark,
-// and a dotted line leads from each agent to its first AS. The same graph always gives the same text.
+// WriteDOT writes the graph in Graphviz's DOT language. Each edge is labelled with its exchanges
+// and its count, and busier edges are wider. An edge across a gap is dashed, and the
+// destinations' ASes are dark. A dotted line leads from each agent to its first AS. The same
+// graph always gives the same text.
 func (g ASGraph) WriteDOT(out io.Writer) error {
 	var b strings.Builder
 	beginDOT(&b, "AS paths towards "+g.Prefix.String(), len(g.Edges), g.Omitted)
@@ -109,7 +109,8 @@ func writeEntry(b *strings.Builder, agent, node string, isNew bool) {
 	fmt.Fprintf(b, "\t%s -> %s [style=dotted]\n", id, quoteDOT(node))
 }
 
-// heft is the weight and width of an edge. Graphviz lays out badly, or overflows, with large weights.
+// heft returns the weight and width attributes of an edge, scaled to the busiest edge. Raw counts
+// cannot be used, because large weights make Graphviz overflow or lay the graph out badly.
 func heft(count, most uint64) string {
 	share := float64(count) / float64(max(most, 1))
 	return fmt.Sprintf("weight=%.0f, penwidth=%.2f", math.Ceil(10*share), 0.6+3*share)
@@ -141,7 +142,7 @@ func (g Graph) writeRouters(b *strings.Builder) {
 	}
 }
 
-// lookOf is the list of a router's attributes, if it has any.
+// lookOf returns a router's list of DOT attributes, or "" if it has none.
 func (g Graph) lookOf(addr netip.Addr) string {
 	var attributes []string
 	lines := slices.DeleteFunc([]string{addr.String(), g.Exchanges[addr], g.Places[addr]}, func(line string) bool { return line == "" })
@@ -162,7 +163,7 @@ func (g Graph) lookOf(addr netip.Addr) string {
 
 var dotEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "&", "&amp;")
 
-// quoteDOT makes a label of lines, and keeps any text in them plain.
+// quoteDOT joins lines into a quoted DOT string, and escapes them so that Graphviz shows them literally.
 func quoteDOT(lines ...string) string {
 	escaped := make([]string, len(lines))
 	for i, line := range lines {

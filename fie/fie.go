@@ -15,8 +15,8 @@ type FIE struct {
 	Platform       string     // such as [schema.Iris]; empty if unknown
 	MeasurementID  string     // the platform's name for the measurement; empty if unknown
 	AgentID        netip.Addr // the probing machine's address, if known
-	AgentName      string     // its name, if known
-	DirectiveID    uint64     // Retina's probing directive; 0 when computed
+	AgentName      string     // the probing machine's name, if known
+	DirectiveID    uint64     // Retina's probing directive; 0 in the FIEs of [Compute]
 	Protocol       uint8
 	Source         netip.Addr // zero if unknown
 	Destination    netip.Addr
@@ -32,8 +32,8 @@ type Hop struct {
 	RTT            time.Duration
 }
 
-// NewHop derives the send time as every source does: the received time, less the
-// round-trip time rounded to whole seconds.
+// NewHop returns a hop whose send time is derived as in every source of FIEs: the received time minus
+// the round-trip time, which is first rounded to whole seconds.
 func NewHop(ttl uint8, addr netip.Addr, received time.Time, rtt time.Duration) Hop {
 	hop := Hop{TTL: ttl, Addr: addr, RTT: rtt}
 	if !received.IsZero() {
@@ -43,7 +43,7 @@ func NewHop(ttl uint8, addr netip.Addr, received time.Time, rtt time.Duration) H
 	return hop
 }
 
-// IPVersion is 4 or 6, by the destination.
+// IPVersion returns the destination's IP version, 4 or 6.
 func (f FIE) IPVersion() uint8 {
 	if f.Destination.Unmap().Is4() {
 		return 4

@@ -8,14 +8,14 @@ import (
 	"github.com/mpat-go/mpat/internal/enum"
 )
 
-// A Filter leaves FIEs out of an analysis, and the statistics count them. The zero
-// Filter keeps all that show forwarding.
+// A Filter leaves FIEs out of an analysis, and the statistics count them. The zero Filter keeps every
+// FIE that shows forwarding; see [Analysis].
 type Filter uint8
 
 // The filters. Combine them with |.
 const (
-	// NoPrivate leaves out an FIE whose near, far or destination address is not
-	// globally reachable. The same private address is many different routers.
+	// NoPrivate leaves out an FIE whose near, far or destination address is not globally reachable. A
+	// private address does not identify a router, since many networks use the same one.
 	NoPrivate Filter = 1 << iota
 	// NoDestination leaves out an FIE whose near or far address is its destination.
 	NoDestination
@@ -32,7 +32,7 @@ func (f Filter) MarshalText() ([]byte, error) { return []byte(f.String()), filte
 // UnmarshalText reads a filter's name.
 func (f *Filter) UnmarshalText(text []byte) error { return filterNames.Parse(f, text) }
 
-// An exclusion is a reason to leave an FIE out, in words and in SQL.
+// An exclusion is a reason to leave an FIE out: the key under which it is counted, and an SQL condition.
 type exclusion struct{ reason, condition string }
 
 func (f Filter) exclusions() []exclusion {
@@ -47,7 +47,7 @@ func (f Filter) exclusions() []exclusion {
 	return list
 }
 
-// condition holds for the FIEs that are kept.
+// condition returns the SQL condition for the FIEs that are kept.
 func (f Filter) condition() string {
 	var terms []string
 	for _, e := range f.exclusions() {
@@ -56,7 +56,8 @@ func (f Filter) condition() string {
 	return strings.Join(terms, "\n    AND ")
 }
 
-// counts puts each FIE that is left out under the first reason that fits.
+// counts returns an SQL condition for each reason. An FIE that is left out matches only the first
+// reason that applies.
 func (f Filter) counts() map[string]string {
 	counts, earlier := map[string]string{}, ""
 	for _, e := range f.exclusions() {

@@ -21,22 +21,23 @@ const DefaultMaxLinks = 500
 type PathsOptions struct {
 	Filter    Filter
 	Selection Selection // default all FIEs
-	// Origins groups the routers; default none. A lookup.Set also gives their exchanges and
-	// places. If it has several snapshots, those of the graph's latest measurement answer.
+	// Origins groups the routers by AS; by default they are not grouped. A lookup.Set also gives their
+	// exchanges and places. If the set has several snapshots, it uses those nearest to the graph's
+	// latest measurement.
 	Origins  Origins
-	MaxLinks int // only so many of the busiest are kept; default DefaultMaxLinks
+	MaxLinks int // the graph keeps only this many links, the busiest; default DefaultMaxLinks
 }
 
-// A Graph is the links seen on the way to a prefix.
+// A Graph is the links seen on the way to a prefix. [Paths] returns it.
 type Graph struct {
 	Prefix  netip.Prefix
 	Links   []Link                  // the busiest first
-	Omitted int64                   // links past [PathsOptions.MaxLinks]
-	Entries []Entry                 // in order of agent
-	Origins map[netip.Addr][]uint32 // of the addresses that have any; at an exchange, the member
+	Omitted int64                   // the number of links dropped because of [PathsOptions.MaxLinks]
+	Entries []Entry                 // sorted by agent
+	Origins map[netip.Addr][]uint32 // each address's origin ASes, if any; for an address at an exchange, the member AS
 
-	Exchanges map[netip.Addr]string // of the addresses that are at one; nil if none is
-	Places    map[netip.Addr]string // such as "Paris, FR"; nil if none is known
+	Exchanges map[netip.Addr]string // the exchange of each address that is at one; nil if there are none
+	Places    map[netip.Addr]string // each address's place, such as "Paris, FR"; nil if none is known
 }
 
 // A Link is an edge of a [Graph].
@@ -45,17 +46,16 @@ type Link struct {
 	FIEs      uint64
 }
 
-// An Entry is where an agent's paths enter a [Graph]: an address at the lowest TTL
-// that its FIEs have.
+// An Entry is where an agent's paths enter a [Graph]: a near address at the lowest TTL among the agent's FIEs.
 type Entry struct {
-	Agent string // as an [Analysis] of the graph's FIEs would name it
+	Agent string // the agent's name or address, as described at [Analysis]
 	Addr  netip.Addr
 	TTL   uint8
 }
 
-// Paths reads the graph of the FIEs whose destination lies in a prefix of any
-// length. It uses the same FIEs as an [Analysis], and fails if there are none. The
-// statistics count FIEs read and links kept.
+// Paths returns the graph of the FIEs whose destination lies in a prefix of any length. Like an
+// [Analysis], it uses only the FIEs that are selected, show forwarding and pass the filter. It fails
+// if there are none. The statistics count FIEs read and links kept.
 func Paths(ctx context.Context, db *store.Store, fies string, prefix netip.Prefix, options PathsOptions) (Graph, mpat.Stats, error) {
 	g := Graph{Prefix: prefix.Masked(), Origins: map[netip.Addr][]uint32{}}
 	stats, err := mpat.Measure(ctx, func(ctx context.Context) error {
@@ -93,8 +93,7 @@ func nothingToDraw(table, what string, prefix netip.Prefix, selection Selection)
 	return fmt.Errorf("%s has no %s towards %v in the selection (%v)", schema.Quote(table), what, prefix, selection)
 }
 
-// PathsSQL is the query from which [Paths] takes its links. It is a pure function
-// of its arguments.
+// PathsSQL returns the query from which [Paths] takes its links. It needs no database.
 func PathsSQL(fies schema.Table, prefix netip.Prefix, options PathsOptions) (string, error) {
 	in, err := graphInput(fies, prefix, options)
 	if err != nil {
@@ -110,7 +109,7 @@ func (o PathsOptions) check(prefix netip.Prefix) error {
 	return o.Selection.Validate()
 }
 
-// graphInput reads the selected FIEs towards a prefix.
+// graphInput returns a reading of the selected FIEs towards a prefix.
 func graphInput(table schema.Table, prefix netip.Prefix, options PathsOptions) (reading, error) {
 	if err := options.check(prefix); err != nil {
 		return reading{}, err
@@ -142,13 +141,13 @@ func graphLinksQuery(in reading, options PathsOptions) string {
 
 // towards is the condition that the destination of a table's row lies in a prefix.
 func towards(table schema.Table, prefix netip.Prefix) string {
-	destination := "destination_address" // the server uses no index on a column inside toIPv6
+	destination := "destination_address" // left bare if possible, since wrapping a column in toIPv6 disables its index
 	if column, _ := table.Column(destination); column.Type != "IPv6" {
 		destination = "toIPv6(" + destination + ")"
 	}
 	condition := sqltext.Within(destination, prefix)
 	if prefix.Addr().Is6() && !prefix.Addr().Is4In6() {
-		condition += " AND NOT (" + sqltext.InIPv4Range(destination) + ")" // ::/0 holds the mapped addresses
+		condition += " AND NOT (" + sqltext.InIPv4Range(destination) + ")" // an IPv6 prefix such as ::/0 would also contain the mapped IPv4 addresses
 	}
 	return condition
 }
@@ -164,7 +163,8 @@ FROM (
 )
 ORDER BY fies DESC, near, far`
 
-// One pass finds the addresses at each agent's lowest TTL, and holds no others.
+// graphEntriesSQL finds the addresses at each agent's lowest TTL in one pass, without holding the
+// other addresses in memory.
 const graphEntriesSQL = `SELECT %s AS agent, arrayJoin(lowest.2) AS addr, lowest.1 AS ttl
 FROM (
     SELECT name, id, (min(near_ttl), groupUniqArrayArgMin(near, near_ttl)) AS lowest
@@ -177,8 +177,9 @@ ORDER BY agent, addr`
 // maxListedRouters keeps the list of a graph's routers well inside the server's limit on a query's size.
 const maxListedRouters = 1000
 
-// narrow counts and surveys the FIEs of a graph. It searches the table for them only once, and adds their
-// near addresses to the scope. The table is sorted by those, so later queries go straight to the rows.
+// narrow counts the FIEs of a graph and runs [survey] on them. It searches the table for these FIEs
+// once, and adds their near addresses to the reading's scope unless there are too many. The table is
+// sorted by near address, so later queries can use the index.
 func narrow(ctx context.Context, db *store.Store, in reading) (reading, error) {
 	conditions, terms := in.filter.counts(), "count()"
 	reasons := slices.Sorted(maps.Keys(conditions))
@@ -202,7 +203,7 @@ func narrow(ctx context.Context, db *store.Store, in reading) (reading, error) {
 	}
 	inputs := []reading{in}
 	_, err := survey(ctx, db, inputs)
-	if err != nil { // a selected measurement need not have probed this prefix, so the whole table decides
+	if err != nil { // a selected measurement may not have probed this prefix, so check the selection against the whole table
 		inputs[0].scope = ""
 		_, err = survey(ctx, db, inputs)
 		inputs[0].scope = in.scope
@@ -265,7 +266,7 @@ func (g *Graph) readEntries(ctx context.Context, db *store.Store, in reading) er
 	return err
 }
 
-// addresses lists the ends of the links, in order.
+// addresses returns the distinct addresses of the links, sorted.
 func (g Graph) addresses() []netip.Addr {
 	var all []netip.Addr
 	for _, link := range g.Links {

@@ -10,19 +10,23 @@ import (
 	"github.com/mpat-go/mpat/store/lookup"
 )
 
-// Links finds each distinct pair of a near and a far address, with its numbers of
-// FIEs, agents, destination prefixes and measurements, its platforms, its first and
-// last reply, and each side's least round-trip time. The layout is [schema.Links].
-// An FIE whose measurement or platform is unknown adds nothing to that column.
+// Links finds each distinct pair of a near and a far address. For each link it writes the numbers of
+// FIEs, agents, destination prefixes and measurements, the platforms, the times of the first and last
+// reply, and each side's lowest round-trip time. The layout is [schema.Links]. An unknown measurement
+// is not counted, and an unknown platform is not listed.
 //
-// Unless origins is nil, the layout is [schema.LinksWithOrigins]. The origins
-// differ if both sides have some and they are not the same. That marks a candidate
-// border, and does not say who owns a router.
+// If origins is not nil, the layout is [schema.LinksWithOrigins]. Its column origins_differ is true if
+// both sides have origin ASes and the two lists differ. That marks a possible AS border, but does not
+// say who owns a router.
 //
-// If origins is a [lookup.Set], each of its tables adds columns: prefixes those of the origins,
-// which are then [lookup.Set.ASNs], exchanges [schema.LinkExchanges], and locations
-// [schema.LinkLocations]. Open it for the [Selection.Study] of the same FIEs. A link that
-// several measurements saw gets the snapshots of the latest of them.
+// If origins is a [lookup.Set], each of the set's tables adds columns:
+//
+//   - Prefixes adds the origin columns, with the values of [lookup.Set.ASNs].
+//   - Exchanges adds [schema.LinkExchanges].
+//   - Locations adds [schema.LinkLocations].
+//
+// Open the set with the [Selection.Study] of the same FIEs. If several measurements saw a link, it is
+// looked up in the snapshots for the latest of them.
 func Links(fies string, origins Origins, options AnalysisOptions) Analysis {
 	d := Definition{Inputs: []string{fies}, Layout: schema.Links(), Method: "links", Key: "near"}
 	set, other := sortOrigins(origins)
@@ -44,8 +48,8 @@ func Links(fies string, origins Origins, options AnalysisOptions) Analysis {
 	return a
 }
 
-// sortOrigins tells a [lookup.Set] from other origins. The set is empty unless the origins are one.
-// A nil pointer, such as that of a dictionary that was never made, counts as no origins.
+// sortOrigins returns origins as set if it is a [lookup.Set], and otherwise as other, with an empty
+// set. A nil pointer, such as a nil *ripe.Dictionary, counts as no origins.
 func sortOrigins(origins Origins) (set *lookup.Set, other Origins) {
 	if value := reflect.ValueOf(origins); value.Kind() == reflect.Pointer && value.IsNil() {
 		origins = nil
@@ -56,12 +60,14 @@ func sortOrigins(origins Origins) (set *lookup.Set, other Origins) {
 	return &lookup.Set{}, origins
 }
 
-// Study is the selected FIEs of a table, for [lookup.Options].
+// Study describes the selected FIEs of a table for [lookup.Options], so that the look-ups load the
+// snapshots that those FIEs need.
 func (s Selection) Study(fies string) lookup.Study {
 	return lookup.Study{Table: fies, Time: timeSQL, Where: s.condition()}
 }
 
-// lookedUpLinks gives the layout of links with a set's answers, and the SQL for those columns.
+// lookedUpLinks returns the layout of links with the columns that a set's tables add, and the SQL for
+// those columns.
 func lookedUpLinks(set *lookup.Set) (layout schema.Table, columns string) {
 	layout, tables := schema.Links(), set.Tables()
 	if tables.Prefixes != "" {
@@ -107,15 +113,16 @@ func linksQuery(set *lookup.Set, moreColumns string) func([]Input) string {
 	}
 }
 
-// A link's platforms are gathered as bits, since a set of texts for each link would
-// make the query half as slow again. Bit 0 marks a platform that is not in all_platforms.
+// A link's platforms are collected as a bit mask, since a set of strings for each link would make the
+// query take 50% longer. Bit 0 marks a platform that is not in all_platforms.
 const (
 	platformBitSQL     = "bitShiftLeft(toUInt64(platform_name != ''), indexOf(all_platforms, platform_name))"
 	platformsOfBitsSQL = `if(throwIf(bitTest(groupBitOr(platform_bits), 0) OR length(all_platforms) > 63, 'the input gained a platform during the run, or has more than 63'),
         emptyArrayString(), arrayMap(bit -> all_platforms[bit], bitPositionsToArray(groupBitOr(platform_bits))))`
 )
 
-// An FIE with no round-trip time on either side is one of mp's, which kept none.
+// linksSQL ignores the round-trip times of an FIE if both are 0. Such an FIE comes from mp, which did
+// not store them.
 const linksSQL = `WITH %s AS all_platforms
 SELECT
     near AS near_address,

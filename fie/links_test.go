@@ -28,7 +28,7 @@ func storeRows[T any](t *testing.T, db *store.Store, codec store.Codec[T], table
 	require.NoError(t, err)
 }
 
-// lastMatch gives the last row around an address, so the tests list longer prefixes later.
+// lastMatch returns the last row whose prefix contains an address, so the tests list longer prefixes later.
 func lastMatch[T any](rows []T, matches func(T) bool) (found T) {
 	for _, row := range rows {
 		if matches(row) {
@@ -61,7 +61,7 @@ func TestLinksWithExchangesAndLocationsOfSeveralSnapshots(t *testing.T) {
 				continue
 			}
 			f.SequenceNumber, f.Platform, f.MeasurementID = uint64(len(fies)), "iris", fmt.Sprint("week'", n)
-			f.Far.Received = at.AddDate(0, 0, []int{-4, 4}[len(fies)%2]) // each FIE alone is nearer to another snapshot
+			f.Far.Received = at.AddDate(0, 0, []int{-4, 4}[len(fies)%2]) // each FIE's own time is nearer to another snapshot than to its measurement's
 			fies = append(fies, f)
 		}
 	}

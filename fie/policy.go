@@ -7,10 +7,10 @@ type Cardinality uint8
 
 // The cardinality policies. An absent far side counts as at most one address.
 const (
-	OneToOne  Cardinality = iota // one near address, at most one far
-	ManyToOne                    // any near addresses, at most one far
-	OneToMany                    // one near address, any far
-	All                          // any on both sides
+	OneToOne  Cardinality = iota // exactly one near address, and at most one far address
+	ManyToOne                    // any number of near addresses, and at most one far address
+	OneToMany                    // exactly one near address, and any number of far addresses
+	All                          // any number of addresses on both sides
 )
 
 var cardinalityNames = enum.Names[Cardinality]{"one_to_one", "many_to_one", "one_to_many", "all"}
@@ -33,11 +33,11 @@ func (c Cardinality) manyFar() bool { return c == OneToMany || c == All }
 // A Nullity says whether the far side of a pair must have replied.
 type Nullity uint8
 
-// The nullity policies. FarNone goes only with OneToMany and All.
+// The nullity policies. FarNone can be combined only with the cardinalities OneToMany and All.
 const (
-	BothSome Nullity = iota // the far hop is present
-	FarNone                 // it is absent
-	Any                     // either
+	BothSome Nullity = iota // the far hop must have replied
+	FarNone                 // the far hop must not have replied
+	Any                     // the far hop may or may not have replied
 )
 
 var nullityNames = enum.Names[Nullity]{"both_some", "far_none", "any"}

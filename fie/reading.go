@@ -12,19 +12,20 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// A reading gives any FIE table the same columns: its stored ones, and others under short names. No short
-// name is that of a column of the layout, because an alias would hide that column from the conditions.
+// A reading generates the SQL that reads one FIE table. It gives every such table the same columns:
+// the stored columns, and derived columns with short names such as near and prefix. A short name must
+// differ from every column of the layout, because its alias would hide that column in a WHERE clause.
 type reading struct {
-	table     string // quoted
-	columns   map[string]string
+	table     string            // quoted
+	columns   map[string]string // the SQL expression for each column's name
 	filter    Filter
 	selection Selection
-	scope     string // if given, the condition for some of the selected FIEs, which are then read in place of all
+	scope     string // if set, replaces the selection's condition with a narrower one
 
-	// These are SQL arrays that describe the selected FIEs. They start as subqueries,
-	// so that a printed query stands alone, and [survey] puts their values in.
-	platforms    string // the known platforms, in order
-	sharedAgents string // the agents that several platforms have; empty text if there are none
+	// These two are SQL arrays that describe the selected FIEs. They start as subqueries, so that a
+	// printed query works on its own. Before a run, [survey] replaces them with their values.
+	platforms    string // the known platforms, sorted
+	sharedAgents string // the agents that appear under several platforms; "" if there are none
 }
 
 // newReadings prepares the inputs of one analysis.
@@ -52,7 +53,7 @@ func newReadings(names []string, tables []schema.Table, filter Filter, selection
 const platformsSQL = `(SELECT CAST(arraySort(groupUniqArray(platform_name)), 'Array(String)') FROM (%s
 ) WHERE platform_name != '')`
 
-// unknown stands for a text column that a table lacks.
+// unknown is the SQL for a text column that a table lacks.
 const unknown = "''"
 
 func readingColumns(table schema.Table) map[string]string {
@@ -79,12 +80,14 @@ func readingColumns(table schema.Table) map[string]string {
 		"platform_name": orElse("platform", unknown),
 		"measurement":   orElse("measurement_id", unknown),
 		"prefix":        sqltext.Prefix(destination),
-		// A block is about a million prefixes at most. Counting them block by block
-		// lets the server spill to disk, which one router's single set could not.
+		// A block is the destination's /8 or /44, which holds about a million prefixes at most.
+		// Prefixes are counted per block, because the server can spill many groups to disk, but not
+		// one router's single large set.
 		"block": fmt.Sprintf("IPv6CIDRToRange(%s, if(%s, 104, 44)).1", destination, isIPv4),
-		// These 32 bits tell apart the prefixes of one block, and are faster to count.
+		// These 32 bits identify a prefix within its block, and are faster to count than a whole address.
 		"prefix_in_block": fmt.Sprintf("if(%s, bitShiftRight(toUInt32(toUInt128(%s)), 8), toUInt32(bitShiftRight(toUInt128(%[2]s), 64)))", isIPv4, destination),
-		// An agent is its name and its id, one of which is blank. mp stored "::" for named agents.
+		// An agent is identified by the pair of name and id, one of which is always blank. The id of a
+		// named agent is ignored, since mp stored "::" there.
 		"name": unknown,
 		"id":   "if(name = '', " + agentAddress + ", toIPv6('::'))",
 	}
@@ -103,10 +106,11 @@ func readingColumns(table schema.Table) map[string]string {
 	return columns
 }
 
-// key is the [store.Derivation.Key] that keeps the FIEs with one value of a column together, or "" if there is none.
+// key returns the [store.Derivation.Key] that keeps FIEs with the same value of a column in one chunk,
+// or "" if the column cannot be a key.
 func (r reading) key(column string) string {
 	switch expression := r.columns[column]; {
-	case column == "near" || column == "far": // the stored column, which the table's index may serve
+	case column == "near" || column == "far": // use the stored column, so that the server can use the table's index
 		return column + "_reply_address"
 	case expression == schema.Quote(column):
 		return column
@@ -116,7 +120,8 @@ func (r reading) key(column string) string {
 	return ""
 }
 
-// rows gives columns of the FIEs that meet a condition. The column id needs name beside it.
+// rows returns a SELECT of some columns of the FIEs that meet a condition. The expression for id
+// refers to name, so select both or only name.
 func (r reading) rows(from, where string, columns ...string) string {
 	with, list := "", make([]string, len(columns))
 	for i, name := range columns {

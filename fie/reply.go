@@ -9,13 +9,13 @@ import (
 	"github.com/mpat-go/mpat/store"
 )
 
-// A Reply is the answer to one probe, from any platform: a row of a table of replies.
+// A Reply is the answer to one probe, from any platform. It is one row of a table of replies.
 type Reply struct {
 	Platform      string     // such as [schema.Iris]; empty if unknown
 	MeasurementID string     // the platform's name for the measurement; empty if unknown
 	AgentName     string     // the probing machine's name, unique in its measurement; empty if unknown
-	AgentAddr     netip.Addr // its public address, if known
-	TraceID       uint64     // only in the layout [schema.Traces]: the same for the replies of one trace, and for no others
+	AgentAddr     netip.Addr // the probing machine's public address, if known
+	TraceID       uint64     // identifies the reply's trace within its table; only in the layout [schema.Traces]
 
 	Protocol        uint8      // of the probe: 1 ICMP, 6 TCP, 17 UDP, 58 ICMPv6, or 0 if unknown
 	Source          netip.Addr // of the probe; often private
@@ -24,11 +24,11 @@ type Reply struct {
 	DestinationPort uint16 // 0 for ICMP
 	TTL             uint8  // of the probe
 
-	ReplyAddr netip.Addr    // who replied
+	ReplyAddr netip.Addr    // the address that replied
 	Captured  time.Time     // when the reply arrived, in whole seconds; for Atlas, when the trace began
-	RTT       time.Duration // stored in steps of 0.1 ms; Iris wraps it at 6.5535 s
+	RTT       time.Duration // stored in steps of 0.1 ms; in Iris's data it wraps around after 6.5535 s
 
-	// The rest is zero in the layout [schema.ResultsLite].
+	// The remaining fields are zero in the layout [schema.ResultsLite].
 
 	QuotedTTL          uint8 // 0 if the reply does not quote the probe
 	ReplyProtocol      uint8
@@ -36,11 +36,12 @@ type Reply struct {
 	ReplyTTL           uint8
 	ReplySize          uint16
 	MPLSLabels         []schema.MPLSLabel
-	Round              uint8 // of probing, from 1
+	Round              uint8 // the round of probing, counted from 1
 }
 
-// ReplyCodec writes and reads tables of a layout of replies: [schema.ResultsLite],
-// [schema.Results] or [schema.Traces]. It panics if the layout has a column that [Reply] lacks.
+// ReplyCodec returns a codec that writes and reads tables of replies. The layout is
+// [schema.ResultsLite], [schema.Results] or [schema.Traces]. ReplyCodec panics if the layout has a
+// column that [Reply] lacks.
 func ReplyCodec(layout schema.Table) store.Codec[Reply] {
 	var fields []store.Field[Reply]
 	for name, field := range replyFields {

@@ -6,9 +6,9 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// RouteScores finds, for each router address, the number of destination prefixes
-// that it was seen forwarding, and its next hops. It sums up [ForwardingTable]
-// without storing it. The layout is [schema.RouteScores].
+// RouteScores finds, for each router address, its next hops and the number of destination prefixes
+// towards which it was seen forwarding. The result is a summary of [ForwardingTable], computed without
+// storing that table. The layout is [schema.RouteScores].
 func RouteScores(fies string, options AnalysisOptions) Analysis {
 	return builtIn(Definition{
 		Inputs: []string{fies}, Layout: schema.RouteScores(), Key: "near",
@@ -30,8 +30,8 @@ FROM (
 )
 GROUP BY near`
 
-// ForwardingTable finds the next hops of each router address towards each
-// destination prefix, whatever the agent. The layout is [schema.ForwardingTable].
+// ForwardingTable finds the next hops of each router address towards each destination prefix, over all
+// agents. The layout is [schema.ForwardingTable].
 func ForwardingTable(fies string, options AnalysisOptions) Analysis {
 	return builtIn(Definition{
 		Inputs: []string{fies}, Layout: schema.ForwardingTable(), Key: "near", PerShard: true,

@@ -11,21 +11,21 @@ import (
 	"github.com/mpat-go/mpat/internal/sqltext"
 )
 
-// A Selection picks the FIEs that an analysis reads, as if the table had no others.
-// The zero Selection picks all. One that matches no FIE of a table is an error, and
-// so is a measurement that matches none.
+// A Selection picks the FIEs that an analysis reads, as if the table had no others. The zero Selection
+// picks all FIEs. It is an error if a selection matches no FIE of an input table, or if one of its
+// Measurements matches no FIE.
 type Selection struct {
 	// Measurements are values of [FIE.MeasurementID]; default all. If two platforms
 	// use the same ID, put the platform in front, as in "atlas/5001".
 	Measurements []string
 
-	// From and To bound the time of an FIE. Both are included, and a zero one is no
-	// bound. An FIE's time is when its far reply was received; if that is unknown,
-	// when its near reply was; and failing that, when it was produced.
+	// From and To bound the time of an FIE. Both ends are included, and a zero time sets no bound. An
+	// FIE's time is when its far reply was received. If that is unknown, it is when the near reply was
+	// received, and if that is unknown too, it is when the FIE was produced.
 	From, To time.Time
 }
 
-// Validate reports a selection that no table could match.
+// Validate returns an error if the selection has an empty ID, or ends before it starts.
 func (s Selection) Validate() error {
 	switch {
 	case slices.Contains(s.Measurements, ""):
@@ -57,10 +57,10 @@ func (s Selection) isAll() bool { return len(s.Measurements) == 0 && s.From.IsZe
 const timeSQL = "multiIf(toUInt32(far_received_timestamp) > 0, toUInt32(far_received_timestamp), " +
 	"toUInt32(near_received_timestamp) > 0, toUInt32(near_received_timestamp), toUInt32(production_timestamp))"
 
-// condition holds for the selected FIEs of a table.
+// condition returns the SQL condition for the selected FIEs of a table.
 func (s Selection) condition() string { return s.conditionAt(timeSQL) }
 
-// conditionAt holds for the selected rows of any table, given SQL for a row's time in Unix seconds.
+// conditionAt is like condition for any table, given SQL for a row's time in Unix seconds.
 func (s Selection) conditionAt(seconds string) string {
 	condition := "true"
 	if len(s.Measurements) > 0 {
@@ -76,8 +76,8 @@ func (s Selection) conditionAt(seconds string) string {
 	return condition
 }
 
-// measurementCondition holds for the rows of the measurements that have these names,
-// as [measurement.isNamed] does in Go.
+// measurementCondition returns the SQL condition for the rows of the named measurements. A name is an
+// ID or "platform/ID", as in [measurement.isNamed].
 func measurementCondition(names ...string) string {
 	terms := []string{sqltext.In("measurement_id", names)}
 	for _, name := range names {

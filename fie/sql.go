@@ -11,8 +11,8 @@ import (
 	"github.com/mpat-go/mpat/store"
 )
 
-// SQL is the query that [Compute] runs, over the whole of a table and not chunk
-// by chunk. It is a pure function of the table's name and columns and the options.
+// SQL returns the query that [Compute] runs, written for the whole table instead of one chunk. It
+// needs no database: the text depends only on the table's name and columns, and on the options.
 func SQL(input schema.Table, options Options) (string, error) {
 	q, err := newPairing(input, options)
 	if err != nil {
@@ -23,7 +23,7 @@ func SQL(input schema.Table, options Options) (string, error) {
 	return q.fies(slice), nil
 }
 
-// A pairing writes the queries that pair hops.
+// A pairing generates the queries that group a table's replies into flows and pair their hops.
 type pairing struct {
 	Options
 	unit  time.Duration
@@ -40,10 +40,12 @@ func (q pairing) has(column string) bool {
 	return ok
 }
 
-// The queries need no join. The first gathers each flow's replies into arrays and cuts them
-// into hops. A time or an RTT carries its TTL in the high 32 bits, so that one sort of plain
-// numbers orders the hops and puts each one's least value first. Addresses are numbers too,
-// which the server's array functions handle much faster.
+// FIEs are computed by two queries, neither of which needs a join. The first, flowsSQL, gathers each
+// flow's replies into arrays and splits the arrays into hops.
+//
+// Each time and RTT is packed with its TTL in the high 32 bits. Sorting these plain numbers then
+// orders the hops and puts each hop's lowest value first. Addresses are held as numbers too, which the
+// server's array functions handle much faster.
 const flowsSQL = `WITH
     arraySort(times) AS sorted,
     arrayMap((t, before) -> bitShiftRight(bitXor(t, before), 32) != 0, sorted, arrayShiftRight(sorted, 1, bitNot(toUInt64(0)))) AS opens
@@ -65,10 +67,11 @@ FROM (
     GROUP BY{identity} {flow}
 )`
 
-// The second lays each array beside a copy that is shifted by one, which pairs each hop with the next.
+// The second query, fiesSQL, pairs each hop with the next by joining each array with a copy that is
+// shifted by one.
 //
-// It also sorts the FIEs, which only saves time: an insert sorts its rows unless they are in order, and
-// that takes three times as long as sorting one block of them by a single 64-bit number.
+// Its ORDER BY is only for speed. An insert sorts its rows unless they are already in order, which
+// takes three times as long as sorting them here, as one block and mainly by one 64-bit number.
 const fiesSQL = `SELECT
     {sequence} AS sequence_number,
     source_address AS agent_id,
@@ -102,8 +105,9 @@ FROM (
     SETTINGS max_block_size = 1000000
 )`
 
-// identity gives the identity columns that vary within a slice, as a list that ends
-// in a comma, and the FIEs' three identity columns.
+// identity returns two lists of the identity columns, which are the agent, platform and measurement.
+// The list varying has those that are not constant within the slice, each followed by a comma. The
+// list columns selects all three, with constants for the others.
 func (q pairing) identity(slice store.Slice) (varying, columns string) {
 	var list []string
 	for _, c := range [][2]string{{schema.AgentName, ""}, {schema.Platform, slice.Platform}, {schema.MeasurementID, slice.MeasurementID}} {
@@ -125,10 +129,11 @@ func (q pairing) flowKey() string {
 	return flow
 }
 
-// flows selects each flow's hops. Flows of two measurements, agents or traces are never one.
+// flows returns the query for each flow's hops. It never merges replies of different measurements,
+// agents or traces.
 func (q pairing) flows(slice store.Slice) string {
 	distinct := "arrayDistinct"
-	if q.Cardinality == OneToOne { // to tell one address from several, it is enough to drop repeats in a row
+	if q.Cardinality == OneToOne { // dropping only consecutive repeats is enough to tell one address from several
 		distinct = "arrayCompact"
 	}
 	identity, _ := q.identity(slice)
@@ -137,7 +142,7 @@ func (q pairing) flows(slice store.Slice) string {
 	).Replace(flowsSQL)
 }
 
-// fies selects the FIEs of the flows in slice.Interim.
+// fies returns the query for the FIEs of the flows in slice.Interim.
 func (q pairing) fies(slice store.Slice) string {
 	near, far := "near_addresses[1]", "if(has_far, next_addresses[1], toUInt128(0))"
 	if q.Cardinality.manyNear() {
@@ -157,7 +162,8 @@ func (q pairing) fies(slice store.Slice) string {
 	).Replace(fiesSQL)
 }
 
-// leftOut counts the hops of the flows that give no FIE. One that both policies refuse counts under the nullity.
+// leftOut returns SQL that counts the hops that give no FIE, for each policy. A hop that fails both is
+// counted only under the nullity.
 func (q pairing) leftOut() map[string]string {
 	const hasFar = "bitShiftRight(next, 32) = bitShiftRight(t, 32) + 1"
 	return map[string]string{
@@ -175,12 +181,14 @@ func (q pairing) protocols() string {
 	return "probe_protocol IN (1, 17, 58)"
 }
 
-// nullity is the condition that a pair passes that policy, given the one that its far hop replied.
+// nullity returns the SQL condition that a pair of hops passes the nullity policy. The argument is the
+// condition that the far hop replied.
 func (q pairing) nullity(hasFar string) string {
 	return []string{BothSome: hasFar, FarNone: "NOT (" + hasFar + ")", Any: "true"}[q.Nullity]
 }
 
-// cardinality is the same for that policy, given also each side's number of addresses.
+// cardinality is like nullity, for the cardinality policy. The arguments near and far are SQL for each
+// side's number of addresses.
 func (q pairing) cardinality(hasFar, near, far string) string {
 	var terms []string
 	if !q.Cardinality.manyNear() {
@@ -192,7 +200,9 @@ func (q pairing) cardinality(hasFar, near, far string) string {
 	return cmp.Or(strings.Join(terms, " AND "), "true")
 }
 
-// side turns an address back by way of its 16 bytes, as toIPv6 takes no number before ClickHouse 25.4.
+// side returns the TTL, address and time columns of the near or the far side. It converts the
+// address from a number to IPv6 by way of its 16 bytes, because toIPv6 accepts no number before
+// ClickHouse 25.4.
 func (q pairing) side(side string) string {
 	return fmt.Sprintf(`    toUInt8(bitShiftRight(%[1]s_time, 32)) AS %[1]s_probe_ttl,
     CAST(reverse(reinterpretAsFixedString(%[1]s_address)), 'IPv6') AS %[1]s_reply_address,

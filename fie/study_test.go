@@ -93,7 +93,7 @@ func (s *study) compute(policy store.Policy, options fie.Options) (mpat.Stats, e
 	return fie.Compute(s.t.Context(), s.db, "results", store.Destination{Table: "fies", Policy: policy}, options)
 }
 
-// daily runs the job, and requires both tables to be exact and so many agents' tables to be read.
+// daily runs the job, and requires both tables to be exact and the given number of agents' tables to be read.
 func (s *study) daily(tables int) (fetched mpat.Stats) {
 	s.t.Helper()
 	fetched, err := s.fetch()
@@ -198,7 +198,7 @@ func TestADailyJobKeepsBothTablesExact(t *testing.T) {
 			}
 			s.daily(3)
 
-			// Replies that are dropped and fetched again have their FIEs already.
+			// Replies that are dropped and fetched again must not get their FIEs a second time.
 			_, err = s.db.DropMeasurement(ctx, "results", "iris/"+s.days[1].String())
 			require.NoError(t, err)
 			_, err = s.fetch()
@@ -255,7 +255,7 @@ func TestChangesByAnotherProgramAreNeverDoubled(t *testing.T) {
 	}
 	s.daily(9)
 
-	// Rows that a program of the user's has copied have their identity, and no record of their pieces.
+	// Rows that a user's program has copied keep their identity columns, but have no record of their pieces.
 	_, err = mpat.From(iris.LiteCodec.Source(s.db, "results")).Run(ctx, iris.LiteCodec.Sink(s.db, store.Destination{Table: "copy"}))
 	require.NoError(t, err)
 	_, err = fie.Compute(ctx, s.db, "copy", store.Destination{Table: "fies", Policy: store.Append}, fie.Options{})
@@ -280,7 +280,7 @@ func TestAnAppendUnderAnotherSourceFilterIsRefused(t *testing.T) {
 	require.ErrorIs(t, err, store.ErrAmbiguous)
 	require.ErrorContains(t, err, "only IPv4 sources")
 
-	// The FIEs of the filtered rows do not stand for those of all.
+	// FIEs computed from filtered rows must not count as the FIEs of all the rows.
 	_, err = s.compute(store.Append, fie.Options{})
 	require.NoError(t, err)
 	_, err = s.client.Fetch(t.Context(), s.db, iris.ByMeasurement(id), store.Destination{Table: "results", Policy: store.Replace}, iris.FetchOptions{})
@@ -353,7 +353,8 @@ func TestTheFIEsOfEachTraceAreComputedOnce(t *testing.T) {
 			daily(store.Append, 15, 60, file(0, 30))
 			daily(store.Replace, 0, 70, file(60, 70))
 
-			// Traces that come through another table, in other company, can only be compared.
+			// These traces were loaded into a new table, from a file that also holds others. Only
+			// comparing the FIEs can show that some of them are repeats.
 			_, err = codec.Load(ctx, s.db, store.Destination{Table: "results", Policy: store.Replace}, file(65, 80))
 			require.NoError(t, err)
 			_, err = s.compute(store.Append, fie.Options{})

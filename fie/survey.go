@@ -12,8 +12,8 @@ import (
 	"github.com/mpat-go/mpat/store"
 )
 
-// A measurement is the selected FIEs of one table that have one platform and ID.
-// Either is empty if it is unknown.
+// A measurement counts the selected FIEs of one table that have the same platform and ID. An unknown
+// platform or ID is empty.
 type measurement struct {
 	Platform string `ch:"platform_text"`
 	ID       string `ch:"id_text"`
@@ -36,9 +36,9 @@ func withoutMeasurement(selected []measurement) (n uint64) {
 	return n
 }
 
-// survey lists the selected measurements of the inputs, and refuses a selection that
-// misses. It also tells the inputs their platforms and shared agents, so that no
-// chunk has to look for them.
+// survey lists the selected measurements of the inputs, and returns an error if the selection matches
+// nothing. It also stores the platforms and the shared agents in the inputs, so that each chunk's
+// query does not have to find them again.
 func survey(ctx context.Context, db *store.Store, inputs []reading) (selected []measurement, err error) {
 	selection := inputs[0].selection
 	for i, r := range inputs {
@@ -60,8 +60,8 @@ func survey(ctx context.Context, db *store.Store, inputs []reading) (selected []
 	return selected, findSharedAgents(ctx, db, inputs, platformsOf(selected))
 }
 
-// checkNames requires that each measurement of a selection is among the selected ones, on one platform only.
-// For one that is not there, missed gives the error.
+// checkNames checks that each measurement that the selection names is in selected, on exactly one
+// platform. It calls missed to make the error for a measurement that is absent.
 func checkNames(selection Selection, selected []measurement, missed func(Selection) error) error {
 	for _, name := range selection.Measurements {
 		matches := slices.DeleteFunc(slices.Clone(selected), func(m measurement) bool { return !m.isNamed(name) })
@@ -79,7 +79,7 @@ func checkNames(selection Selection, selected []measurement, missed func(Selecti
 const measurementsSQL = `SELECT CAST(platform_name, 'String') AS platform_text, CAST(measurement, 'String') AS id_text, fies
 FROM (SELECT platform_name, measurement, count() AS fies FROM (%s) GROUP BY platform_name, measurement)`
 
-// platformsOf lists the known platforms, in order.
+// platformsOf returns the distinct known platforms, sorted.
 func platformsOf(measurements []measurement) (platforms []string) {
 	for _, m := range measurements {
 		if m.Platform != "" {

@@ -9,12 +9,12 @@ import (
 	"github.com/mpat-go/mpat/store"
 )
 
-// trialFIEs is about how many FIEs a definition is tried on.
+// trialFIEs is the approximate size of the sample on which a user's query is tried.
 const trialFIEs = 100_000
 
-// try runs a user's query on a sample of the FIEs, whole and cut in two. If the numbers of rows
-// differ, the query combines FIEs that chunks or shards would separate, and its answer would be wrong.
-// A fault that does not change the sample's number of rows goes unnoticed.
+// try runs a user's query on a sample of the FIEs, both whole and split in two. If the numbers of rows
+// differ, the query combines FIEs that would be in different chunks or shards, and its answer would be
+// wrong. The trial misses a mistake that does not change the sample's number of rows.
 func (a Analysis) try(ctx context.Context, db *store.Store, inputs []reading) error {
 	type cut struct{ column, advice string }
 	var cuts []cut
@@ -27,7 +27,7 @@ func (a Analysis) try(ctx context.Context, db *store.Store, inputs []reading) er
 	if len(cuts) == 0 {
 		return nil
 	}
-	// The first routers in the table's order are cheap to read several times.
+	// The sample is the first routers in the table's sort order, which are cheap to read several times.
 	first, selected := inputs[0], a.options.Selection.condition()
 	var last netip.Addr
 	err := db.Conn().QueryRow(ctx, fmt.Sprintf("SELECT max(toIPv6(near_reply_address)) FROM (%s ORDER BY near_reply_address LIMIT %d)",
@@ -39,7 +39,7 @@ func (a Analysis) try(ctx context.Context, db *store.Store, inputs []reading) er
 	for _, c := range cuts {
 		half := "cityHash64(ifNull(toString(" + first.columns[c.column] + "), '')) % 2"
 		whole, halves, err := a.countRows(ctx, db, inputs, sample, half)
-		if err == nil && whole != halves { // a stream may have added FIEs in between
+		if err == nil && whole != halves { // try again, since a stream may have added FIEs between the queries
 			whole, halves, err = a.countRows(ctx, db, inputs, sample, half)
 		}
 		if err != nil {

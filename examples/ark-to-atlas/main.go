@@ -12,12 +12,12 @@ import (
 
 func main() {
 	program := command.New("ark-to-atlas", "INPUT... FAKE_IPS.csv MODE OUT_DIR",
-		"Converts Ark's warts files, or folders of them, to one OUT_DIR/NAME.json.gz each.\n"+
+		"Converts Ark's warts files, or folders of them, to Atlas results. Each file becomes OUT_DIR/NAME.json.gz.\n"+
 			"MODE is probe_data or prefix_probing.")
 	var options ark.ConvertOptions
 	program.BoolVarP(&options.Force, "force", "f", false, "replace outputs that exist")
-	program.BoolVar(&options.AnyCycle, "any-cycle", false, "accept a file that holds another cycle than its name says")
-	program.IntVarP(&options.Workers, "workers", "n", 0, "files to convert at once (default: two more than the cores)")
+	program.BoolVar(&options.AnyCycle, "any-cycle", false, "accept a file whose cycle differs from the one in its name")
+	program.IntVarP(&options.Workers, "workers", "n", 0, "number of files to convert at once (default the number of cores plus 2)")
 
 	program.Main(func(ctx context.Context, args []string) (err error) {
 		n := len(args) - 3

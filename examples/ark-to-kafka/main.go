@@ -14,12 +14,12 @@ import (
 func main() {
 	program := command.New("ark-to-kafka", "BIN_DIR CONFIG.ini",
 		"Sends the results in BIN_DIR to the topic in CONFIG.ini, which is created if need be.\n"+
-			"Results that the topic has are skipped, so it is safe to run again.\n"+
+			"Results that are already in the topic are skipped, so it is safe to run again.\n"+
 			"A time is like 2026-06-01 or 2026-06-01T08:00, in UTC unless it has a zone, or Unix seconds or milliseconds.")
 	var start, stop time.Time
 	program.FuncP("start", "s", "send results from this `time` on", setTime(&start))
 	program.FuncP("stop", "e", "send results from before this `time`", setTime(&stop))
-	sendAll := program.Bool("send-all", false, "do not read the topic, and send even the results that it has")
+	sendAll := program.Bool("send-all", false, "send every result, without checking which are already in the topic")
 	program.Main(func(ctx context.Context, args []string) error {
 		if !stop.IsZero() && !start.Before(stop) {
 			return command.Usagef("--start must be before --stop")

@@ -13,7 +13,7 @@ import (
 
 func main() {
 	var options fie.ASLinkOptions
-	program := cli.New("as-links", "PATHS DEST", "Write each two ASes that follow each other in the table PATHS, which as-paths wrote, to the table DEST.")
+	program := cli.New("as-links", "PATHS DEST", "Write each pair of adjacent ASes in the table PATHS to the table DEST. PATHS is the output of as-paths.")
 	program.FIESelectionFlags(&options.Selection)
 	for _, name := range []string{"measurement", "from", "to"} {
 		flag := program.Lookup(name)

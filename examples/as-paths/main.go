@@ -17,7 +17,7 @@ func main() {
 	lookups := program.LookupFlags()
 	program.Lookup("locations").Hidden = true
 	program.WorkersFlag(&options.Workers)
-	program.BoolVar(&options.MergeMeasurements, "merge-measurements", false, "take rows without a measurement_id as one measurement, even if they are known to be of several")
+	program.BoolVar(&options.MergeMeasurements, "merge-measurements", false, "treat rows without a measurement_id as one measurement, even if they are known to come from several")
 	printSQL := program.Bool("print-sql", false, "print the query and write no table")
 	database := program.DeriveFlags(store.Append)
 

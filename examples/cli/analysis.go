@@ -20,8 +20,8 @@ type Analyzer struct {
 	PrintSQL bool
 }
 
-// AnalysisFlags adds --filter, --workers and --print-sql to those of
-// [Program.FIESelectionFlags] and [Program.WriteFlags].
+// AnalysisFlags adds --filter, --workers and --print-sql, and the flags of [Program.FIESelectionFlags]
+// and [Program.DeriveFlags].
 func (p *Program) AnalysisFlags() *Analyzer {
 	a := &Analyzer{}
 	p.FIESelectionFlags(&a.Options.Selection)
@@ -34,7 +34,7 @@ func (p *Program) AnalysisFlags() *Analyzer {
 
 // WorkersFlag adds --workers, for a program that derives a table in chunks.
 func (p *Program) WorkersFlag(workers *int) {
-	p.Func("workers", "`number` of chunks at once; default the server's cores, up to 6", func(text string) error {
+	p.Func("workers", "`number` of chunks to compute at once; default the server's cores, up to 6", func(text string) error {
 		n, err := strconv.ParseUint(text, 10, 16)
 		if err != nil {
 			return errors.New("must be a whole number, such as 4")
@@ -46,7 +46,7 @@ func (p *Program) WorkersFlag(workers *int) {
 
 // FIESelectionFlags adds --measurement, --from and --to.
 func (p *Program) FIESelectionFlags(selection *fie.Selection) {
-	p.Func("measurement", "use only the FIEs of this measurement's `ID`; repeat the flag, or put commas between several", func(text string) error {
+	p.Func("measurement", "use only the FIEs of the measurement with this `ID`; for several, repeat the flag or use commas", func(text string) error {
 		for id := range strings.SplitSeq(text, ",") {
 			selection.Measurements = append(selection.Measurements, strings.TrimSpace(id))
 		}
@@ -57,17 +57,17 @@ func (p *Program) FIESelectionFlags(selection *fie.Selection) {
 
 // PoolAgentsFlag adds --pool-agents.
 func (p *Program) PoolAgentsFlag(pool *bool) {
-	p.BoolVar(pool, "pool-agents", false, "take all agents as one, for prefixes that move between them; best with --filter")
+	p.BoolVar(pool, "pool-agents", false, "treat all agents as one, for platforms that move prefixes between agents; best with --filter")
 }
 
-// FilterFlag adds --filter, which alone means both filters.
+// FilterFlag adds --filter. Given without a value, the flag turns on both filters.
 func (p *Program) FilterFlag(filter *fie.Filter) {
-	p.TextVar(filter, "filter", fie.Filter(0), "`which` FIEs to leave out: private (with a private address), destination (with its reply) or both, as --filter alone does")
+	p.TextVar(filter, "filter", fie.Filter(0), "`which` FIEs to leave out: private (those with a private address), destination (those with a reply from the destination) or both; --filter alone means both")
 	p.Lookup("filter").NoOptDefVal = (fie.NoPrivate | fie.NoDestination).String()
 }
 
-// Run writes an analysis to the table dest and says how many rows, of the given
-// name, that were. With --print-sql it prints the query in place of that.
+// Run writes an analysis to the table dest, and prints the number of rows written. The argument rows
+// is the noun for that message, such as "links". With --print-sql, Run prints the query instead.
 func (a *Analyzer) Run(ctx context.Context, db *store.Store, analysis fie.Analysis, dest, rows string) error {
 	if a.PrintSQL {
 		return printSQL(ctx, db, analysis)

@@ -9,17 +9,17 @@ import (
 	"github.com/mpat-go/mpat/iris"
 )
 
-// SelectionFlags adds the four ways to select Iris results, of which a user must
-// take exactly one. Call the result once the flags are parsed.
+// SelectionFlags adds the flags for the four ways to select Iris results. The user must choose exactly
+// one way. Call the returned function after the flags are parsed.
 func (p *Program) SelectionFlags() func() (iris.Selection, error) {
 	var id uuid.UUID
 	var day iris.Day
-	table := p.String("table", "", "`name` of one source table")
+	table := p.String("table", "", "`name` of one table of results in Iris")
 	p.Func("measurement", "`UUID` of one measurement", func(text string) error { return id.UnmarshalText([]byte(text)) })
 	parseQuery := p.QueryFlags(iris.Finished)
 	p.TimeFlag(&day.Date, "date", "UTC `day` of a daily measurement, such as 2026-06-01")
-	p.Func("kind", "its `kind`: zeph or ipv6", func(text string) error { return day.Kind.UnmarshalText([]byte(text)) })
-	p.IntVar(&day.Index, "index", 0, "which of that day's, by creation time, from 0")
+	p.Func("kind", "with --date, the measurement's `kind`: zeph or ipv6", func(text string) error { return day.Kind.UnmarshalText([]byte(text)) })
+	p.IntVar(&day.Index, "index", 0, "with --date, which of that day's measurements to take, counted from 0 in order of creation")
 	filterSource := p.Bool("filter-source", true, "with --date, keep only rows whose source address is IPv4 (zeph) or IPv6 (ipv6)")
 
 	return func() (iris.Selection, error) {
@@ -44,7 +44,8 @@ type selectionMode struct {
 	required, optional []string
 }
 
-// chooseMode refuses a flag that the mode would ignore, since that would select more than was asked for.
+// chooseMode returns the selection of the one mode whose flags were given. It refuses a flag that this
+// mode would ignore, since ignoring it would select more than the user asked for.
 func (p *Program) chooseMode(modes []selectionMode) (iris.Selection, error) {
 	modes = slices.DeleteFunc(modes, func(m selectionMode) bool { return !slices.ContainsFunc(m.required, p.Changed) })
 	if len(modes) != 1 {

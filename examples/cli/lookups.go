@@ -11,7 +11,7 @@ import (
 	"github.com/mpat-go/mpat/store/lookup"
 )
 
-// Lookups is the tables that the flags choose to look addresses up in.
+// Lookups holds the look-up tables and options that the flags of [Program.LookupFlags] chose.
 type Lookups struct {
 	Tables  lookup.Tables
 	Options lookup.Options
@@ -26,9 +26,11 @@ func (p *Program) LookupFlags() *Lookups {
 	return l
 }
 
-// Use opens the look-ups for the length of a call, with the snapshots that the study's measurements
-// need. Without any table, the set answers nothing. For a query that is only printed, the set names
-// the look-ups as --keep-lookups does.
+// Use opens the look-ups, calls use, and closes them. It loads the snapshots that the study's
+// measurements need. If the flags named no table, use gets an empty set.
+//
+// Set printOnly if use will only print a query. The query then refers to the look-ups by the names
+// that --keep-lookups gives them.
 func (l *Lookups) Use(ctx context.Context, db *store.Store, study lookup.Study, printOnly bool, use func(*lookup.Set) error) error {
 	options := l.Options
 	if options.Study = study; l.Tables == (lookup.Tables{}) {
@@ -42,7 +44,7 @@ func (l *Lookups) Use(ctx context.Context, db *store.Store, study lookup.Study, 
 		return err
 	}
 	defer func() {
-		if err := set.Close(ctx); err != nil { // the result stands all the same
+		if err := set.Close(ctx); err != nil { // only a warning, since the result is still valid
 			fmt.Fprintf(os.Stderr, "the next run will drop the look-ups, as this one could not: %v\n", err)
 		}
 	}()
@@ -61,7 +63,7 @@ type Prefixes struct{ lookups Lookups }
 func (p *Program) PrefixFlags() *Prefixes {
 	x := &Prefixes{}
 	p.StringVar(&x.lookups.Tables.Prefixes, "prefixes", "", "`table` of prefixes in which to find each address's origin ASes")
-	p.TimeFlag(&x.lookups.Options.Snapshot, "timestamp", "use the snapshot of this `time` for all measurements, such as 2026-06-01T08:00")
+	p.TimeFlag(&x.lookups.Options.Snapshot, "timestamp", "use the snapshot at this `time` for all measurements, such as 2026-06-01T08:00")
 	p.BoolVar(&x.lookups.Options.Keep, "keep-lookups", false, "leave the look-ups in the server, for your own SQL")
 	return x
 }

@@ -1,8 +1,8 @@
-// Package cli holds what the example programs that use tables share: the flags
-// for databases, selections and analyses, and opening the store. It is
-// importable, so that a copied example builds in your own module.
+// Package cli holds the code that is shared by the example programs that use tables: the flags for
+// databases, selections and analyses, and opening the store. It is a public package, so that a copied
+// example builds in your own module.
 //
-// A program that needs no database uses package [command] alone, and links none.
+// A program that needs no database uses only package [command], and so links no database code.
 package cli
 
 import "github.com/mpat-go/mpat/examples/cli/command"

@@ -13,9 +13,9 @@ import (
 
 var paramPattern = regexp.MustCompile(`(?s)^(\w+)=(.*)$`)
 
-// ScriptFlags adds --param. Call the result with the arguments, once the flags are parsed: the
-// script is the first argument, or else standard input. On the embedded engine, its paths are
-// relative to the working folder.
+// ScriptFlags adds --param. After the flags are parsed, call the returned function with the arguments
+// to get the script. The script is the first argument, or standard input if there is no argument or it
+// is "-". On the embedded engine, paths in the script are relative to the working folder.
 func (p *Program) ScriptFlags(database *Database) func(args []string) (export.Script, error) {
 	script := export.Script{Params: map[string]string{}}
 	p.Func("param", "`name=value` for {name:Type} in the SQL; repeat the flag for several", func(text string) error {

@@ -15,7 +15,7 @@ import (
 type Database struct {
 	options   store.Options
 	policy    store.Policy
-	mustExist bool // a database that the flag names
+	mustExist bool // refuse to create the database that --database names
 }
 
 // ReadFlags adds --database and --cluster. A database that --database names must exist.
@@ -26,7 +26,8 @@ func (p *Program) ReadFlags() *Database {
 	return d
 }
 
-// WriteFlags adds --policy, with the given default, to those of [Program.ReadFlags]. A missing database is created.
+// WriteFlags adds --policy, with the given default, and the flags of [Program.ReadFlags]. The database
+// is created if it does not exist.
 func (p *Program) WriteFlags(policy store.Policy) *Database {
 	d := p.ReadFlags()
 	d.mustExist = false
@@ -34,23 +35,25 @@ func (p *Program) WriteFlags(policy store.Policy) *Database {
 	return d
 }
 
-// DeriveFlags is [Program.WriteFlags] for a program whose input is a table too, so that its database must exist.
+// DeriveFlags is like [Program.WriteFlags], for a program that also reads a table. A database that
+// --database names must exist.
 func (p *Program) DeriveFlags(policy store.Policy) *Database {
 	d := p.WriteFlags(policy)
 	d.mustExist = true
 	return d
 }
 
-// Destination is the table, with the policy from the command line.
+// Destination returns a destination for the table, with the policy from --policy.
 func (d *Database) Destination(table string) store.Destination {
 	return store.Destination{Table: table, Policy: d.policy}
 }
 
-// Embedded reports whether the store is on the embedded engine, which can read the user's files.
+// embedded reports whether the store is on the embedded engine, which can read the user's files.
 func (*Database) Embedded() bool { return os.Getenv("MPAT_CLICKHOUSE") == "" }
 
-// Use opens the store for the length of a call. The store is on the server that
-// MPAT_CLICKHOUSE names, or else on the embedded engine, which is installed if need be.
+// Use opens the store, calls use, and closes the store. The store is on the server that
+// MPAT_CLICKHOUSE names. If that variable is not set, the store is on the embedded engine, which is
+// installed if necessary.
 func (d *Database) Use(ctx context.Context, use func(*store.Store) error) (err error) {
 	db, err := d.open(ctx)
 	if err != nil {

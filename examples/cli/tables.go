@@ -98,7 +98,8 @@ func size(bytes uint64) string {
 	return fmt.Sprintf("%.3g %s", value, units[0])
 }
 
-// printable spells out the control characters in a name, which would break the columns or the terminal.
+// printable quotes a name that has control characters, which would otherwise break the columns
+// or the terminal.
 func printable(text string) string {
 	if strings.ContainsFunc(text, func(r rune) bool { return !strconv.IsPrint(r) }) {
 		return strconv.Quote(text)

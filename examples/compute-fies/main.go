@@ -18,12 +18,12 @@ import (
 func main() {
 	var options fie.Options
 	program := cli.New("compute-fies", "INPUT OUTPUT", "Derive FIEs from the replies in the table INPUT into the table OUTPUT.")
-	program.TextVar(&options.Cardinality, "cardinality", fie.OneToOne, "`policy` for addresses a hop: one_to_one, many_to_one, one_to_many or all")
-	program.TextVar(&options.Nullity, "nullity", fie.BothSome, "`policy` for the far hop: both_some, far_none or any")
-	program.IntVar(&options.ChunkPrefixes, "chunk-size", fie.DefaultChunkPrefixes, "most destination prefixes in a chunk")
-	program.IntVar(&options.Workers, "workers", 0, "chunks at once; default the server's cores, up to 6")
-	resolution := program.Float64("rtt-resolution", 0.1, "milliseconds in a unit of the column rtt")
-	program.BoolVar(&options.MergeMeasurements, "merge-measurements", false, "take rows without a measurement_id as one measurement, even if they are known to be of several")
+	program.TextVar(&options.Cardinality, "cardinality", fie.OneToOne, "`policy` for how many addresses the near and far hops may have: one_to_one, many_to_one, one_to_many or all")
+	program.TextVar(&options.Nullity, "nullity", fie.BothSome, "`policy` for whether the far hop must have replied: both_some, far_none or any")
+	program.IntVar(&options.ChunkPrefixes, "chunk-size", fie.DefaultChunkPrefixes, "maximum number of destination prefixes in a chunk")
+	program.IntVar(&options.Workers, "workers", 0, "number of chunks to compute at once; default the server's cores, up to 6")
+	resolution := program.Float64("rtt-resolution", 0.1, "the unit of the column rtt, in milliseconds")
+	program.BoolVar(&options.MergeMeasurements, "merge-measurements", false, "treat rows without a measurement_id as one measurement, even if they are known to come from several")
 	printSQL := program.Bool("print-sql", false, "print the query and write nothing")
 	database := program.DeriveFlags(store.Append)
 

@@ -1,4 +1,5 @@
-// Custom-analysis shows an analysis of your own, to copy and edit: what each router did on each day.
+// Custom-analysis is an analysis to copy and edit. It finds each router's next hops and mean
+// round-trip time on each day.
 package main
 
 import (
@@ -28,7 +29,7 @@ func routerDays(fies string, options fie.AnalysisOptions) fie.Analysis {
 			OrderBy:     []string{"router", "day"},
 			PartitionBy: "toYYYYMM(day)",
 		},
-		Key: "near", // the query groups by it, so no group is split between two chunks
+		Key: "near", // the query groups by near, so no group is split between two chunks
 		Query: func(in []fie.Input) string {
 			return `SELECT near AS router, date AS day, arraySort(groupUniqArray(far)) AS next_hops, avg(near_rtt_us) / 1000 AS mean_rtt_ms
 FROM ` + in[0].FIEs("near", "far", "date", "near_rtt_us") + `

@@ -19,7 +19,7 @@ type probe struct {
 	answered bool
 }
 
-// scan is the source: it emits batches until it is done, or emit says to stop.
+// scan is the source. It emits batches until it is done, or until emit returns an error.
 func scan(ctx context.Context, emit func([]probe) error) error {
 	mpat.Expect(ctx, 4*256)
 	for network := range 4 {

@@ -16,7 +16,7 @@ import (
 
 func main() {
 	program := cli.New("fake-iris", "DIR", "Serve three days of a made-up network as Iris would, until Ctrl-C.\n"+
-		"DIR gets the network's routing table and exchange, and account.sh, which sets the variables for logging in.")
+		"The program writes three files to DIR: the routing table, the list of exchanges, and account.sh, which sets the login variables.")
 	program.Main(func(ctx context.Context, args []string) error {
 		if err := toynet.WriteFiles(args[0]); err != nil {
 			return err
@@ -27,7 +27,7 @@ func main() {
 			if err := os.WriteFile(account, []byte(script), 0o600); err != nil {
 				return err
 			}
-			defer func() { err = errors.Join(err, os.Remove(account)) }() // the account ends with the server
+			defer func() { err = errors.Join(err, os.Remove(account)) }() // the credentials are useless once the server stops
 			fmt.Printf("The fake Iris is ready, and runs until you press Ctrl-C.\nTo use it from another terminal, run: source %s\n", account)
 			<-ctx.Done()
 			return nil

@@ -17,17 +17,17 @@ func main() {
 	var fetch archive.FetchOptions
 	options := archive.OptionsFromEnv()
 	program := command.New("fetch-ark-traces", "OUT_DIR",
-		"Download the warts files of whole UTC days into OUT_DIR, except those that are there.\n"+
+		"Download the warts files of whole UTC days into OUT_DIR, skipping files that are already there.\n"+
 			"IPv4 traces of the last year need ARK_USERNAME and ARK_PASSWORD.\n"+
-			"MPAT_ARK_ENDPOINT replaces "+archive.DefaultEndpoint+".")
+			"MPAT_ARK_ENDPOINT overrides the archive's URL, "+archive.DefaultEndpoint+".")
 	program.RangeFlags(&selection.From, &selection.To, "the days")
 	program.TextVar(&selection.Kind, "kind", archive.Team, "`kind` of probing: team, prefix or ipv6")
 	monitors := program.StringArray("monitors", nil, "`names` of the monitors, such as ams-nl,san-us (default all)")
-	program.BoolVar(&selection.Prefixes, "prefixes", false, "add the pfx2as file that is nearest to each day")
+	program.BoolVar(&selection.Prefixes, "prefixes", false, "also download the pfx2as file that is nearest to each day")
 	list := program.Bool("list", false, "print the files' URLs, and download nothing")
-	program.IntVarP(&fetch.Workers, "workers", "n", archive.DefaultWorkers, "downloads at once")
+	program.IntVarP(&fetch.Workers, "workers", "n", archive.DefaultWorkers, "number of files to download at once")
 	retries := program.Uint16("max-retries", archive.DefaultAttempts-1, "retries for each request")
-	delay := program.Duration("retry-delay", archive.DefaultRetryDelay, "wait before the first retry; it doubles up to 30s")
+	delay := program.Duration("retry-delay", archive.DefaultRetryDelay, "time to wait before the first retry; it then doubles, up to 30s")
 
 	program.Main(func(ctx context.Context, args []string) error {
 		selection.Monitors = strings.Fields(strings.ReplaceAll(strings.Join(*monitors, ","), ",", " "))

@@ -14,21 +14,22 @@ import (
 )
 
 func main() {
-	debug.SetMemoryLimit(200 << 20) // the heap is a few large buffers, so collecting early costs little
+	debug.SetMemoryLimit(200 << 20) // the heap is mostly a few large buffers, so frequent garbage collection costs little
 	var selection atlasapi.Selection
 	var fetch atlasapi.FetchOptions
 	options := atlasapi.OptionsFromEnv()
 	program := cli.New("fetch-atlas-results", "DEST",
 		"Store the replies of RIPE Atlas traceroute measurements in the table DEST.\n"+
 			"With --policy append, a later run adds only the new and the late results.\n"+
-			"A measurement that is not public needs ATLAS_API_KEY. MPAT_ATLAS_ENDPOINT replaces "+atlasapi.DefaultEndpoint+".")
+			"A measurement that is not public needs ATLAS_API_KEY.\n"+
+			"MPAT_ATLAS_ENDPOINT overrides the API's URL, "+atlasapi.DefaultEndpoint+".")
 	program.Func("measurement", "`ids` of the measurements, such as 5001,5004", addIDs(&selection.Measurements))
 	program.RangeFlags(&selection.From, &selection.To, "traceroutes that began")
 	program.Func("probes", "`ids` of the probes (default all)", addIDs(&selection.Probes))
-	program.DurationVar(&fetch.Window, "window", 0, "time that one request covers (default up to about 20,000 results' worth)")
-	program.IntVar(&fetch.Workers, "workers", atlasapi.DefaultWorkers, "requests at once, while the answers are small")
+	program.DurationVar(&fetch.Window, "window", 0, "time span that one request covers (default a span with up to about 20,000 results)")
+	program.IntVar(&fetch.Workers, "workers", atlasapi.DefaultWorkers, "number of requests at once; large responses are read one at a time")
 	retries := program.Uint16("max-retries", atlasapi.DefaultAttempts-1, "retries for each request")
-	delay := program.Duration("retry-delay", atlasapi.DefaultRetryDelay, "wait before the first retry; it doubles up to two minutes")
+	delay := program.Duration("retry-delay", atlasapi.DefaultRetryDelay, "time to wait before the first retry; it then doubles, up to two minutes")
 	database := program.WriteFlags(store.Fail)
 
 	program.Main(func(ctx context.Context, args []string) error {

@@ -12,14 +12,14 @@ import (
 )
 
 func main() {
-	debug.SetMemoryLimit(200 << 20) // the heap is a few large buffers, so collecting early costs little
+	debug.SetMemoryLimit(200 << 20) // the heap is mostly a few large buffers, so frequent garbage collection costs little
 	var options iris.FetchOptions
 	program := cli.New("fetch-iris-results", "DEST", "Copy replies from Iris into the table DEST, as the account in IRIS_USERNAME and IRIS_PASSWORD.\n"+
 		"Select them in one way: --table; --measurement; --from and --to; or --date, --kind and --index.")
 	parseSelection := program.SelectionFlags()
-	lite := program.Bool("lite", true, "only the columns that FIEs need; --lite=false takes all")
-	program.IntVar(&options.ChunkRows, "chunk-size", iris.DefaultChunkRows, "rows a request")
-	program.IntVar(&options.Workers, "workers", iris.DefaultWorkers, "requests at once")
+	lite := program.Bool("lite", true, "fetch only the columns that FIEs need; --lite=false fetches all columns")
+	program.IntVar(&options.ChunkRows, "chunk-size", iris.DefaultChunkRows, "number of rows in each request")
+	program.IntVar(&options.Workers, "workers", iris.DefaultWorkers, "number of requests at once")
 	program.SmoothingFlag()
 	database := program.WriteFlags(store.Fail)
 

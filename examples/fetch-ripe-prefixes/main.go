@@ -17,13 +17,13 @@ func main() {
 	options, when := ripe.OptionsFromEnv(), ripe.Dawn
 	program := cli.New("fetch-ripe-prefixes", "DEST", "Store in the table DEST the prefixes that some ASes originated in one of RIPEstat's snapshots.")
 	lists := program.StringArray("asns", nil, "`list` of ASes, such as 3356,1299 or 'AS3356, as174'")
-	tier1 := program.Bool("tier1", false, "the 16 tier-1 ASes")
-	program.TimeFlag(&date, "date", "UTC `day`, such as 2026-06-01")
+	tier1 := program.Bool("tier1", false, "fetch the 16 tier-1 ASes instead of --asns")
+	program.TimeFlag(&date, "date", "UTC `day` of the snapshot, such as 2026-06-01")
 	program.TextVar(&when, "snapshot", when, "`which` snapshot of that day: dawn (08:00), day (16:00) or night (00:00 of the next)")
 	program.TimeFlag(&timestamp, "timestamp", "take the last snapshot at or before this `time`, such as 2026-06-01T08:00:00Z")
 	retries := program.Int("max-retries", ripe.DefaultAttempts-1, "retries for each AS")
-	delay := program.Duration("retry-delay", ripe.DefaultRetryDelay, "wait before a retry, unless the service asks for more")
-	program.IntVar(&options.Workers, "workers", 8, "requests at once, up to the 8 that the service allows")
+	delay := program.Duration("retry-delay", ripe.DefaultRetryDelay, "time to wait before a retry, unless the service asks for longer")
+	program.IntVar(&options.Workers, "workers", 8, "number of requests at once, up to the 8 that the service allows")
 	program.StringVar(&options.SourceApp, "sourceapp", "mpat", "your application's `name`, if you have registered one with RIPEstat")
 	database := program.WriteFlags(store.Fail)
 

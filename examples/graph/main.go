@@ -23,7 +23,7 @@ func main() {
 	lookups := program.LookupFlags()
 	program.FIESelectionFlags(&options.Selection)
 	program.FilterFlag(&options.Filter)
-	program.IntVar(&options.MaxLinks, "max-links", fie.DefaultMaxLinks, "draw only so many of the busiest links")
+	program.IntVar(&options.MaxLinks, "max-links", fie.DefaultMaxLinks, "draw at most this many links, the busiest first")
 	asLevel := program.Bool("as-level", false, "draw ASes in place of addresses, with exchanges on the edges")
 	printSQL := program.Bool("print-sql", false, "print the query for the links in place of the graph")
 	database := program.ReadFlags()

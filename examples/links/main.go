@@ -12,7 +12,7 @@ import (
 
 func main() {
 	program := cli.New("links", "FIES DEST", "Write each distinct pair of a near and a far address in the table FIES to the table DEST.\n"+
-		"If a table to look addresses up in has several snapshots, a link gets that of the latest measurement that saw it.")
+		"If a look-up table has several snapshots, each link uses the snapshot nearest to the latest measurement that saw it.")
 	lookups := program.LookupFlags()
 	analyzer := program.AnalysisFlags()
 

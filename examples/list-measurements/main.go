@@ -32,7 +32,7 @@ func main() {
 		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 		fmt.Fprintln(table, "UUID\tCREATED\tSTATE\tTOOL\tAGENTS\tTAGS")
 		for _, m := range measurements {
-			// Tags are other people's text, so they are quoted.
+			// Tags are arbitrary text from other users, so they are quoted.
 			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%q\n", m.UUID, m.Created.Format(time.RFC3339), m.State, m.Tool, len(m.Agents), m.Tags)
 		}
 		return table.Flush()

@@ -15,7 +15,7 @@ func main() {
 	program := cli.New("load-exchanges", "DEST FILE...", "Store in the table DEST a row for each prefix of an exchange and each address of a member.\n"+
 		"A FILE is a path or an http(s) URL, compressed or not. Give PeeringDB's tables ix, ixlan, ixpfx and netixlan\n"+
 		"together, or CAIDA's copies of PeeringDB, or CAIDA's ixs lists with or without their ix-asns.")
-	program.TimeFlag(&options.Snapshot, "timestamp", "the snapshot's `time`; default the one in the files' content or names")
+	program.TimeFlag(&options.Snapshot, "timestamp", "the snapshot's `time`; by default it is taken from the files' content or names")
 	database := program.WriteFlags(store.Fail)
 
 	program.Main(func(ctx context.Context, args []string) error {

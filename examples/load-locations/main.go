@@ -14,7 +14,7 @@ func main() {
 	var options lookup.LoadOptions
 	program := cli.New("load-locations", "DEST FILE", "Store in the table DEST a row for each network in FILE, an .mmdb file in MaxMind's or IPinfo's layout.\n"+
 		"FILE is a path or an http(s) URL, compressed or not.")
-	program.TimeFlag(&options.Snapshot, "timestamp", "the snapshot's `time`; default when the database was built")
+	program.TimeFlag(&options.Snapshot, "timestamp", "the snapshot's `time`; by default, the time when the file was built")
 	database := program.WriteFlags(store.Fail)
 
 	program.Main(func(ctx context.Context, args []string) error {

@@ -15,8 +15,8 @@ func main() {
 	program := cli.New("load-prefixes", "DEST FILE...", "Store in the table DEST a row for each origin of each prefix in the files.\n"+
 		"A FILE is a path or an http(s) URL, compressed or not: an MRT dump, pfx2as, a py-radix pickle,\n"+
 		"or a table from pyasn, RIS whois or bgp.tools. Give the IPv4 and IPv6 files of one time together.")
-	program.TimeFlag(&options.Snapshot, "timestamp", "the snapshot's `time`; default the one in each file's content or name, else when it was modified")
-	program.Uint32Var(&options.MinPeers, "min-peers", 1, "leave out origins that fewer of the collector's peers see")
+	program.TimeFlag(&options.Snapshot, "timestamp", "the snapshot's `time`; by default it is taken from each file's content or name, or else its modification time")
+	program.Uint32Var(&options.MinPeers, "min-peers", 1, "leave out origins that are seen by fewer than this many of the collector's peers")
 	database := program.WriteFlags(store.Fail)
 
 	program.Main(func(ctx context.Context, args []string) error {

@@ -13,7 +13,7 @@ import (
 )
 
 func main() {
-	debug.SetMemoryLimit(200 << 20) // the heap is a few large buffers, so collecting early costs little
+	debug.SetMemoryLimit(200 << 20) // the heap is mostly a few large buffers, so frequent garbage collection costs little
 	program := cli.New("load-traces", "DEST FILE...",
 		"Load the replies in trace files into the table DEST, each trace once. A FILE may be compressed, a folder or a URL.\n"+
 			"The formats are warts, scamper's and M-Lab's JSON, Atlas results, caracal's CSV, and Iris's CSV and JSON Lines.")

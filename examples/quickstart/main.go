@@ -25,7 +25,7 @@ func main() {
 			days = []iristest.Measurement{{Created: toynet.Day(0), Agents: []iristest.Agent{{Data: iristest.CSV(args[0])}}}}
 		}
 		return toynet.Serve(ctx, days, func(fake *iristest.Server, dsn string) (err error) {
-			// For the real Iris, take iris.OptionsFromEnv() and a database that lasts, from local.Open.
+			// For the real Iris, use iris.OptionsFromEnv(), and open a persistent database with local.Open.
 			client, err := iris.NewClient(fake.Account(iristest.Ordinary))
 			if err != nil {
 				return err
@@ -40,7 +40,8 @@ func main() {
 	})
 }
 
-// study does what a daily job would: each day it asks for the whole range, and only the new day is added.
+// study does what a daily job would do. Each day it asks for the whole range so far, and the append
+// adds only the new day.
 func study(ctx context.Context, client *iris.Client, db *store.Store, days int) error {
 	for day := range days {
 		soFar := iris.ByQuery(iris.Query{}.Between(toynet.Day(0), toynet.Day(day+1)))

@@ -11,8 +11,8 @@ import (
 )
 
 func main() {
-	program := cli.New("route-changes", "FIES DEST", "Write to the table DEST each time that a router's next hops towards a prefix, as an agent saw them\n"+
-		"in the table FIES, had no address in common from one measurement to the next.")
+	program := cli.New("route-changes", "FIES DEST", "Write the route changes in the table FIES to the table DEST. A route has changed when the next hops that an agent saw\n"+
+		"for a router and a prefix have no address in common between one measurement and the next.")
 	every := program.Duration("every", 0, "compare periods of this `length`, such as 15m or 24h, in place of measurements; for Atlas and Retina")
 	analyzer := program.AnalysisFlags()
 	program.PoolAgentsFlag(&analyzer.Options.PoolAgents)

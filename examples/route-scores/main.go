@@ -11,7 +11,7 @@ import (
 
 func main() {
 	program := cli.New("route-scores", "FIES DEST", "Write each router in the table FIES, with its number of destination prefixes and its next hops, to the table DEST.")
-	forwarding := program.Bool("forwarding-table", false, "write the table behind the scores: the next hops of each router towards each prefix")
+	forwarding := program.Bool("forwarding-table", false, "write the next hops of each router towards each prefix, instead of the scores")
 	analyzer := program.AnalysisFlags()
 
 	program.Main(func(ctx context.Context, args []string) error {

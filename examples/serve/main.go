@@ -15,9 +15,9 @@ func main() {
 	var options local.ServeOptions
 	program := cli.New("serve", "", "Keep the embedded ClickHouse up for a notebook, Grafana or DuckDB, until Ctrl-C.\n"+
 		"The first line of output is its DSN, which stays the same from run to run.")
-	port := program.Uint16("port", 0, "`port` on 127.0.0.1; default that of the last run, and at first 18123 or the next free one")
+	port := program.Uint16("port", 0, "`port` on 127.0.0.1; by default the previous run's port, or on the first run 18123 or the next free port")
 	program.StringVar(&options.Database, "database", os.Getenv("MPAT_DATABASE"), "`database` in the DSN; default MPAT_DATABASE, else "+store.DefaultDatabase)
-	program.BoolVar(&options.ReadOnly, "read-only", false, "let clients change no table")
+	program.BoolVar(&options.ReadOnly, "read-only", false, "do not let clients change any table")
 
 	program.Main(func(ctx context.Context, _ []string) error {
 		dir, err := local.DirFromEnv()

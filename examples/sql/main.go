@@ -16,7 +16,7 @@ func main() {
 	path := program.StringP("output", "o", "", "write to this `file`: .csv, .jsonl (either may end in .gz) or .parquet")
 	program.TextVar(&format, "format", export.Table, "`format` of standard output: table, vertical, csv, jsonl or parquet")
 	program.BoolFunc("vertical", "print a line for each column; short for --format vertical", func(string) error { return program.Set("format", "vertical") })
-	history := program.String("history", "", "in place of a query, print what filled this `table`")
+	history := program.String("history", "", "print the history of the writes to this `table`, instead of running a query")
 	database := program.ReadFlags()
 	readScript := program.ScriptFlags(database)
 

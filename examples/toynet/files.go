@@ -8,8 +8,9 @@ import (
 	"path/filepath"
 )
 
-// WriteFiles writes two files into a folder, which it creates. "20260601.pfx2as" is the routing
-// table, in CAIDA's format. "peeringdb.json" describes the exchange, as CAIDA's copy of PeeringDB does.
+// WriteFiles creates the folder dir and writes two files into it. "20260601.pfx2as" is the
+// routing table, in CAIDA's format. "peeringdb.json" describes the exchange, in the format of
+// CAIDA's copy of PeeringDB.
 func WriteFiles(dir string) error {
 	exchange, err := json.MarshalIndent(peeringDB(), "", "  ")
 	if err = errors.Join(err, os.MkdirAll(dir, 0o777)); err != nil {

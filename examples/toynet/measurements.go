@@ -15,7 +15,7 @@ import (
 
 const (
 	flowsPerPrefix = 6
-	firstSubnet    = 100 // of the /24s that are probed
+	firstSubnet    = 100 // the third byte of the first /24 that is probed in each network
 )
 
 var (

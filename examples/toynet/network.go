@@ -20,13 +20,13 @@ import (
 	"time"
 )
 
-// Days is the number of daily measurements.
+// days is the number of daily measurements.
 const Days = 3
 
 // Day returns the start of a day in UTC. Day 0 is 1 June 2026.
 func Day(n int) time.Time { return time.Date(2026, time.June, 1+n, 0, 0, 0, 0, time.UTC) }
 
-// A network is an AS, known by the last digit of its number.
+// A network is an AS, identified by the last digit of its number.
 type network byte
 
 const (
@@ -51,7 +51,7 @@ var exchangeLAN = netip.MustParsePrefix("11.100.0.0/24")
 
 func (n network) exchangeAddress() netip.Addr { return netip.AddrFrom4([4]byte{11, 100, 0, byte(n)}) }
 
-// providers gives each network at the edge its transit network.
+// providers maps each edge network to its transit provider.
 var providers = map[network]network{
 	paris: northTransit, berlin: northTransit, university: northTransit,
 	madrid: southTransit, hosting: southTransit, broadband: southTransit,
@@ -78,8 +78,9 @@ func route(from, to network, subnet byte, day, flow int) []netip.Addr {
 	return append(routers, to.address(0, 1), to.address(subnet, 254))
 }
 
-// crossTransit lists the routers of a transit network. In the middle, the northern one
-// balances flows over two routers, and the southern one has a silent router.
+// crossTransit lists the three routers that a flow meets in a transit network. For the middle
+// hop, the northern network balances flows over two routers, and the southern network has a
+// router that never replies.
 func crossTransit(transit, enteredFrom network, flow int) []netip.Addr {
 	var middle netip.Addr
 	if transit == northTransit {

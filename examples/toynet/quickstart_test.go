@@ -13,7 +13,7 @@ import (
 	"github.com/mpat-go/mpat/internal/testenv"
 )
 
-// quickstart runs the program, and requires an exit code and that it leaves no file behind.
+// quickstart runs the program, and checks its exit code and that it leaves no file behind.
 func quickstart(t *testing.T, code int, args ...string) (stdout, stderr string) {
 	t.Helper()
 	var out, errs strings.Builder
@@ -21,7 +21,7 @@ func quickstart(t *testing.T, code int, args ...string) (stdout, stderr string) 
 	command := exec.Command(testenv.Build(t, "quickstart"), args...)
 	command.Env = append(os.Environ(), "MPAT_DATA_DIR="+dir, "TMPDIR="+dir)
 	command.Dir, command.Stdout, command.Stderr = dir, &out, &errs
-	_ = command.Run() // the exit code tells
+	_ = command.Run() // the exit code is checked below
 	require.Equal(t, code, command.ProcessState.ExitCode(), errs.String())
 	requireEmpty(t, dir)
 	return out.String(), errs.String()

@@ -10,8 +10,9 @@ import (
 	"github.com/mpat-go/mpat/store/local"
 )
 
-// Serve runs a fake Iris with some measurements for the length of a call. The fake keeps its data
-// in a temporary embedded ClickHouse, which is installed if need be. The call gets that engine's DSN too.
+// Serve starts a fake Iris that holds the measurements, calls use, and stops the fake. The fake keeps
+// its data in a temporary embedded ClickHouse, which is installed if necessary. The callback also gets
+// that engine's DSN.
 func Serve(ctx context.Context, measurements []iristest.Measurement, use func(fake *iristest.Server, dsn string) error) (err error) {
 	if err := local.Install(ctx, os.Stderr); err != nil {
 		return err
@@ -26,7 +27,7 @@ func Serve(ctx context.Context, measurements []iristest.Measurement, use func(fa
 		return err
 	}
 	defer func() { err = errors.Join(err, fake.Close()) }()
-	quietly := mpat.WithProgress(ctx, mpat.ProgressOptions{Report: func(mpat.Progress) {}}) // filling the fake is not the user's work
+	quietly := mpat.WithProgress(ctx, mpat.ProgressOptions{Report: func(mpat.Progress) {}}) // hide the progress of filling the fake
 	for _, m := range measurements {
 		if _, err := fake.Add(quietly, m); err != nil {
 			return err

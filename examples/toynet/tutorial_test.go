@@ -24,7 +24,7 @@ var update = flag.Bool("update", false, "write what the commands print into docs
 type step struct {
 	command, output string
 	outputAt        int  // the offset of the output in the page
-	keepsRunning    bool // in a second terminal
+	keepsRunning    bool // the command is a server, which the reader runs in a second terminal
 }
 
 var consoleBlock = regexp.MustCompile("(?s)(<!-- second terminal -->\n)?```console\n(.*?)```")

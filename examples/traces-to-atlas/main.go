@@ -17,16 +17,16 @@ func main() {
 	options := traces.ExportOptions{PublicAddrs: map[netip.Addr]netip.Addr{}}
 	program := cli.New("traces-to-atlas", "TABLE OUT_DIR",
 		"Write the replies in TABLE, from any platform, to OUT_DIR/TABLE.json.gz as one Atlas result for each flow.\n"+
-			"The file is replaced whole.")
+			"An existing file is replaced atomically.")
 	program.StringVar(&options.Where, "where", "", "SQL `condition` for the replies to take, such as \"agent_name = 'ams-nl'\"")
-	program.Func("public-address", "`SOURCE=PUBLIC` address of an agent whose rows have none, such as 10.0.4.2=34.1.2.3; may be repeated", func(pair string) error {
+	program.Func("public-address", "`SOURCE=PUBLIC`, such as 10.0.4.2=34.1.2.3, gives the public address of an agent whose rows have none; may be repeated", func(pair string) error {
 		left, right, _ := strings.Cut(pair, "=")
 		source, leftErr := netip.ParseAddr(strings.TrimSpace(left))
 		public, rightErr := netip.ParseAddr(strings.TrimSpace(right))
 		options.PublicAddrs[source.Unmap()] = public.Unmap()
 		return cmp.Or(leftErr, rightErr)
 	})
-	program.BoolVar(&options.MergeMeasurements, "merge-measurements", false, "let rows without a measurement_id merge the flows of several measurements")
+	program.BoolVar(&options.MergeMeasurements, "merge-measurements", false, "treat rows without a measurement_id as one measurement, even if they are known to come from several")
 	database := program.ReadFlags()
 
 	program.Main(func(ctx context.Context, args []string) error {

@@ -16,9 +16,9 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// FromAtlas is a source of the replies in Atlas results, in order, with the traces
-// numbered from 0. It gives the rows and counts that [Files] gives for the same
-// results in a file, but having no result is not an error.
+// FromAtlas returns a source of the replies in Atlas results, in order, with the traces numbered from
+// 0. It gives the same rows and counts as [Files] would for a file of those results. Unlike in Files,
+// an input without any result is not an error.
 func FromAtlas(results mpat.Source[atlas.Result], options Options) mpat.Source[Reply] {
 	batches := mpat.Transform(mpat.From(results), func(_ context.Context, results []atlas.Result) ([]*batch, error) {
 		b := newBatch(options, 0)
@@ -42,7 +42,7 @@ type atlasFormat struct{}
 
 func (atlasFormat) String() string { return "RIPE Atlas results" }
 
-// matches takes an empty file too, which is what a download without results leaves.
+// matches also accepts an empty file, which is what a download without results leaves.
 func (atlasFormat) matches(f *file) bool {
 	return f.shape.Has("prb_id", "msm_id", "fw", "dst_addr") || f.shape.Keys["result"] == jx.Array ||
 		strings.HasPrefix(f.shape.Message, "atlas_") || f.shape.Empty
@@ -69,7 +69,7 @@ func (b *batch) addAtlas(t *atlas.Result) {
 	shared := Reply{Destination: t.Destination.Unmap(), SourcePort: capped[uint16](t.ParisID), Captured: t.Start}
 	identifyAtlas(&shared, t)
 	source := cmp.Or(t.From, t.Source).Unmap()
-	if source.Is4() != shared.Destination.Is4() { // from is how the probe reached Atlas, perhaps in the other family
+	if source.Is4() != shared.Destination.Is4() { // From is the address from which the probe reached Atlas, and may be of the other family
 		source = cmp.Or(t.Source.Unmap(), source)
 	}
 	shared.Source = b.source(shared.AgentName, source, shared.Destination)
@@ -105,7 +105,8 @@ func (b *batch) addAtlas(t *atlas.Result) {
 	})
 }
 
-// identifyAtlas gives a result that was converted from Ark its monitor and cycle back.
+// identifyAtlas sets a reply's platform, measurement and agent. A result that was converted from Ark
+// gets Ark's monitor, and its cycle or date.
 func identifyAtlas(r *Reply, t *atlas.Result) {
 	r.Platform, r.AgentName, r.AgentAddr = schema.Atlas, t.ProbeName, t.From.Unmap()
 	if t.ProbeName == "" && t.ProbeID != 0 {
@@ -140,7 +141,7 @@ func fillFromAtlas(r *Reply, reply atlas.Reply) {
 	}
 }
 
-// An icmpNumbers is how one family numbers its ICMP messages.
+// An icmpNumbers holds the protocol number and the ICMP types and codes of one address family.
 type icmpNumbers struct {
 	protocol, echoReply, timeExceeded, unreachable uint8
 	tooBig                                         [2]uint8 // type and code
@@ -156,7 +157,8 @@ var (
 	}}
 )
 
-// code is 255 for a reason that is neither a known letter nor a code.
+// code returns the ICMP code for Atlas's reason, which is a letter or a number. It returns 255 for an
+// unknown reason.
 func (n *icmpNumbers) code(reason atlas.Unreachable) uint8 {
 	if code, known := n.codes[reason]; known {
 		return code
@@ -167,9 +169,10 @@ func (n *icmpNumbers) code(reason atlas.Unreachable) uint8 {
 	return math.MaxUint8
 }
 
-// inferType recovers what Atlas does not write down. A reply has arrived if it is
-// the destination's, in the last hop that was answered. Results that were converted
-// from Ark have no TCP flags.
+// inferType sets a reply's protocol and its ICMP type and code, which Atlas does not record. The
+// argument arrived says that the reply is from the destination and in the last hop that answered.
+// Results that were converted from Ark have no TCP flags, so for them an arrived reply to a TCP probe
+// is assumed to be TCP.
 func inferType(r *Reply, reply atlas.Reply, arrived, fromArk bool) {
 	n := inFamily(r.Destination, &ipv4Numbers, &ipv6Numbers)
 	r.ReplyProtocol = n.protocol

@@ -12,15 +12,16 @@ import (
 	"github.com/mpat-go/mpat/internal/addrs"
 )
 
-// A batch is the replies of some whole traces, which it numbers from 0.
+// A batch holds the replies of some complete traces. Its traces are numbered from 0, and deliver
+// renumbers them.
 type batch struct {
 	fakeIPs ark.FakeIPs
 	replies []Reply
 	traces  uint64
 	counts  counts
 
-	fill  func() error // if set, adds the traces; it runs while other batches are filled
-	endOf string       // if set, the batch is empty and marks the end of the file of this name
+	fill  func() error // if set, decodes the batch's traces; several batches are filled in parallel
+	endOf string       // if set, the batch is empty and marks the end of the file with this name
 }
 
 func newBatch(options Options, capacity int) *batch {
@@ -69,7 +70,7 @@ func fillBatches(_ context.Context, batches []*batch) ([]*batch, error) {
 	return batches, nil
 }
 
-// counts are gathered for a run's statistics, by their description.
+// counts collects values for [mpat.Stats.Counts] until they can be reported to a run.
 type counts map[string]int64
 
 func (c counts) report(ctx context.Context) {
@@ -78,8 +79,8 @@ func (c counts) report(ctx context.Context) {
 	}
 }
 
-// addTrace takes what the replies of a trace share, and a function that calls
-// addReply for each of them.
+// addTrace adds one trace to the batch. Shared holds the fields that all its replies have in common,
+// and addReplies must call addReply for each reply.
 func (b *batch) addTrace(shared *Reply, addReplies func()) {
 	shared.TraceID, shared.Round = b.traces, 1
 	b.traces++
@@ -116,7 +117,8 @@ func (b *batch) addReply(shared *Reply) *Reply {
 	return &b.replies[len(b.replies)-1]
 }
 
-// source replaces a monitor's private address with its fake one, if it has one.
+// source returns the source address to store. That is the monitor's fake address if its own is private
+// and a fake one exists, and otherwise its own.
 func (b *batch) source(monitor string, own, destination netip.Addr) netip.Addr {
 	if len(b.fakeIPs) == 0 || !addrs.IsPrivate(own) {
 		return own

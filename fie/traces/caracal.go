@@ -34,7 +34,8 @@ func (csvFormat) read(f *file) error {
 		if row.RoundIsText {
 			textRounds++
 		}
-		// Before 0.10.0 caracal wrote no destination for an echo reply, which comes from it.
+		// Before 0.10.0, caracal wrote no destination for an echo reply. An echo reply comes from the
+		// destination, so use its sender.
 		if row.Destination.Unmap().IsUnspecified() && isEchoReply(&row.Reply) {
 			row.Destination = row.ReplyAddr
 		}
@@ -48,7 +49,7 @@ func (csvFormat) read(f *file) error {
 		unnamed = Reply{Platform: schema.Iris, MeasurementID: f.clues.irisMeasurement, AgentName: f.clues.irisAgent}
 	}
 	return f.readInOrder(func(next func() (*batch, error)) error {
-		b, _ := next() // the first batch is not emitted yet
+		b, _ := next() // the first call emits no batch, so it cannot fail
 		b.counts[RepliesWithoutRound] = textRounds
 		return flows.drain(f.ctx, func(flow Reply, replies []Reply) error {
 			if flow.Platform = cmp.Or(flow.Platform, unnamed.Platform); flow.Platform == unnamed.Platform {
@@ -65,8 +66,8 @@ func isEchoReply(r *Reply) bool {
 	return r.ReplyProtocol == icmp && r.ICMPType == ipv4Numbers.echoReply || r.ReplyProtocol == icmpV6 && r.ICMPType == ipv6Numbers.echoReply
 }
 
-// addFlow adds one of caracal's flows as a trace. The flow has the identity, the
-// protocol and the probes' addresses, and its replies have the rest.
+// addFlow adds one of caracal's flows as a trace. The platform, measurement, agent, protocol and probe
+// addresses come from flow, and the other fields from replies.
 func (b *batch) addFlow(flow Reply, replies []Reply) {
 	flow.Source, flow.Destination = fromCaracal(flow.Source), fromCaracal(flow.Destination)
 	flow.AgentAddr = cmp.Or(fromCaracal(flow.AgentAddr), publicOrNone(flow.Source))
@@ -92,7 +93,7 @@ func (b *batch) addFlow(flow Reply, replies []Reply) {
 	})
 }
 
-// fromCaracal takes "::" for no address, and unmaps an IPv4 one.
+// fromCaracal returns the zero Addr for "::", which caracal writes for no address. It unmaps an IPv4 address.
 func fromCaracal(addr netip.Addr) netip.Addr {
 	if addr == netip.IPv6Unspecified() {
 		return netip.Addr{}

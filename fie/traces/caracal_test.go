@@ -73,7 +73,7 @@ func TestIrisSamplesGiveTheirRowsInAnyOrder(t *testing.T) {
 	temporary := t.TempDir()
 	path := write(t, "d", shuffled(content))
 	t.Setenv("TMPDIR", temporary)
-	traces.SortOnDisk(t, 7<<10) // some shares are dealt a second time
+	traces.SortOnDisk(t, 7<<10) // some buckets are spilled a second time
 	assert.Equal(t, list, replies(t, path))
 	left, err := os.ReadDir(temporary)
 	require.NoError(t, err)

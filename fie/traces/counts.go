@@ -1,7 +1,8 @@
 package traces
 
-// The keys of [mpat.Stats.Counts] for [Load], [Files] and [FromAtlas]. They also count the files that
-// they skip, such as [mpat.OtherFiles], and the records that packages warts and atlas skip.
+// The keys of [mpat.Stats.Counts] for [Load], [Files] and [FromAtlas]. These functions also count
+// skipped files under keys such as [mpat.OtherFiles], and skipped records under the keys of packages
+// warts and atlas.
 const (
 	TracesRead               = "traces"
 	TracesWithoutHops        = "traces with no hops"

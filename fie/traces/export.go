@@ -24,25 +24,28 @@ import (
 	"github.com/mpat-go/mpat/store"
 )
 
-// maxFlowReplies bounds the memory. So many replies take about 3 MiB, and a line in a bin may have 4.
+// maxFlowReplies limits the replies of one exported flow, to bound memory use. This many replies make
+// about 3 MiB of JSON, and a line in one of ark's bins may have up to 4 MiB.
 const maxFlowReplies = 30_000
 
 // ExportOptions configures [Export] and [ToAtlas]. The zero value works.
 type ExportOptions struct {
-	// Where is an SQL condition for the replies to take. It is not escaped. Default all.
+	// Where is an SQL condition that selects the replies; default all. It is put into the query as it
+	// is, without escaping.
 	Where string
-	// PublicAddrs maps source addresses, such as Iris's 10.0.4.2, to the agents' public
-	// ones. It is for rows without an agent_address, as mp's are.
+	// PublicAddrs maps source addresses, such as Iris's 10.0.4.2, to the agents' public addresses. It
+	// is for rows without an agent_address, such as those written by mp.
 	PublicAddrs map[netip.Addr]netip.Addr
-	// MergeMeasurements allows rows without a measurement_id to be of several measurements. By default
-	// that is [fie.ErrSeveralMeasurements], if the table's history shows it, or if in a sample
-	// of the flows one has replies at one TTL that are over four hours apart.
+	// MergeMeasurements accepts rows without a measurement_id even if they come from several
+	// measurements. By default the export fails with [fie.ErrSeveralMeasurements] if the table's
+	// history shows several measurements, or if a sampled flow has replies at one TTL that are over
+	// four hours apart.
 	MergeMeasurements bool
 }
 
-// Export writes the results of [ToAtlas] to the file [ExportPath], one a line, for
-// ark.Bin to take. It creates the folder, and replaces the file whole or not at all.
-// The statistics count the replies as read, and the results as written.
+// Export writes the results of [ToAtlas] to the file [ExportPath], one per line, as input for ark.Bin.
+// It creates the folder if necessary, and replaces the file atomically. The statistics count the
+// replies as read and the results as written.
 func Export(ctx context.Context, db *store.Store, table, dir string, options ExportOptions) (mpat.Stats, error) {
 	results, err := readResults(ctx, db, table, options)
 	if err != nil {
@@ -60,8 +63,9 @@ func Export(ctx context.Context, db *store.Store, table, dir string, options Exp
 	return stats, err
 }
 
-// ExportPath is the file that [Export] writes: the table's name and ".json.gz". What
-// cannot stand in a file's name, or would hide the file, is escaped as in a URL.
+// ExportPath returns the path of the file that [Export] writes, which is dir/TABLE.json.gz.
+// Special characters in the table's name are percent-encoded, and so is a leading dot, which
+// would hide the file.
 func ExportPath(table, dir string) string {
 	name := strings.ReplaceAll(url.QueryEscape(table), "+", "%20")
 	if rest, hidden := strings.CutPrefix(name, "."); hidden {
@@ -70,24 +74,24 @@ func ExportPath(table, dir string) string {
 	return filepath.Join(dir, name+".json.gz")
 }
 
-// removeLeftovers clears the half-written files of killed runs.
+// removeLeftovers deletes the temporary files that killed exports to path left behind.
 func removeLeftovers(path string) {
 	dir, name := filepath.Split(path)
 	names, _ := fs.Glob(os.DirFS(filepath.Clean(dir)), "."+name+".??????????.tmp") // the name is escaped, so the pattern is valid
 	for _, name := range names {
-		_ = os.Remove(filepath.Join(dir, name)) // it only takes up room
+		_ = os.Remove(filepath.Join(dir, name)) // a file that remains only wastes space
 	}
 }
 
-// ToAtlas is a source of a table's replies as Atlas results. The table may have any
-// layout of replies, from any platform. Each flow, as fie.Compute knows it, becomes one
-// result, so loading the results gives FIEs with the same hops and round-trip times.
-// The same rows always give the same results.
+// ToAtlas returns a source of a table's replies as Atlas results. The table may have any layout
+// of replies, from any platform. Each flow, as package fie defines it, becomes one result, so
+// loading the results gives FIEs with the same hops and round-trip times. The same rows always
+// give the same results.
 //
-// From is the agent's public address, and Source the address that it probed from.
-// Atlas's own measurements and probes keep their numbers. Any other measurement gets a
-// number that depends only on its platform and id, which MeasurementName spells out.
-// Any other agent has its name, or else its source address, as ProbeName.
+// In each result, From is the agent's public address, and Source is the address that it probed from.
+// Measurements and probes from Atlas keep their numbers. Any other measurement gets a number that is
+// derived from its platform and ID, and MeasurementName holds those two as text. For any other agent,
+// ProbeName is its name, or its source address if it has no name.
 //
 // A flow of more than 30,000 replies is an error.
 func ToAtlas(db *store.Store, table string, options ExportOptions) mpat.Source[atlas.Result] {
@@ -140,7 +144,7 @@ func readResults(ctx context.Context, db *store.Store, table string, options Exp
 			mpat.Expect(ctx, p.rows)
 		}
 		for _, p := range partitions {
-			mpat.Expect(ctx, -p.rows) // Select expects them itself
+			mpat.Expect(ctx, -p.rows) // Select adds these rows to the expected total again
 			if err := forward(ctx, codec.Select(db, table, store.SelectOptions{Where: p.where, OrderBy: order}), emit); err != nil {
 				return err
 			}
@@ -152,7 +156,8 @@ func readResults(ctx context.Context, db *store.Store, table string, options Exp
 	return mpat.Transform(flows, maker.results, mpat.Workers(runtime.GOMAXPROCS(0))), nil
 }
 
-// Iris's daily measurements take up to three and a half hours, and start at least six apart.
+// longestMeasurement is the longest time that one measurement is assumed to take. Iris's daily
+// measurements take up to three and a half hours, and start at least six hours apart.
 const longestMeasurement = 4 * time.Hour
 
 // checkOneMeasurement checks the selected rows that have no measurement_id, if there are any.
@@ -171,20 +176,22 @@ func checkOneMeasurement(ctx context.Context, db *store.Store, t schema.Table, o
 	return unidentified.Check(ctx, db, t, where, unidentified.Options{Merge: options.MergeMeasurements, MaxGap: longestMeasurement})
 }
 
-// A partition is rows of a table that share no flow with the others.
+// A partition is a set of a table's rows that holds only whole flows.
 type partition struct {
 	where string
 	rows  int64 // 0 if they were not counted
 }
 
-// partitionsOf lets a table with its layout's partition key be read one partition at a
-// time. In one query, the server would hold a buffer for each data part of all of them.
+// partitionsOf lists a table's partitions, so that they can be read one at a time. A single query
+// would make the server hold a buffer for every data part of the table. A table without the partition
+// key of its layout is returned as one partition.
 func partitionsOf(ctx context.Context, db *store.Store, t schema.Table, where string) (partitions []partition, _ error) {
 	key, column := schema.Results().PartitionBy, schema.MeasurementID
 	if _, traced := t.Column("trace_id"); traced {
 		key, column = schema.Traces().PartitionBy, "trace_id"
 	}
-	// A sharded table does not show the key of its shards.
+	// A Distributed table does not show the partition key of its shards, so assume that they
+	// have the layout's.
 	if _, present := t.Column(column); !present || t.PartitionBy != key && t.Engine != "Distributed" {
 		return []partition{{where: where}}, nil
 	}
@@ -206,21 +213,22 @@ func partitionsOf(ctx context.Context, db *store.Store, t schema.Table, where st
 	return partitions, rows.Err()
 }
 
-// flowOrder brings the rows of a flow together. It begins as the tables' sorting key
-// does, so that the server sorts only a few rows at a time.
+// flowOrder returns a sort order in which the rows of each flow are adjacent. It starts with the
+// table's sorting key, so that the server sorts only a few rows at a time.
 func flowOrder(t schema.Table) []string {
 	order := []string{
 		"probe_src_addr", "probe_protocol", "probe_dst_addr", "probe_src_port", "probe_dst_port",
 		"trace_id", schema.Platform, schema.MeasurementID, schema.AgentName,
 	}
-	// A prefix that the server does not compute could differ within a flow.
+	// Use the prefix only if the server computes it. A prefix that a client inserted could differ
+	// within a flow.
 	if prefix, _ := t.Column("probe_dst_prefix"); strings.Contains(prefix.Materialized, "probe_dst_addr") {
 		return slices.Insert(order, 0, prefix.Name)
 	}
 	return order
 }
 
-// A flowKey is the same for the replies of one flow, and for no others.
+// A flowKey identifies a flow.
 type flowKey struct {
 	source, destination          netip.Addr
 	sourcePort, destinationPort  uint16

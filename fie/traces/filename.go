@@ -12,7 +12,7 @@ import (
 // zero for a name that says nothing.
 type nameClues struct {
 	ark                        ark.FileName
-	surelyArk                  bool   // anyone may call a file NAME.DATE.warts, but Ark's other patterns are its own
+	surelyArk                  bool   // the name fits a pattern that only Ark uses; NAME.DATE.warts alone could be anyone's
 	irisMeasurement, irisAgent string // UUIDs
 }
 
@@ -22,7 +22,8 @@ var irisName = regexp.MustCompile(strings.ReplaceAll(`(UUID)__(UUID)`, "UUID", `
 var dateAndSeconds = regexp.MustCompile(`\.\d{8}\.\d{10}\.`)
 
 func cluesIn(name string) (clues nameClues) {
-	// Ark's patterns allow more at the end, so the name of a file's JSON fits them too.
+	// ParseFileName requires ".warts" at the end, and allows extra text before it. Appending the
+	// suffix lets a name such as NAME.warts.json match too.
 	clues.ark, _ = ark.ParseFileName(name + ".warts")
 	clues.surelyArk = clues.ark.Monitor != "" &&
 		(clues.ark.Mode != ark.PrefixProbing || arkMonitor.MatchString(clues.ark.Monitor) || dateAndSeconds.MatchString(filepath.Base(name)))

@@ -15,16 +15,16 @@ import (
 	"github.com/mpat-go/mpat/internal/folders"
 )
 
-// A found is a file to read.
+// A found is an input file that find has located.
 type found struct {
 	location string
 	clues    nameClues
 	info     fs.FileInfo // nil for a URL or a pipe
-	inFolder bool        // and not named itself, so it may hold something else than traces
+	inFolder bool        // found only by searching a folder, so it may hold something other than traces
 }
 
-// find lists the files at the locations, each once. It returns what it left out for
-// the caller to report, as a load finds its files before its run starts.
+// find lists the files at the locations, without duplicates. It returns the counts of skipped files
+// instead of reporting them, because Load calls it before the run starts.
 func find(ctx context.Context, locations []string) (list []found, leftOut counts, err error) {
 	if len(locations) == 0 {
 		return nil, nil, errors.New("no input was given")
@@ -32,7 +32,7 @@ func find(ctx context.Context, locations []string) (list []found, leftOut counts
 	var all []string
 	named, leftOut := map[string]bool{}, counts{}
 	for _, location := range locations {
-		if info, err := os.Stat(location); err != nil || !info.IsDir() { // Distinct reports what is missing
+		if info, err := os.Stat(location); err != nil || !info.IsDir() { // files.Distinct reports a missing file below
 			all, named[location] = append(all, location), true
 			continue
 		}
@@ -46,7 +46,7 @@ func find(ctx context.Context, locations []string) (list []found, leftOut counts
 		leftOut[mpat.HiddenFiles] += passedOver
 		all = append(all, paths...)
 	}
-	distinct, err := files.Distinct(context.Background(), all) // which would count to a run in ctx
+	distinct, err := files.Distinct(context.Background(), all) // with ctx, Distinct would count the duplicates a second time
 	if err != nil {
 		return nil, nil, err
 	}
@@ -66,10 +66,11 @@ func find(ctx context.Context, locations []string) (list []found, leftOut counts
 	return kept, leftOut, err
 }
 
-// withoutNamelessCopies drops a file whose name says nothing if one whose name does
-// has the same bytes. The two may give different rows, which the store would both keep.
+// withoutNamelessCopies drops each file whose name has no clues, if a file whose name has clues has
+// the same bytes. The clues can change the rows, so the store would not recognize the two files'
+// traces as repeats and would keep both.
 func withoutNamelessCopies(ctx context.Context, list []found) (kept []found, err error) {
-	unhashed := map[int64][]found{} // the files whose names say something, by size
+	unhashed := map[int64][]found{} // the files with clues that are not hashed yet, by size
 	for _, f := range list {
 		if f.info != nil && f.clues != (nameClues{}) {
 			unhashed[f.info.Size()] = append(unhashed[f.info.Size()], f)
@@ -104,7 +105,7 @@ func hashFile(ctx context.Context, path string) (sum [sha256.Size]byte, err erro
 		return sum, err
 	}
 	defer file.Close()
-	defer context.AfterFunc(ctx, func() { _ = file.Close() })() // which ends the copy
+	defer context.AfterFunc(ctx, func() { _ = file.Close() })() // closing the file interrupts io.Copy
 	hash := sha256.New()
 	_, err = io.Copy(hash, file)
 	return [sha256.Size]byte(hash.Sum(nil)), cmp.Or(context.Cause(ctx), err)

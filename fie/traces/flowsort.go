@@ -17,29 +17,29 @@ import (
 	"github.com/mpat-go/mpat/internal/replycsv"
 )
 
-// sortMemory is how many bytes of rows a flowSorter holds. Tests lower it.
+// sortMemory is how many bytes of rows a flowSorter holds in memory. Tests lower it.
 var sortMemory = 16 << 20
 
 const (
-	shareBits         = 6 // of a flow's hash choose its share at each level
+	shareBits         = 6 // bits of a flow's hash that choose its bucket at each level
 	shareBlockSize    = 64 << 10
 	maxCSVFlowReplies = jsonread.MaxEntries
 )
 
 var errLargeFlow = fmt.Errorf("a flow is over the limit of %d replies", maxCSVFlowReplies)
 
-// A flowSorter brings the rows of each flow together, in bounded memory. Rows that do
-// not fit are dealt into temporary files by the hash of their flow, and each of these
-// shares is then sorted in the same way. Flows come out in the order of their hashes.
+// A flowSorter groups rows by flow, in bounded memory. When the rows outgrow memory, it spills them
+// into temporary files, called buckets, by the hash of their flow. Each bucket is then sorted in the
+// same way. Flows come out in the order of their hashes.
 type flowSorter struct {
-	level  int // how many times its rows have been dealt
+	level  int // how many times these rows have been spilled already
 	packed []byte
-	starts []uint32 // of the rows in packed
+	starts []uint32 // the offset of each row in packed
 	shares []*share // nil until the rows outgrow memory
 	row    packedRow
 }
 
-// A share is a temporary file of packed rows.
+// A bucket is a temporary file of packed rows.
 type share struct {
 	file *os.File
 	out  *s2.Writer
@@ -78,7 +78,8 @@ func (s *flowSorter) deal(row packedRow) error {
 		if err != nil {
 			return sortFault(err)
 		}
-		// Where an open file can lose its name, not even a kill leaves it behind.
+		// Unlink the file at once, so that it disappears even if the process is killed. Where the
+		// system does not allow that, remove deletes it later.
 		_ = os.Remove(file.Name())
 		*into = &share{file, s2.NewWriter(file, s2.WriterBlockSize(shareBlockSize), s2.WriterConcurrency(1))}
 	}
@@ -90,7 +91,8 @@ func sortFault(err error) error {
 	if err == nil {
 		return nil
 	}
-	// Not wrapped, or the error would be taken to name the input, and not a temporary file.
+	// The error is not wrapped. It names a temporary file, so files.Named would assume that it already
+	// names the input, and would not add the input's name.
 	return errors.New("sorting its rows in the temporary folder: " + err.Error())
 }
 
@@ -109,7 +111,7 @@ func (s *flowSorter) drain(ctx context.Context, use func(flow Reply, replies []R
 		if smaller.close(); err != nil {
 			return err
 		}
-		s.packed, s.starts = smaller.packed[:0], smaller.starts[:0] // for the next share to use
+		s.packed, s.starts = smaller.packed[:0], smaller.starts[:0] // the next bucket reuses the buffers
 	}
 	slices.SortFunc(s.starts, func(i, j uint32) int { return bytes.Compare(rowAt(s.packed, i).key(), rowAt(s.packed, j).key()) })
 	var replies []Reply

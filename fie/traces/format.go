@@ -23,7 +23,7 @@ import (
 type format interface {
 	// String names the format in the list of known ones.
 	String() string
-	// matches knows the format by a file's head or shape. No two formats match the same file.
+	// matches reports whether a file's head or shape is of this format. No two formats match the same file.
 	matches(f *file) bool
 	// read passes all of the file's traces to f.emit.
 	read(f *file) error
@@ -36,15 +36,15 @@ var errUnknownFormat = errors.New("its format is unknown")
 // A file is an open input.
 type file struct {
 	ctx     context.Context
-	name    string // as messages may show it
+	name    string // the name to show in messages
 	clues   nameClues
-	head    []byte         // the first bytes, until content is read
+	head    []byte         // the first bytes; valid only until content is read
 	shape   jsonread.Shape // of the first record, if the file is JSON
 	content *bufio.Reader
 
 	options   Options
 	emit      func(*batch) error
-	batchSize atomic.Int64 // replies in the last batch, which the next will be close to
+	batchSize atomic.Int64 // replies in the previous batch, as an estimate of the next batch's size
 }
 
 // read finds the format of a location's content, and reads it.
@@ -83,8 +83,8 @@ func (f *file) newBatch() *batch {
 	return newBatch(f.options, int(min(f.batchSize.Load(), 2*batchReplies))*9/8)
 }
 
-// readInOrder is for a format that must be decoded from start to end. It gives
-// decode a function that returns the batch for the next trace.
+// readInOrder reads a format that must be decoded sequentially. Decode must call next before each
+// trace, to get the batch to add it to. Next emits the current batch when it is full.
 func (f *file) readInOrder(decode func(next func() (*batch, error)) error) error {
 	b := f.newBatch()
 	err := decode(func() (*batch, error) {
@@ -102,9 +102,10 @@ func (f *file) readInOrder(decode func(next func() (*batch, error)) error) error
 	return f.emit(b)
 }
 
-// readRecords is for a format of JSON records, which it decodes on all cores. It
-// calls plan with each record in order, and the function that plan returns later,
-// with a decoder that the records of one batch share.
+// readRecords reads a format of JSON records, and decodes them on all cores. It calls plan with each
+// record in the file's order, so plan can track state between records. The function that plan returns
+// does the decoding. It runs later, in parallel with other batches, with a Decoder that the records of
+// its batch share.
 func readRecords[Decoder any](f *file, noun string, plan func(record []byte) func(*Decoder, *batch) error) error {
 	type planned struct {
 		jsonread.Record

@@ -42,7 +42,7 @@ func (irisJSONFormat) read(f *file) error {
 type irisDecoder struct {
 	jsonread.Decoder
 
-	replies []Reply // of the last flow
+	replies []Reply // the replies of the flow that was decoded last
 }
 
 func (d *irisDecoder) decode(record []byte) (flow Reply, err error) {

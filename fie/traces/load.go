@@ -18,16 +18,17 @@ import (
 
 // Options configures [Load], [Files] and [FromAtlas]. The zero value works.
 type Options struct {
-	// FakeIPs gives a source address to the monitors whose own is private or missing.
-	// Without a fake one, a trace keeps its own and is counted.
+	// FakeIPs supplies a source address for each monitor whose own address is private or missing. If
+	// such a monitor has no fake address, its traces keep their source and are counted as
+	// [TracesWithPrivateSource].
 	FakeIPs ark.FakeIPs
 }
 
 var errNoTraces = errors.New("the files hold no traceroutes")
 
-// Load writes the replies in [Files] to a table, all or nothing. A trace that comes
-// again, or that the table holds already, is stored once. The statistics count
-// replies, and traces beside them.
+// Load writes the replies that [Files] reads from paths to a table. The write is all or nothing. A
+// trace that occurs twice, or that the table already holds, is stored only once. The statistics count
+// replies as read and written, and traces as [TracesRead].
 func Load(ctx context.Context, db *store.Store, paths []string, dest store.Destination, options Options) (mpat.Stats, error) {
 	dest.Provenance.Source = cmp.Or(dest.Provenance.Source, "files "+strings.Join(files.Names(paths), ", "))
 	if len(options.FakeIPs) > 0 {
@@ -57,11 +58,11 @@ func Load(ctx context.Context, db *store.Store, paths []string, dest store.Desti
 	return Codec.Load(ctx, db, dest, inputs...)
 }
 
-// groupBytes is the size of the groups of files after which a load can resume. Each
-// group costs a few statements, so small files share one. Tests lower it.
+// groupBytes is the size of a group of files. An interrupted load resumes after the last complete
+// group. Each group costs a few statements, so small files are grouped together. Tests lower it.
 var groupBytes int64 = 64 << 20
 
-// groupFiles returns at least one group.
+// groupFiles splits the list into groups of about groupBytes. It returns at least one group.
 func groupFiles(list []found) (groups [][]found) {
 	var first int
 	var size int64
@@ -76,7 +77,8 @@ func groupFiles(list []found) (groups [][]found) {
 	return append(groups, list[first:])
 }
 
-// describe gives no version to a group with a URL or a pipe, which may change unseen.
+// describe returns the ID and version by which a resumed load recognizes a group. Both are empty if
+// the group has a URL or a pipe, whose content can change without notice.
 func describe(group []found, options Options) (id, version string) {
 	hash := sha256.New()
 	fmt.Fprintln(hash, options.FakeIPs)
@@ -91,14 +93,15 @@ func describe(group []found, options Options) (id, version string) {
 	return id, fmt.Sprintf("%x", hash.Sum(nil))
 }
 
-// Files is a source of the replies in trace files, file after file, with the traces
-// numbered from 0. A path may be a file, a pipe, a folder, which is searched at every
-// depth, or an http(s) URL. Each file's format is known by its content, and it may be
-// compressed. A file that is named twice is read once.
+// Files returns a source of the replies in trace files, file after file, with the traces numbered from
+// 0. A path may be a file, a pipe, an http(s) URL or a folder, which is searched recursively. Each
+// file's format is detected from its content, and the file may be compressed. A file that is named
+// twice is read once.
 //
-// Timeouts give no reply. Whatever else gives none is counted, such as late replies,
-// traces with no hops, other measurements, and a folder's other files. A bad file ends
-// the source with an error that names it, and so does finding no trace in any file.
+// Timeouts produce no row. Everything else that produces no row is counted, such as late replies,
+// traces with no hops, measurements other than traceroutes, and unrelated files in a folder. A
+// malformed file ends the source with an error that names the file. It is also an error if none of the
+// files holds a trace.
 func Files(paths []string, options Options) mpat.Source[Reply] {
 	return mpat.SourceFunc[Reply](func(ctx context.Context, emit func([]Reply) error) error {
 		list, leftOut, err := find(ctx, paths)

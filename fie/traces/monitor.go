@@ -15,7 +15,7 @@ import (
 const (
 	arkDomain       = ".ark.caida.org"
 	teamProbingList = "allpref24"
-	scamperList     = "default" // the list of a scamper that was given no name for it
+	scamperList     = "default" // scamper's list name when the user gave none
 	dateLayout      = "20060102"
 )
 
@@ -25,12 +25,13 @@ var arkMonitor = regexp.MustCompile(`^[a-z]{3}\d*-[a-z]{2}$`)
 // A monitor is the machine that ran scamper, and the measurement that it ran.
 type monitor struct {
 	platform, name string
-	measurement    string // if empty, each trace's own date
+	measurement    string // if empty, each trace uses its own date as the measurement
 }
 
-// identifyMonitor prefers what a file holds to what its name says, so that a renamed
-// copy gives the same rows. The exception is a file of Ark's whose host name is not
-// a monitor's: some monitors report the name of their container.
+// identifyMonitor finds the platform, monitor and measurement of scamper's traces. It prefers
+// the file's content to its name, so that a renamed copy gives the same rows. The exception is a
+// file with an Ark name whose content names no Ark monitor, since some monitors report their
+// container's host name.
 func identifyMonitor(file nameClues, list warts.List, cycle warts.Cycle) monitor {
 	name, inArk := monitorInContent(list, cycle)
 	switch {
@@ -54,10 +55,10 @@ func monitorInContent(list warts.List, cycle warts.Cycle) (name string, inArk bo
 	return cmp.Or(list.Monitor, cycle.Hostname), false
 }
 
-// arkMeasurement is the cycle in team probing, and the date otherwise.
+// arkMeasurement returns the measurement's ID: the cycle number for team probing, and the date otherwise.
 func arkMeasurement(file ark.FileName, list warts.List, cycle warts.Cycle) string {
-	// Team probing has counted a few thousand cycles. Outside it, scamper leaves the
-	// number at 0 or 1, or is given a Unix time.
+	// Team probing has had a few thousand cycles, so only a number in this range is a real cycle. In
+	// other measurements the number is 0, 1 or a Unix time.
 	counted := cycle.ID > 1 && cycle.ID < 1_000_000
 	switch {
 	case list.Name == teamProbingList && cycle.ID != 0 && cycle.Hostname != "" && file.Mode != ark.PrefixProbing:
@@ -72,7 +73,7 @@ func arkMeasurement(file ark.FileName, list warts.List, cycle warts.Cycle) strin
 	return dateOf(cycle.Start)
 }
 
-// dateOf is empty for the zero time.
+// dateOf formats a time's UTC date as YYYYMMDD. It returns "" for the zero time.
 func dateOf(t time.Time) string {
 	if t.IsZero() {
 		return ""

@@ -11,9 +11,12 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// A packedRow is a row of CSV in less than half the memory of a [Reply], and free
-// of pointers. It holds its size and where its key ends, the key, and the reply.
-// The key is a hash of the flow, and then the flow.
+// A packedRow is a CSV row encoded as bytes. It takes less than half the memory of a [Reply], and has
+// no pointers for the garbage collector to scan. It holds, in order:
+//
+//   - the row's size and the offset of the key's end, 4 bytes each
+//   - the sort key: an 8-byte hash of the flow's fields, and then those fields
+//   - the reply's fields
 type packedRow []byte
 
 const (
@@ -39,9 +42,9 @@ func pack(p packedRow, r *replycsv.Row) packedRow {
 	for _, text := range []string{r.Platform, r.MeasurementID, r.AgentName} {
 		p = append(bigEndian.AppendUint16(p, uint16(len(text))), text...) // a line has at most 64 KiB
 	}
-	// These keep flows apart, but are not unpacked.
+	// The trace ID and the flow label are in the key only to keep flows apart. They are never unpacked.
 	p = binary.AppendUvarint(binary.AppendUvarint(p, r.TraceID), uint64(r.FlowLabel))
-	if !r.HasTraceID { // the flows of a multipath trace stay one trace
+	if !r.HasTraceID { // with a trace ID, leave the ports out, so that a multipath trace stays one trace
 		p = appendPorts(p, r)
 	}
 	bigEndian.PutUint32(p[4:], uint32(len(p)))

@@ -29,7 +29,8 @@ func publicOrNone(addr netip.Addr) netip.Addr {
 	return addr
 }
 
-// inFamily takes a mapped address for IPv6, since some routers answer IPv6 probes from one.
+// inFamily returns ipv4 or ipv6, according to the family of addr. A mapped address counts as IPv6,
+// since some routers answer IPv6 probes from such an address.
 func inFamily[T any](addr netip.Addr, ipv4, ipv6 T) T {
 	if addr.Is4() {
 		return ipv4

@@ -10,7 +10,8 @@ import (
 
 // This file turns scamper's traces into replies, whether they were read from warts or from JSON.
 
-// sharedByScamper is what all replies of a trace have in common, but for its protocol and ports.
+// sharedByScamper returns the fields that all replies of a trace have in common, except the
+// protocol and ports.
 func (b *batch) sharedByScamper(m monitor, source, destination netip.Addr, start time.Time) Reply {
 	source, destination = source.Unmap(), destination.Unmap()
 	if m.measurement == "" {
@@ -27,7 +28,8 @@ func (b *batch) addScamper(t *warts.Trace, m monitor) {
 	shared.SourcePort, shared.DestinationPort = t.SourcePort, t.DestinationPort
 	switch t.Method {
 	case warts.ICMPEcho, warts.ICMPEchoParis:
-		// The checksum is what tells ICMP flows apart, and all that scamper's JSON keeps.
+		// ICMP has no ports. The checksum identifies the flow, and is the only identifier that
+		// scamper's JSON keeps, so it is stored as the source port.
 		shared.Protocol, shared.SourcePort, shared.DestinationPort = inFamily[uint8](shared.Destination, icmp, icmpV6), 0, 0
 		if t.Flags&warts.ChecksumInPort != 0 {
 			shared.SourcePort = t.DestinationPort
@@ -49,7 +51,7 @@ func (b *batch) addScamper(t *warts.Trace, m monitor) {
 	})
 }
 
-// addMultipath keeps the flows of a trace apart by their ports.
+// addMultipath adds a multipath trace. It stores each reply's flow ID in a port, which keeps the flows apart.
 func (b *batch) addMultipath(t *warts.Multipath, m monitor) {
 	shared := b.sharedByScamper(m, t.Source, t.Destination, t.Start)
 	shared.SourcePort, shared.DestinationPort = t.SourcePort, t.DestinationPort

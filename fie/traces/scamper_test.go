@@ -115,7 +115,7 @@ func TestJSONTracesFindTheirHosts(t *testing.T) {
 	}
 	for records, want := range map[string]string{
 		"trace":                            "scamper:",
-		"+a trace +b trace":                "scamper:a scamper:b", // files joined without their stops
+		"+a trace +b trace":                "scamper:a scamper:b", // files concatenated without their cycle-stop records
 		"+a +b trace +c trace":             "scamper: scamper:",
 		"+a +b -b trace -a trace":          "scamper:a scamper:",
 		"+a +a -a trace":                   "scamper:a",
@@ -230,7 +230,7 @@ type branch struct {
 	from byte // the last byte of 4.0.0.x
 }
 
-// multipathWarts spells out a tracelb record from 7.0.0.1 to 9.9.9.9, with one link that spans the branches.
+// multipathWarts encodes a tracelb record from 7.0.0.1 to 9.9.9.9, with one link that spans the branches.
 func multipathWarts(method warts.MultipathMethod, branches ...branch) []byte {
 	block := func(flags []byte, values ...byte) []byte {
 		return append(binary.BigEndian.AppendUint16(flags, uint16(len(values))), values...)

@@ -31,7 +31,8 @@ func (scamperJSONFormat) read(f *file) error {
 	return readRecords(f, "record", stream.plan)
 }
 
-// A scamperStream follows the records that say whose traces come next.
+// A scamperStream tracks the cycle and metadata records of a file, which say what host made the traces
+// that follow.
 type scamperStream struct {
 	clues   nameClues
 	json    jsonread.Decoder
@@ -69,8 +70,8 @@ func (s *scamperStream) plan(record []byte) scamperStep {
 	}
 }
 
-// planMLab reads the metadata that starts one of M-Lab's files, or the one object
-// that holds all of a newer file.
+// planMLab handles a record without a type. In M-Lab's older files, that is the metadata at the start.
+// In its newer files, it is a single object that holds the metadata, the cycle and the trace.
 func (s *scamperStream) planMLab(record []byte) scamperStep {
 	var hasMetadata bool
 	var cycle, trace []byte
@@ -103,8 +104,9 @@ func (s *scamperStream) planMLab(record []byte) scamperStep {
 	return step
 }
 
-// startCycle takes a cycle that starts after a lone host's traces for the start of
-// another file, since files that were joined need not have stopped their cycles.
+// startCycle records a cycle-start. If only one host has an open cycle and it has made traces, the new
+// cycle replaces it. Such a cycle-start usually begins another file, and concatenated files may lack
+// their cycle-stop records.
 func (s *scamperStream) startCycle(record []byte) error {
 	cycle, err := s.decoder.Cycle(record)
 	if s.hosts == nil || s.traced && len(s.hosts) == 1 {
@@ -128,12 +130,13 @@ func (s *scamperStream) stopCycle(record []byte) error {
 	return err
 }
 
-// trailingComma is a fault of some of M-Lab's files of 2019.
+// trailingComma matches a JSON syntax error in some of M-Lab's files from 2019.
 var trailingComma = regexp.MustCompile(`\],\s*\]`)
 
 func (s *scamperStream) planTrace(record []byte, isMultipath bool) scamperStep {
 	s.traced = true
-	// Unlike in warts, a trace does not name its cycle, so that is known only if one host has any open.
+	// Unlike in warts, a JSON trace does not name its cycle. The cycle is known only if just one host
+	// has open cycles.
 	var cycle warts.Cycle
 	fromMLab, severalHosts := s.fromMLab, len(s.hosts) > 1
 	if !severalHosts {

@@ -18,7 +18,8 @@ import (
 )
 
 const (
-	// atlasFirmware tells parsers which of Atlas's formats a result has. Package ark writes the same.
+	// atlasFirmware tells parsers which version of Atlas's format a result has. Package ark writes the
+	// same number.
 	atlasFirmware = 5020
 	// After five silent hops an Atlas probe jumps to the TTL 255.
 	lastTTL, silentBeforeLastTTL = 255, 5
@@ -36,7 +37,7 @@ func (m resultMaker) results(ctx context.Context, flows [][]Reply) ([]atlas.Resu
 	counts := map[string]int64{}
 	var (
 		replies []*Reply
-		last    measurement // flows of one measurement often follow each other
+		last    measurement // cached, since consecutive flows often have the same measurement
 	)
 	for _, flow := range flows {
 		replies = replies[:0]
@@ -85,7 +86,7 @@ func compareReplies(a, b *Reply) int {
 		}))
 }
 
-// A measurement is known by its platform and id in a table, and by its number and name in results.
+// A measurement is identified by platform and id in a table, and by number and name in Atlas results.
 type measurement struct {
 	platform, id string
 	number       int
@@ -101,19 +102,21 @@ func (m resultMaker) measurementOf(r *Reply) measurement {
 		named.number = own
 		return named
 	}
-	// Fifteen digits are far above Atlas's own numbers, and every JSON parser and spreadsheet keeps them.
+	// A 15-digit number cannot collide with Atlas's own, and every JSON parser and spreadsheet
+	// holds it exactly.
 	sum := sha256.Sum256([]byte(named.name))
 	named.number = int(1e14 + binary.BigEndian.Uint64(sum[:])%9e14)
 	return named
 }
 
-// positiveNumber takes only the one spelling that gives the same text back.
+// positiveNumber parses a positive number of up to 15 digits. It accepts only the canonical form,
+// without a sign or leading zeros, so that formatting the number gives the same text.
 func positiveNumber(text string) (int, bool) {
 	n, err := strconv.Atoi(text)
 	return n, err == nil && n > 0 && n < 1e15 && strconv.Itoa(n) == text
 }
 
-// result takes the replies of one flow, in order.
+// result converts the replies of one flow, sorted by compareReplies, into an Atlas result.
 func (m resultMaker) result(of measurement, replies []*Reply) atlas.Result {
 	flow := replies[0]
 	t := atlas.Result{
@@ -144,7 +147,8 @@ func (m resultMaker) publicAddr(flow *Reply) netip.Addr {
 	return cmp.Or(publicOrNone(flow.AgentAddr), m.PublicAddrs[flow.Source], publicOrNone(flow.Source), flow.AgentAddr)
 }
 
-// protocol is empty where fie.Compute derives nothing from the flow, so that it derives nothing from the result either.
+// protocol returns a flow's Atlas protocol. It returns "" for a flow that fie.Compute would leave out,
+// so that Compute also leaves it out after the result is loaded again.
 func (m resultMaker) protocol(flow *Reply) atlas.Protocol {
 	switch {
 	case flow.Protocol == icmp || flow.Protocol == icmpV6:
@@ -157,11 +161,12 @@ func (m resultMaker) protocol(flow *Reply) atlas.Protocol {
 	return ""
 }
 
-// parisID folds both ports into the one number that Atlas has for a flow. Two flows that
-// differ in only one port get different numbers, and so are not taken for copies of a trace.
+// parisID combines both ports into Atlas's single flow identifier. Two flows that differ in only one
+// port get different identifiers, so a later load does not mistake them for copies of one trace.
 func parisID(flow *Reply) int { return int(flow.SourcePort + 257*flow.DestinationPort) }
 
-// nameProbe gives Atlas's probes their numbers back. Other agents keep their names, as Ark's monitors do.
+// nameProbe restores the probe number of an agent named atlas-N. Any other agent keeps its name, as a
+// converted Ark monitor does.
 func nameProbe(t *atlas.Result, flow *Reply) {
 	digits, isAtlas := strings.CutPrefix(flow.AgentName, "atlas-")
 	switch number, ok := positiveNumber(digits); {
@@ -174,24 +179,25 @@ func nameProbe(t *atlas.Result, flow *Reply) {
 	}
 }
 
-// markAsArk adds ark_metadata, from which consumers take the monitor, and a load the cycle or date.
+// markAsArk adds ark_metadata to a result. Consumers read the monitor from it, and [Load] reads the
+// cycle or date.
 func markAsArk(t *atlas.Result, flow *Reply) {
 	t.Ark = &atlas.ArkMetadata{Mode: "prefix_probing", Hostname: flow.AgentName, Date: flow.MeasurementID}
 	if cycle, ok := positiveNumber(flow.MeasurementID); ok && len(flow.MeasurementID) < len("YYYYMMDD") {
 		t.Ark.Mode, t.Ark.Date, t.Ark.CycleID = "probe_data", "", cycle
 	}
-	if !flow.AgentAddr.IsValid() && !addrs.IsPrivate(flow.Source) { // a public source of its own would be its AgentAddr too
+	if !flow.AgentAddr.IsValid() && !addrs.IsPrivate(flow.Source) { // the source is a fake address, since a real public one would also be the AgentAddr
 		t.Ark.FakeIP, t.Source = flow.Source, netip.Addr{}
 	}
 }
 
-// hopsOf puts a timeout in each TTL without a reply between the first reply and the
-// last, so that a reader who goes by position finds no link across the gap.
+// hopsOf groups sorted replies into hops. It adds a timeout for each silent TTL between the first
+// reply and the last, so that a program that pairs adjacent hops finds no link across the gap.
 func hopsOf(replies []*Reply) []atlas.Hop {
 	last := replies[len(replies)-1]
 	hops := make([]atlas.Hop, 0, min(int(last.TTL-replies[0].TTL)+1, 64))
 	converted := make([]atlas.Reply, len(replies))
-	first := 0 // of the hop's replies
+	first := 0 // index of the current hop's first reply
 	for i, r := range replies {
 		converted[i] = replyOf(r, r.TTL == last.TTL && r.ReplyAddr == r.Destination)
 		if r != last && replies[i+1].TTL == r.TTL {
@@ -219,7 +225,7 @@ func replyOf(r *Reply, arrived bool) atlas.Reply {
 	if isICMP && r.ICMPType == n.unreachable {
 		reply.Err = n.reason(r.ICMPCode)
 		if reply.Err == atlas.PortUnreachable && arrived && (r.Protocol == udp || r.Protocol == tcp) {
-			reply.Err = "" // it is how such a trace succeeds
+			reply.Err = "" // port unreachable from the destination is the normal end of such a trace
 		}
 	}
 	if isICMP && r.ICMPType != n.echoReply && r.QuotedTTL != 1 {

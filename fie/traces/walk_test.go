@@ -103,7 +103,7 @@ func walkToASLinks(t *testing.T, run func(code int, name string, args ...string)
 	run(1, "as-links", "fies", "other")
 }
 
-// programs returns a function that runs one, checks its exit code and returns its output.
+// programs returns a function that runs an example program, checks its exit code and returns its output.
 func programs(t *testing.T, names ...string) func(code int, name string, args ...string) string {
 	bin, server := t.TempDir(), storetest.Start(t)
 	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", bin)

@@ -20,7 +20,7 @@ func (wartsFormat) read(f *file) error {
 	var last struct {
 		list    *warts.List
 		cycle   *warts.Cycle
-		monitor monitor // has a platform once it is set
+		monitor monitor // its platform is empty until the first trace
 	}
 	monitorOf := func(list *warts.List, cycle *warts.Cycle) monitor {
 		if last.monitor.platform == "" || list != last.list || cycle != last.cycle {

@@ -11,11 +11,11 @@ import (
 // memoryBytes is how much of a body is kept in memory. The rest goes to a temporary file.
 const memoryBytes = 4 << 20
 
-// A body is a request's whole body. The engine would store the first rows of an insert
-// that breaks off, so it gets nothing before the last byte has arrived.
+// A body is the complete body of a request. If an insert breaks off, the engine keeps the rows that it
+// has already received. So the gateway sends it nothing until the last byte has arrived.
 type body struct {
 	head []byte
-	rest *os.File // nil if head is all
+	rest *os.File // nil if the whole body is in head
 	size int64
 }
 

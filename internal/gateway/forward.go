@@ -17,11 +17,12 @@ import (
 	"github.com/mpat-go/mpat/internal/sqltext"
 )
 
-// transport opens a connection for each request, which is cheap on loopback and is never one to an engine
-// that has died. With DisableKeepAlives, the engine would reset it in place of explaining why it refused a long insert.
+// transport opens a new connection for each request. That is cheap on loopback, and avoids reusing a
+// connection to an engine that has died. DisableKeepAlives is not set, because the engine would then
+// reset the connection when it refuses a long insert, and its error message would be lost.
 var transport = &http.Transport{MaxIdleConnsPerHost: -1, DisableCompression: true}
 
-// killTimeout is how long stopping an abandoned query may hold up Close.
+// killTimeout limits the wait for KILL QUERY, and so how long an abandoned query can delay [Gateway.Close].
 const killTimeout = 5 * time.Second
 
 func (g *Gateway) forward(w http.ResponseWriter, r *http.Request, parameters url.Values, body *body) {
@@ -41,7 +42,7 @@ func (g *Gateway) forward(w http.ResponseWriter, r *http.Request, parameters url
 	queryID := cmp.Or(parameters.Get("query_id"), r.Header.Get("X-ClickHouse-Query-Id"), rand.Text())
 	parameters.Set("query_id", queryID)
 	finished := false
-	defer func() { // the proxy panics if the answer breaks off
+	defer func() { // deferred, because the proxy panics if the response is cut short
 		if !finished {
 			g.stopSelect(address, queryID)
 		}
@@ -58,7 +59,7 @@ func (g *Gateway) forward(w http.ResponseWriter, r *http.Request, parameters url
 		},
 		Transport:    transport,
 		ErrorHandler: fail,
-		ErrorLog:     log.New(io.Discard, "", 0), // the client sees that its answer was cut
+		ErrorLog:     log.New(io.Discard, "", 0), // the client already sees that its response was cut short
 	}
 	proxy.ServeHTTP(w, r)
 	finished = r.Context().Err() == nil
@@ -73,8 +74,9 @@ func (g *Gateway) request(ctx context.Context, address engine.Address, method st
 	return request.WithContext(ctx)
 }
 
-// liveEngine returns an engine that has just answered. One that is dying still seems to run for a
-// moment, and a client's request cannot be sent twice, since it may have changed a table.
+// liveEngine returns the address of an engine that has just answered a ping. A dying engine still
+// appears to be running for a moment. The ping can be retried until a new engine is up, but the
+// client's request cannot, since it may have changed a table.
 func (g *Gateway) liveEngine(ctx context.Context) (address engine.Address, err error) {
 	var lasting error
 	err = retry.Policy{
@@ -88,13 +90,14 @@ func (g *Gateway) liveEngine(ctx context.Context) (address engine.Address, err e
 	return address, err
 }
 
-// stopSelect ends the query of a client that has left, as when a notebook is interrupted. The engine would compute it
-// to the end. Any other statement goes on, as on a server, since a stopped insert would keep some of its rows.
+// stopSelect kills the SELECT of a client that has disconnected, as when a notebook cell is
+// interrupted. Otherwise the engine would run the query to its end. Other statements keep running, as
+// they would on a server, because a killed insert would leave some of its rows.
 func (g *Gateway) stopSelect(address engine.Address, queryID string) {
 	ctx, cancel := context.WithTimeout(context.Background(), killTimeout)
 	defer cancel()
 	kill := "KILL QUERY WHERE query_id = " + sqltext.String(queryID) + " AND query_kind = 'Select' AND user = currentUser()"
-	_ = send(g.request(ctx, address, http.MethodPost, url.Values{"query": {kill}})) // nobody is left to tell
+	_ = send(g.request(ctx, address, http.MethodPost, url.Values{"query": {kill}})) // the client is gone, so there is nowhere to report an error
 }
 
 func send(request *http.Request) error {

@@ -1,6 +1,6 @@
-// Package gateway stands between other programs and the HTTP port of the embedded
-// engine, which crashes on a malformed request. The gateway checks the password, reads
-// a request to its end, and only then sends the engine a new one that it built itself.
+// Package gateway is a proxy that protects the HTTP port of the embedded engine, which crashes on a
+// malformed request. The gateway checks the password, reads the whole request, and only then builds a
+// new request and sends it to the engine.
 package gateway
 
 import (
@@ -17,14 +17,14 @@ import (
 	"github.com/mpat-go/mpat/internal/engine"
 )
 
-// Limits on a request, below those at which the engine gives up on it.
+// Limits on the size of a request. They are lower than the engine's own limits.
 const (
 	MaxHeaderBytes = 512 << 10 // for the http.Server; includes the URL, which may hold a query
 	maxHeaderValue = 16 << 10
 	maxParameters  = 900
 )
 
-// passedHeaders are all that the engine sees of a client's headers.
+// passedHeaders are the only client headers that are forwarded to the engine.
 var passedHeaders = []string{
 	"Accept-Encoding", "Content-Encoding", "Content-Type", "User-Agent",
 	"X-ClickHouse-Database", "X-ClickHouse-Format",
@@ -32,24 +32,26 @@ var passedHeaders = []string{
 
 // A Gateway is an [http.Handler] for ClickHouse's HTTP interface. A URL's path names the database.
 type Gateway struct {
-	User, Password string // what clients must send
-	Database       string // for a request that names none
+	User, Password string // the credentials that clients must send
+	Database       string // the default for a request that names no database
 
-	Account string // as which requests run in the engine
-	// Locate says where the engine is, and starts it if it has died.
+	Account string // the engine's user under which requests run
+	// Locate returns the engine's address, and restarts the engine if it has died.
 	Locate func(ctx context.Context) (engine.Address, error)
 
 	mu     sync.RWMutex // read-locked by each request that uses the engine
 	closed bool
 }
 
-// Close waits for the requests that use the engine, whose connections the caller has cut, and admits no more.
+// Close waits for the requests that are using the engine, and stops any more from reaching it. The
+// caller must close the clients' connections first.
 func (g *Gateway) Close() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.closed = true
 }
 
+// ServeHTTP checks a request and forwards it to the engine.
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method != http.MethodGet && r.Method != http.MethodHead && r.Method != http.MethodPost {
 		w.Header().Set("Allow", "GET, HEAD, POST")
@@ -60,7 +62,8 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintln(w, "Ok.")
 		return
 	}
-	// ClickHouse takes a semicolon in a URL as text, and people end their queries with one.
+	// url.ParseQuery refuses a semicolon, but ClickHouse treats it as text, and users often end a
+	// query with one.
 	parameters, err := url.ParseQuery(strings.ReplaceAll(r.URL.RawQuery, ";", "%3B"))
 	if !g.admits(r, parameters) {
 		w.Header().Set("WWW-Authenticate", `Basic realm="mpat"`)
@@ -89,7 +92,8 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// admits looks for the login in each of the three places where ClickHouse takes it.
+// admits reports whether a request has the right credentials. Like ClickHouse, it accepts them in the
+// X-ClickHouse headers, as basic authentication, or as URL parameters.
 func (g *Gateway) admits(r *http.Request, parameters url.Values) bool {
 	user, password, _ := r.BasicAuth()
 	user = cmp.Or(r.Header.Get("X-ClickHouse-User"), user, parameters.Get("user"))

@@ -14,16 +14,17 @@ import (
 	"github.com/go-faster/jx"
 )
 
-// MaxEntries bounds the hops, or the replies, of one record, whose Go values are
-// many times the size of the "{}" that can stand for one.
+// MaxEntries limits the number of hops, or of replies, in one record. It bounds memory use, since an
+// entry can be as short as "{}" in JSON but is many times larger in Go.
 const MaxEntries = 1 << 16
 
-// A Decoder reads the values of one record. It accepts the spellings that tools
-// leave behind when they rewrite a file, such as "12" or 12.0 for 12.
+// A Decoder reads the values of one record. It accepts the forms that other tools produce when they
+// rewrite a file, such as "12" or 12.0 for 12.
 type Decoder struct {
 	jx.Decoder
 
-	// The replies of one hop usually come from one address, which is parsed once.
+	// The last address that was parsed. It is cached because the replies of one hop usually come from
+	// one address.
 	addrText []byte
 	addr     netip.Addr
 }
@@ -59,7 +60,7 @@ func (d *Decoder) Object(value func(key []byte) error) error {
 	return keys.Err()
 }
 
-// rootCause drops what jx adds to an error, which is a word for each level of nesting.
+// rootCause returns the innermost error. It drops the wrappers that jx adds for each level of nesting.
 func rootCause(err error) error {
 	for errors.Unwrap(err) != nil {
 		err = errors.Unwrap(err)
@@ -82,7 +83,8 @@ func (d *Decoder) Array(element func() error) error {
 	return elements.Err()
 }
 
-// Append adds a zero item for the caller to fill, up to [MaxEntries].
+// Append appends a zero item and returns it for the caller to fill. It fails if there are already
+// [MaxEntries] items.
 func Append[T any](items *[]T) (*T, error) {
 	if len(*items) == MaxEntries {
 		return nil, fmt.Errorf("over the limit of %d entries", MaxEntries)
@@ -92,7 +94,8 @@ func Append[T any](items *[]T) (*T, error) {
 	return &(*items)[len(*items)-1], nil
 }
 
-// List appends an item for each object of an array.
+// List reads an array of objects. It appends an item for each object, and calls value for each of the
+// object's keys.
 func List[T any](d *Decoder, items *[]T, value func(key []byte, item *T) error) error {
 	return d.Array(func() error {
 		item, err := Append(items)
@@ -103,7 +106,7 @@ func List[T any](d *Decoder, items *[]T, value func(key []byte, item *T) error) 
 	})
 }
 
-// Scalar reads a string or a number as text. The bytes last until the next read.
+// Scalar reads a string or a number as text. The bytes are valid until the next read.
 func (d *Decoder) Scalar() ([]byte, error) {
 	switch kind := d.Next(); kind {
 	case jx.String:
@@ -140,7 +143,8 @@ func (d *Decoder) number() (float64, error) {
 	return n, nil
 }
 
-// Integer also takes 12.0, which is how pandas writes a column that has gaps.
+// Integer reads a whole number that fits T. It also accepts 12.0, which is how pandas writes the
+// integers of a column with missing values.
 func Integer[T int | int64 | uint32 | uint16 | uint8](d *Decoder, into *T) error {
 	n, err := d.number()
 	if *into = T(n); err == nil && (float64(*into) != n || math.Abs(n) >= 1<<53) {
@@ -149,7 +153,7 @@ func Integer[T int | int64 | uint32 | uint16 | uint8](d *Decoder, into *T) error
 	return err
 }
 
-// Time reads Unix seconds, and takes 0 for no time.
+// Time reads a time in Unix seconds. For 0, it leaves into unchanged.
 func (d *Decoder) Time(into *time.Time) error {
 	var seconds int64
 	switch err := Integer(d, &seconds); {
@@ -163,7 +167,7 @@ func (d *Decoder) Time(into *time.Time) error {
 	return nil
 }
 
-// Milliseconds reads a duration.
+// Milliseconds reads a duration that is written as a number of milliseconds.
 func (d *Decoder) Milliseconds(into *time.Duration) error {
 	ms, err := d.number()
 	if err == nil && !(math.Abs(ms) < 1e12) {
@@ -173,7 +177,7 @@ func (d *Decoder) Milliseconds(into *time.Duration) error {
 	return err
 }
 
-// Addr reads an IP address, and takes "", "0" and "*" for none.
+// Addr reads an IP address. For "", "0" and "*", which mean no address, it leaves into unchanged.
 func (d *Decoder) Addr(into *netip.Addr) error {
 	value, err := d.Scalar()
 	if err != nil || len(value) == 0 || string(value) == "0" || string(value) == "*" {
@@ -190,13 +194,14 @@ func (d *Decoder) Addr(into *netip.Addr) error {
 	return nil
 }
 
-// TypeOf returns the "type" of a record, or "" if it has none before a fault.
+// TypeOf returns the value of a record's key "type". It returns "" if there is no such key, or if the
+// record is malformed before it.
 func (d *Decoder) TypeOf(record []byte) (kind string) {
 	d.ResetBytes(record)
 	keys, err := d.ObjIter()
 	for err == nil && keys.Next() {
 		if string(keys.Key()) == "type" {
-			_ = Text(d, &kind) // whoever decodes the record reports the fault
+			_ = Text(d, &kind) // the error comes again when the record is decoded
 			break
 		}
 		err = d.Skip()

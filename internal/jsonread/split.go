@@ -11,11 +11,12 @@ import (
 	"github.com/go-faster/jx"
 )
 
-// maxRecordSize is a hundred times that of an Atlas result with 255 hops.
+// maxRecordSize limits the bytes of one record. It is a hundred times the size of an Atlas
+// result with 255 hops.
 const maxRecordSize = 16 << 20
 
-// A Record is an object that has been found but not yet decoded. It may also be a
-// message of a streaming API, which is an array that starts with a string.
+// A Record is the undecoded text of one JSON object, or of one message of a streaming API. A message
+// is an array whose first element is a string.
 type Record struct {
 	JSON []byte
 
@@ -23,12 +24,13 @@ type Record struct {
 	line, number int
 }
 
-// Locate puts the record's place before an error.
+// Locate prefixes an error with the record's line and number.
 func (r Record) Locate(err error) error {
 	return fmt.Errorf("line %d, %s %d: %w", r.line, r.noun, r.number, err)
 }
 
-// A Splitter cuts a stream into its records, be they in arrays, on lines or indented.
+// A Splitter cuts a stream into records. The records may be in arrays, one to a line, or indented over
+// several lines.
 type Splitter struct {
 	in           *bufio.Reader
 	noun         string
@@ -41,8 +43,8 @@ func NewSplitter(in *bufio.Reader, noun string) *Splitter {
 	return &Splitter{in: in, noun: noun, line: 1}
 }
 
-// Next returns the next record, which the caller may keep. It returns io.EOF at a
-// clean end. Any other error names the place.
+// Next returns the next record, which the caller may keep. It returns io.EOF if the stream ends
+// between records. Any other error gives the line and the record's number.
 func (s *Splitter) Next() (Record, error) {
 	err := s.skipToRecord()
 	s.number++
@@ -56,7 +58,8 @@ func (s *Splitter) Next() (Record, error) {
 	return record, err
 }
 
-// readRecord returns what it has read even after an error.
+// readRecord reads up to the record's closing bracket. After an error it also returns the text so far,
+// which [ShapeOf] needs.
 func (s *Splitter) readRecord() (text []byte, err error) {
 	var n nesting
 	for {
@@ -104,11 +107,11 @@ func (s *Splitter) skipToRecord() error {
 // atMessage reports whether the array that is next starts with a string.
 func (s *Splitter) atMessage() bool {
 	const mostIndentation = 64
-	next, _ := s.in.Peek(mostIndentation) // a fault comes again at the next read
+	next, _ := s.in.Peek(mostIndentation) // the next read returns any error again
 	return bytes.HasPrefix(bytes.TrimSpace(next[1:]), []byte(`"`))
 }
 
-// nesting follows the brackets of a record across buffers.
+// nesting tracks the open brackets and quotes of a record that spans several buffers.
 type nesting struct {
 	depth           int
 	quoted, escaped bool
@@ -116,7 +119,7 @@ type nesting struct {
 
 var significant = [256]bool{'{': true, '}': true, '[': true, ']': true, '"': true, '\\': true}
 
-// scan returns how much of text belongs to the record.
+// scan returns the number of bytes at the start of text that belong to the record.
 func (n *nesting) scan(text []byte) int {
 	for i, c := range text {
 		switch {
@@ -138,16 +141,16 @@ func (n *nesting) scan(text []byte) int {
 	return len(text)
 }
 
-// A Shape is what the start of a stream shows of its first record, by which to
-// know the stream's format. It is zero if the stream is not JSON.
+// A Shape describes the first record of a stream, so that a caller can detect the stream's format. It
+// is zero if the stream is not JSON.
 type Shape struct {
 	Empty   bool               // the stream has only white space and empty arrays
-	Message string             // the string that a message starts with
-	Keys    map[string]jx.Type // of an object, with the type of each value
+	Message string             // the first element, if the record is a message
+	Keys    map[string]jx.Type // the keys and their values' types, if the record is an object
 	Type    string             // the value of the key "type"
 }
 
-// ShapeOf looks at the start of a stream, which may end within the first record.
+// ShapeOf returns the shape of a stream that starts with head. Head may end inside the first record.
 func ShapeOf(head []byte) (shape Shape) {
 	first, err := NewSplitter(bufio.NewReader(bytes.NewReader(head)), "").Next()
 	if first.JSON == nil {
@@ -155,7 +158,7 @@ func ShapeOf(head []byte) (shape Shape) {
 	}
 	var d Decoder
 	shape.Type = d.TypeOf(first.JSON)
-	// These loops end in an error if the record is cut, which is to be expected.
+	// These loops fail if head holds only some of the record. That is expected, so their errors are ignored.
 	if d.ResetBytes(first.JSON); d.Next() == jx.Array {
 		_ = d.Array(func() error { return errors.Join(Text(&d, &shape.Message), io.EOF) })
 		return shape

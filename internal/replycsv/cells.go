@@ -14,7 +14,7 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// A cellReader's error completes the sentence "the cell is ...".
+// A cellReader parses one cell into a row. Its error completes the sentence "the cell is ...".
 type cellReader func(r *Row, cell string) error
 
 var cellReaders = map[string]cellReader{
@@ -52,7 +52,8 @@ var cellReaders = map[string]cellReader{
 	},
 }
 
-// readRound refuses an empty cell, which is how a file ends that was cut before its last one.
+// readRound accepts any text as a round, but refuses an empty cell. The round is caracal's last
+// column, so an empty cell suggests that the file was truncated.
 func readRound(r *Row, cell string) error {
 	if cell == "" {
 		return errors.New("no round")
@@ -70,7 +71,7 @@ func readRTT(r *Row, cell string) error {
 	return err
 }
 
-// readEarlyRTT also takes the decimal milliseconds that caracal wrote before 0.4.24.
+// readEarlyRTT is like readRTT, but also accepts the decimal milliseconds that caracal wrote before 0.4.24.
 func readEarlyRTT(r *Row, cell string) (err error) {
 	if !strings.Contains(cell, ".") {
 		return readRTT(r, cell)
@@ -81,7 +82,8 @@ func readEarlyRTT(r *Row, cell string) (err error) {
 	return nil
 }
 
-// readNumber takes "7.0", as data frames write it, but not "7.000", which may be thousands.
+// readNumber parses a whole number. It accepts "7.0", as pandas writes it, but not "7.000", which may
+// mean seven thousand.
 func readNumber[T uint8 | uint16 | uint32 | uint64](into *T, cell string) error {
 	n, err := strconv.ParseUint(strings.TrimSuffix(cell, ".0"), 10, 64)
 	if *into = T(n); err != nil || uint64(*into) != n {
@@ -98,7 +100,8 @@ func readAddr(into *netip.Addr, cell string) (err error) {
 }
 
 func readTime(into *time.Time, cell string) error {
-	// Microseconds of fewer digits would be from before 1974, and are more likely milliseconds.
+	// A smaller number of microseconds would be a time before 1974. Such a number is more likely to be
+	// milliseconds, and is refused.
 	const leastMicroseconds = 1e14
 	var number uint64
 	if readNumber(&number, cell) == nil {

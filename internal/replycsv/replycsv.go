@@ -26,14 +26,16 @@ import (
 type Row struct {
 	fie.Reply
 
-	FlowLabel   uint32 // of the IPv6 probe, which caracal 0.14 writes
-	HasTraceID  bool   // the row is from a table of traces
-	RoundIsText bool   // caracal takes any text for a round; Round is then 0
+	FlowLabel   uint32 // the IPv6 probe's flow label, which caracal 0.14 writes
+	HasTraceID  bool   // the file has the column trace_id, so it was exported from a table of traces
+	RoundIsText bool   // the round is not a number up to 255, which caracal allows; Round is then 0
 }
 
-// Read calls use with each row, which the next one overwrites. The header names
-// the 17 stored columns of Iris, or the 9 of the lite layout, in any order. Only
-// caracal's output from before it had a header needs none. A line may have 64 KiB.
+// Read calls use with each row. The Row is overwritten after use returns.
+//
+// The header must name the 17 columns that Iris stores, or the 9 of the lite layout, in any order.
+// Only the output of caracal 0.4.20 to 0.6.1, which wrote no header, is read without one. A line may
+// be up to 64 KiB long.
 func Read(content io.Reader, use func(*Row) error) error {
 	t := newTable(content)
 	if err := t.findColumns(); err != nil {
@@ -54,7 +56,8 @@ func Read(content io.Reader, use func(*Row) error) error {
 	return t.readFault()
 }
 
-// Recognize reports whether the start of a file is such CSV, even if [Read] would refuse it.
+// Recognize reports whether head, the start of a file, looks like CSV of replies. [Read] may still
+// refuse the file, for example for a missing column.
 func Recognize(head []byte) bool {
 	t := newTable(bytes.NewReader(head))
 	err := t.findColumns()
@@ -64,6 +67,7 @@ func Recognize(head []byte) bool {
 var errTooOld = errors.New("it starts with an address, as caracal's output did before version 0.4.20; " +
 	"the order of those columns changed between versions, so add a header that names them")
 
+// A table is a CSV file that is being read line by line.
 type table struct {
 	lines  *bufio.Scanner
 	number int // of the current line
@@ -87,7 +91,7 @@ func newTable(content io.Reader) *table {
 	return t
 }
 
-// scanLine is bufio.ScanLines for which a lone carriage return ends a line too.
+// scanLine is like bufio.ScanLines, but a lone carriage return also ends a line.
 func scanLine(data []byte, atEOF bool) (advance int, line []byte, err error) {
 	line, _, _ = bytes.Cut(data, []byte("\n"))
 	if i := bytes.IndexByte(line, '\r'); i >= 0 && i+1 < len(line) {
@@ -96,7 +100,8 @@ func scanLine(data []byte, atEOF bool) (advance int, line []byte, err error) {
 	return bufio.ScanLines(data, atEOF)
 }
 
-// nextLine refuses the cut line that a scanner yields after a read error.
+// nextLine advances to the next line. After a read error the scanner still yields the incomplete last
+// line, so nextLine returns false for that line.
 func (t *table) nextLine() bool {
 	t.number++
 	return t.lines.Scan() && t.lines.Err() == nil
@@ -111,7 +116,8 @@ func (t *table) readFault() error {
 	return t.lines.Err()
 }
 
-// spreadsheetError matches a row whose first cell is one such as #N/A or #DIV/0!.
+// spreadsheetError matches a row whose first cell is a spreadsheet's error value, such as #N/A or
+// #DIV/0!. Such a row must not be skipped as a comment.
 var spreadsheetError = regexp.MustCompile(`^#[A-Z/0]+[!?]?[,;\t|]`)
 
 // split returns the cells of the current line, and none for an empty row or a comment.
@@ -134,8 +140,9 @@ func (t *table) split() ([]string, error) {
 	return cells, nil
 }
 
-// findColumns passes over titles to the header. A file without one must start with
-// a row, or a header that is not understood would be taken for a title.
+// findColumns finds the separator and the header, and skips any title lines before the header. A file
+// without a header must start with a data row. Otherwise an unrecognized header would be skipped as a
+// title, and its rows read in caracal's column order.
 func (t *table) findColumns() error {
 	for atStart := true; t.nextLine(); {
 		blank := false
@@ -173,7 +180,8 @@ func (t *table) setColumns(names []string) {
 	}
 }
 
-// takeHeader takes cells for the header if they name a probe's destination and something of a reply.
+// takeHeader uses cells as the header if they include probe_dst_addr and either reply_src_addr or rtt.
+// It returns an error if that header repeats or lacks a column.
 func (t *table) takeHeader(cells []string) error {
 	header := make([]string, len(cells))
 	for i, cell := range cells {
@@ -199,18 +207,19 @@ func (t *table) takeHeader(cells []string) error {
 	return nil
 }
 
-// measuredColumns leaves out a layout's columns that say where a reply is from.
+// measuredColumns returns a layout's columns without those that identify the platform, measurement and agent.
 func measuredColumns(layout schema.Table) []string {
 	return slices.DeleteFunc(layout.Inserted(), func(name string) bool { return !slices.Contains(caracalColumns, name) })
 }
 
-// caracalColumns are in caracal's order, and are the ones that Iris stores.
+// caracalColumns are the columns that Iris stores, in the order in which caracal writes them.
 var caracalColumns = []string{
 	"capture_timestamp", "probe_protocol", "probe_src_addr", "probe_dst_addr", "probe_src_port", "probe_dst_port", "probe_ttl", "quoted_ttl",
 	"reply_src_addr", "reply_protocol", "reply_icmp_type", "reply_icmp_code", "reply_ttl", "reply_size", "reply_mpls_labels", "rtt", "round",
 }
 
-// takeFirstRow knows the versions of caracal that wrote no header by where a row has its addresses.
+// takeFirstRow sets the columns of a file without a header. The position of the probe's two addresses
+// in the first row shows which version of caracal wrote the file.
 func (t *table) takeFirstRow(cells []string) error {
 	const fewestEver = 12
 	addressesAt := func(i int) bool {
@@ -232,7 +241,7 @@ func (t *table) takeFirstRow(cells []string) error {
 	return nil
 }
 
-// readRow reports false for a line that is no row.
+// readRow parses the current line into row. It returns false for a blank line, a comment or a repeated header.
 func (t *table) readRow(row *Row) (isRow bool, err error) {
 	cells, err := t.split()
 	if cells == nil || t.isHeader(cells) {
@@ -255,7 +264,7 @@ func (t *table) readRow(row *Row) (isRow bool, err error) {
 	return true, nil
 }
 
-// isHeader finds the header again where two files were joined.
+// isHeader reports whether cells repeat the header, as they do where two files were concatenated.
 func (t *table) isHeader(cells []string) bool {
 	return slices.EqualFunc(cells, t.columns, func(cell, name string) bool { return len(cell) == len(name) && columnName(cell) == name })
 }

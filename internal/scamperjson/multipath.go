@@ -8,8 +8,9 @@ import (
 	"github.com/mpat-go/mpat/internal/jsonread"
 )
 
-// Multipath decodes a tracelb record. Its List is nil unless the record names its
-// monitor. The counts nodec and probec are ignored, as they include what is not written.
+// Multipath decodes a tracelb record. The result is valid until the next call, and its List is nil
+// unless the record names its monitor. The record's counts nodec and probec are not checked, because
+// they include nodes and probes that the JSON leaves out.
 func (d *Decoder) Multipath(record []byte) (*warts.Multipath, error) {
 	m, j := &d.multipath, &d.json
 	*m = warts.Multipath{Replies: m.Replies[:0]}
@@ -29,7 +30,7 @@ func (d *Decoder) Multipath(record []byte) (*warts.Multipath, error) {
 	return m, err
 }
 
-// node reads the links from one address: for each TTL after it, a list of entries.
+// node reads the links that start at one address. They hold a list of entries for each later TTL.
 func (d *Decoder) node() error {
 	j := &d.json
 	return j.Object(func(key []byte) error {

@@ -14,7 +14,7 @@ import (
 	"github.com/mpat-go/mpat/internal/jsonread"
 )
 
-// A Decoder decodes one record after another into the same memory. The zero value is ready to use.
+// A Decoder decodes records one at a time, and reuses its memory for each. The zero value is ready to use.
 type Decoder struct {
 	json jsonread.Decoder
 
@@ -42,7 +42,8 @@ func (d *Decoder) Cycle(record []byte) (warts.Cycle, error) {
 	return c, err
 }
 
-// Trace decodes a trace record. Its List is nil unless the record names its monitor.
+// Trace decodes a trace record. The result is valid until the next call, and its List is nil unless
+// the record names its monitor.
 func (d *Decoder) Trace(record []byte) (*warts.Trace, error) {
 	t, j := &d.trace, &d.json
 	*t = warts.Trace{Hops: t.Hops[:0]}
@@ -54,7 +55,7 @@ func (d *Decoder) Trace(record []byte) (*warts.Trace, error) {
 			return method(j, &t.Method, warts.TCPAck)
 		case "icmp_sum":
 			return jsonread.Integer(j, &checksum)
-		case "hops", "extra_hops": // the latter are past the stop hop
+		case "hops", "extra_hops": // extra_hops are the replies after the hop at which the trace stopped
 			return d.hops(&t.Hops)
 		}
 		return d.headerKey(key, header{&t.List, &t.Source, &t.Destination, &t.SourcePort, &t.DestinationPort, &t.Start})
@@ -68,7 +69,7 @@ func (d *Decoder) Trace(record []byte) (*warts.Trace, error) {
 	return t, err
 }
 
-// A header points to the fields that both kinds of trace have.
+// A header points to the fields that a Trace and a Multipath have in common.
 type header struct {
 	list                        **warts.List
 	source, destination         *netip.Addr
@@ -95,7 +96,8 @@ func (d *Decoder) headerKey(key []byte, h header) error {
 	return d.json.Skip()
 }
 
-// method leaves one that it does not know at 0.
+// method reads the name of a probing method, which is one of those from 1 to last. For an unknown name
+// it leaves into unchanged.
 func method[Method interface {
 	~uint8
 	fmt.Stringer
@@ -109,7 +111,8 @@ func method[Method interface {
 	return err
 }
 
-// timeval ignores ftime, which is in the local time of whoever wrote the file.
+// timeval reads a time from the keys sec and usec. It ignores ftime, which is in the time zone of the
+// machine that wrote the file.
 func (d *Decoder) timeval(into *time.Time) error {
 	var seconds, microseconds uint32
 	err := d.json.Object(func(key []byte) error {
@@ -152,7 +155,7 @@ func (d *Decoder) hops(hops *[]warts.Hop) error {
 	})
 }
 
-// reply reads the keys that replies have in both kinds of trace, and passes on the others.
+// reply reads the keys that a reply has in both trace and tracelb records, and calls otherKey for the rest.
 func (d *Decoder) reply(h *warts.Hop, otherKey func(key []byte) error) error {
 	var hasRTT, isICMP, isTCP bool
 	j := &d.json
@@ -188,7 +191,8 @@ func (d *Decoder) reply(h *warts.Hop, otherKey func(key []byte) error) error {
 	return err
 }
 
-// extensionKey packs MPLS labels as they are in a packet, and drops other extensions' data.
+// extensionKey reads one key of an ICMP extension. It encodes MPLS labels in their wire format, and
+// skips the data of other extensions.
 func (d *Decoder) extensionKey(key []byte, e *warts.Extension) error {
 	j := &d.json
 	if string(key) != "mpls_labels" {
@@ -219,7 +223,8 @@ func (d *Decoder) extensionKey(key []byte, e *warts.Extension) error {
 	})
 }
 
-// settleHop does what needs the trace's family, which may be written after its hops.
+// settleHop checks a hop and fills in what depends on the trace's address family. It runs after the
+// whole record is read, because the destination may come after the hops.
 func settleHop(h *warts.Hop, destination netip.Addr) error {
 	if !h.Addr.IsValid() || h.ProbeTTL == 0 {
 		return errors.New("a reply lacks its address or its probe's TTL")

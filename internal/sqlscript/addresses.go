@@ -10,21 +10,25 @@ import (
 	"github.com/mpat-go/mpat/internal/sqltext"
 )
 
-// Tables hold 192.0.2.1 as the IPv6 address ::ffff:192.0.2.1, and results show it as 192.0.2.1.
-// ClickHouse finds that address in no IPv4 prefix, and its text begins with "::ffff:". So the conditions
-// that a person writes from what they see would silently match nothing. Each rewrite here changes
-// the answer only for mapped addresses, so it needs no knowledge of a column's type.
+// Tables store 192.0.2.1 as the IPv6 address ::ffff:192.0.2.1, but results show it as 192.0.2.1. To
+// ClickHouse, the stored address is in no IPv4 prefix, and its text begins with "::ffff:". So a
+// condition that a user writes from the displayed results would silently match nothing.
+//
+// The rewrites in this file make such conditions match. Each changes the result only for mapped
+// addresses, so it is safe without knowing a column's type.
 
-// These go around a value, and give its text with a mapped address as plain IPv4.
+// An expression wrapped in unmapBefore and unmapAfter gives its value as text, with a mapped address
+// written as plain IPv4.
 const unmapBefore, unmapAfter = "replaceRegexpOne(toString(", `), '^::ffff:([0-9]+[.])', '\\1')`
 
 // ipv4Start matches text, a LIKE pattern or a regular expression that begins as an IPv4 address does.
 var ipv4Start = regexp.MustCompile(`^\^?\(?\d{1,3}(\.|\\\.|\[\.\]|%)`)
 
-// UnmapAddresses returns the statement's text, rewritten so that conditions on IPv4 addresses find the mapped ones too.
+// UnmapAddresses returns the statement's text, rewritten so that conditions on IPv4 addresses also
+// match their mapped forms.
 func (s Statement) UnmapAddresses(params map[string]string) string {
 	r := newRewriter(s, params)
-	if !s.Begins("SHOW") { // its LIKE has no operand
+	if !s.Begins("SHOW") { // in SHOW ... LIKE, there is no left operand to rewrite
 		r.unmapAddresses()
 	}
 	return r.apply()
@@ -67,7 +71,9 @@ func (r *rewriter) unmapAddresses() {
 	}
 }
 
-// unmapCompared unmaps text that is compared with IPv4 addresses, and with it any of the values that are spelled mapped.
+// unmapCompared rewrites a comparison of text with values, if any value looks like an IPv4
+// address. It unmaps the text, and also any value that is written as a mapped address, so that
+// such a value still matches.
 func (r *rewriter) unmapCompared(text span, values []span) {
 	if !slices.ContainsFunc(values, r.looksLikeIPv4) {
 		return
@@ -81,11 +87,13 @@ func (r *rewriter) unmapCompared(text span, values []span) {
 	}
 }
 
-// rewriteInRange makes the call of isIPAddressInRange at a token find mapped addresses in IPv4 prefixes.
+// rewriteInRange rewrites the call of isIPAddressInRange whose name is at the token index name, so
+// that an IPv4 prefix contains mapped addresses.
 func (r *rewriter) rewriteInRange(name int, addr, prefix span) {
 	text, known := r.constant(prefix)
 	if !known {
-		// Each row may have a prefix of either family. One of IPv6 needs the address as it is.
+		// The prefix is not a constant, so its family can differ from row to row. Unmap the address
+		// only where the prefix is IPv4.
 		r.wrap(addr, fmt.Sprintf("if(position(%s, ':') > 0, toString(%s), %s", r.oneLine(prefix), r.oneLine(addr), unmapBefore), unmapAfter+")")
 		return
 	}
@@ -93,7 +101,8 @@ func (r *rewriter) rewriteInRange(name int, addr, prefix span) {
 	if err != nil || !parsed.Addr().Is4() {
 		return
 	}
-	// A range is much faster than text, and uses the table's key. The function takes NULL for false.
+	// Comparing with a range is much faster than converting to text, and can use the table's sorting
+	// key. isIPAddressInRange returns false for NULL, so the range is wrapped in ifNull.
 	r.replace(name, "ifNull(toIPv6")
 	r.replace(addr.last+1, ") BETWEEN ")
 	r.replace(prefix.first, fmt.Sprintf("%s AND %s, 0", sqltext.Addr(parsed.Masked().Addr()), sqltext.Addr(cidr.Last(parsed))))
@@ -104,7 +113,7 @@ func (r *rewriter) looksLikeIPv4(s span) bool {
 	return known && ipv4Start.MatchString(value)
 }
 
-// operandEndingAt finds the name, call or cast that ends at a token.
+// operandEndingAt finds the name, call or cast whose last token has the index last.
 func (r *rewriter) operandEndingAt(last int) (operand span, found bool) {
 	for i := last; ; i -= 2 {
 		for r.at(i).is("]") && r.partners[i] > 0 { // an array's element
@@ -124,7 +133,7 @@ func (r *rewriter) operandEndingAt(last int) (operand span, found bool) {
 	}
 }
 
-// keywords may stand next to an operand, and are no part of it.
+// keywords are the words that can stand next to an operand without belonging to it.
 var keywords = []string{
 	"SELECT", "DISTINCT", "WITH", "WHERE", "PREWHERE", "HAVING", "QUALIFY", "ON", "BY", "AND", "OR", "NOT", "BETWEEN",
 	"CASE", "WHEN", "THEN", "ELSE", "END", "OVER", "DEFAULT", "MATERIALIZED", "ALIAS", "CHECK", "IN", "GLOBAL",
@@ -138,7 +147,7 @@ func (r *rewriter) isText(s span) bool {
 		r.at(s.last).is("String") && r.at(s.last-1).is("::")
 }
 
-// textAliases returns the names that the statement gives to text, as in "toString(addr) AS name".
+// textAliases returns the aliases of values that are converted to text, as in "toString(addr) AS name".
 func (r *rewriter) textAliases() map[string]bool {
 	aliases := map[string]bool{}
 	for i, t := range r.tokens {

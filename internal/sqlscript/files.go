@@ -9,13 +9,14 @@ import (
 	"github.com/mpat-go/mpat/internal/sqltext"
 )
 
-// ownStream matches the paths that would name the engine's streams in place of the program's.
-// The engine's standard input never ends, so a query of it would hang.
+// ownStream matches the paths of a process's own standard streams and file descriptors. The engine is
+// a separate process, so it would open its own and not the user's. Its standard input never ends, so a
+// query that read it would hang.
 var ownStream = regexp.MustCompile(`^(-|/dev/std(in|out|err)|/dev/fd/.*|/proc/self/.*)$`)
 
-// ResolveFiles returns the statement with the relative paths of file() and
-// ENGINE = File() put below an absolute folder. The engine serves programs in many folders, so
-// its own working folder is of no use. With an empty dir, paths stay as they are.
+// ResolveFiles returns the statement with each relative path in file() and ENGINE = File() resolved
+// against dir, which must be absolute. One engine serves programs that run in different folders, so
+// its own working folder is not the user's. If dir is empty, paths are left unchanged.
 func (s Statement) ResolveFiles(params map[string]string, dir string) (Statement, error) {
 	r := newRewriter(s, params)
 	if dir != "" {
@@ -58,8 +59,9 @@ func (r *rewriter) resolveFiles(dir string) error {
 	return nil
 }
 
-// namesTable reports whether a token is a table's name, which a list of columns may follow.
+// namesTable reports whether token i is in the place of a table's name. In "INSERT INTO file (a, b)",
+// for example, file is a table and not the function.
 func (r *rewriter) namesTable(i int) bool {
 	return r.at(i-1).is("INTO", "EXISTS", "VIEW", "DICTIONARY", "TO") || r.at(i-1).is("TABLE") && !r.IsQuery() ||
-		r.at(i-1).is("(") && r.at(i-2).is("SOURCE") // or a dictionary's source, which has another syntax
+		r.at(i-1).is("(") && r.at(i-2).is("SOURCE") // a dictionary's SOURCE(FILE(...)) is not the function either
 }

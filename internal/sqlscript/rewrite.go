@@ -6,12 +6,12 @@ import (
 	"strings"
 )
 
-// A rewriter collects edits to a statement. They leave comments and line ends in place,
-// so that the server's errors still name the right line.
+// A rewriter collects edits to a statement. The edits keep comments and line breaks, so that the line
+// numbers in the server's errors stay right.
 type rewriter struct {
 	Statement
 	params   map[string]string
-	partners map[int]int // the index of each bracket's other half
+	partners map[int]int // maps the token index of each bracket to that of its matching bracket
 	edits    []edit
 }
 
@@ -19,13 +19,13 @@ func newRewriter(s Statement, params map[string]string) *rewriter {
 	return &rewriter{Statement: s, params: params, partners: pairBrackets(s.tokens)}
 }
 
-// An edit puts text in place of the bytes from start to end, which may be none.
+// An edit replaces the bytes from start to end with text. If start equals end, it inserts the text.
 type edit struct {
 	start, end int
 	text       string
 }
 
-// A span is the tokens from first to last.
+// A span is a range of token indexes. Both first and last are included.
 type span struct{ first, last int }
 
 func (r *rewriter) replace(i int, text string) {
@@ -61,7 +61,8 @@ func pairBrackets(tokens []token) map[int]int {
 	return partners
 }
 
-// list returns the comma-separated items in the brackets that open at a token, or nil if none do.
+// list returns the comma-separated items inside the bracket that opens at the token index open. It
+// returns nil if no bracket opens there, or if an item is empty.
 func (r *rewriter) list(open int) (items []span) {
 	closing := r.partners[open]
 	for first, i := open+1, open+1; i <= closing; i++ {
@@ -77,7 +78,8 @@ func (r *rewriter) list(open int) (items []span) {
 	return items
 }
 
-// arguments returns those of the call whose name is at a token, if it is one of the functions.
+// arguments returns the arguments of a call, if token i is the name of one of the functions. Otherwise
+// it returns nil.
 func (r *rewriter) arguments(i int, functions ...string) []span {
 	if !r.at(i).is(functions...) || !r.at(i+1).is("(") || r.at(i-1).is(".") {
 		return nil
@@ -85,7 +87,8 @@ func (r *rewriter) arguments(i int, functions ...string) []span {
 	return r.list(i + 1)
 }
 
-// constant returns the value of a span that is one string, or one parameter of that type.
+// constant returns the value of a span that is a single string literal, or a single parameter of the
+// type String.
 func (r *rewriter) constant(s span) (string, bool) {
 	switch t := r.at(s.first); {
 	case s.first != s.last:
@@ -99,7 +102,8 @@ func (r *rewriter) constant(s span) (string, bool) {
 	return "", false
 }
 
-// oneLine spells a span without its comments and line ends, for repeating it.
+// oneLine returns a span's text without comments and line breaks, so that an edit can repeat it
+// without shifting line numbers.
 func (r *rewriter) oneLine(s span) string {
 	var out strings.Builder
 	for i := s.first; i <= s.last; i++ {
@@ -111,10 +115,10 @@ func (r *rewriter) oneLine(s span) string {
 	return out.String()
 }
 
-// valueEscaper writes text as the server reads a parameter, which is like a field of TSV.
+// valueEscaper escapes a parameter's value, which the server parses like a TSV field.
 var valueEscaper = strings.NewReplacer(`\`, `\\`, "\t", `\t`, "\n", `\n`, "\r", `\r`, "\x00", `\0`)
 
-// Parameters spells the values so that the server takes each exactly as it is.
+// Parameters returns params with the values escaped, so that the server receives each value unchanged.
 func (s Statement) Parameters(params map[string]string) map[string]string {
 	spelled := map[string]string{}
 	for name, value := range params {
@@ -124,7 +128,8 @@ func (s Statement) Parameters(params map[string]string) map[string]string {
 		if t.kind != parameter {
 			continue
 		}
-		// The server takes a name as it is, and the others are written in SQL, with its own escapes.
+		// These types are not escaped. The server takes an Identifier literally, and the user writes
+		// an Array, Tuple or Map in SQL syntax, which has its own escapes.
 		name, kind := t.declaration()
 		base, _, _ := strings.Cut(kind, "(")
 		if value, given := params[name]; given && slices.Contains([]string{"Identifier", "Array", "Tuple", "Map"}, base) {

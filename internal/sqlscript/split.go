@@ -1,8 +1,9 @@
-// Package sqlscript prepares the SQL that a person has typed. It cuts a script into
-// statements, and rewrites what the server would misunderstand: IPv4 addresses, which tables
-// hold mapped into IPv6, and paths that are relative to the person's folder.
+// Package sqlscript prepares SQL that a user has typed. It splits a script into statements, and
+// rewrites two things that the server would misread: IPv4 addresses, which tables store mapped into
+// IPv6, and paths that are relative to the user's folder.
 //
-// It reads tokens and knows little grammar, so that it passes on any statement that it does not understand.
+// The package works on tokens and parses little grammar, so a statement that it does not understand
+// goes to the server unchanged.
 package sqlscript
 
 import (
@@ -19,8 +20,8 @@ const maxDepth = 1000
 type Statement struct {
 	Text     string // without the final semicolon, and without Data
 	Data     string // the rows that follow VALUES or FORMAT NAME in an INSERT
-	Line     int    // of the script, on which Text begins
-	Vertical bool   // it ends in \G, which asks for one line for each column
+	Line     int    // the line of the script on which Text begins
+	Vertical bool   // the statement ends in \G, which asks for each column on its own line
 	tokens   []token
 }
 
@@ -66,7 +67,7 @@ func (s *scanner) next() (token, error) {
 
 func (t token) endsStatement() bool { return t.kind == blank || t.is(";", `\G`) }
 
-// statement reads the next statement, which may be empty, and says where it starts.
+// statement reads the next statement, which may be empty, and returns its offset in the script.
 func (s *scanner) statement() (statement Statement, start int, err error) {
 	var insert insertHead
 	depth := 0
@@ -129,13 +130,14 @@ const (
 	rawData
 )
 
-// An insertHead follows the tokens of a statement, to find where the rows of an INSERT begin.
+// An insertHead tracks the tokens of an INSERT statement, to find where its inline rows begin.
 type insertHead struct {
 	selects bool // the rows come from a query
 	input   bool // that query reads the rows after the statement, through input()
 }
 
-// dataAfter is called with each token added in turn, and says what follows the last.
+// dataAfter reports which kind of inline rows, if any, follows the last token. It must be called after
+// each token is added.
 func (h *insertHead) dataAfter(tokens []token, depth int) dataKind {
 	n := len(tokens)
 	if n < 2 || !tokens[0].is("INSERT") {
@@ -159,7 +161,8 @@ func (h *insertHead) dataAfter(tokens []token, depth int) dataKind {
 	return noData
 }
 
-// IsQuery reports whether the statement begins like one that gives rows.
+// IsQuery reports whether the statement starts with a keyword, such as SELECT, of a statement that
+// returns rows.
 func (s Statement) IsQuery() bool {
 	return s.tokens[0].is("SELECT", "WITH", "FROM", "(", "SHOW", "DESCRIBE", "DESC", "EXPLAIN", "EXISTS", "CHECK")
 }
@@ -174,7 +177,7 @@ func (s Statement) Begins(keywords ...string) bool {
 	return true
 }
 
-// at is a token, or a blank one outside the statement.
+// at returns token i, or a blank token if i is out of range.
 func (s Statement) at(i int) token {
 	if i < 0 || i >= len(s.tokens) {
 		return token{}
@@ -187,11 +190,12 @@ func (s Statement) between(first, last int) string {
 	return s.Text[s.tokens[first].start:s.tokens[last].end]
 }
 
-// formatName matches the formats that a server could be asked to answer in, and no alias.
+// formatName matches the names of output formats. It keeps an alias, as in "SELECT format f", from
+// being taken for a FORMAT clause.
 var formatName = regexp.MustCompile(`(?i)^(?:CSV|TSV|TSKV|TabSep|JSON|NDJSON|Pretty|Vertical|Markdown|Parquet|Arrow|Avro|ORC|` +
 	`Values|RowBinary|Raw|XML|SQLInsert|MsgPack|Custom|LineAs)`)
 
-// FormatClause returns the words, such as "FORMAT CSV", with which the statement chooses its answer's format, or "".
+// FormatClause returns the statement's FORMAT clause, such as "FORMAT CSV", or "" if it has none.
 func (s Statement) FormatClause() string {
 	for i, t := range s.tokens {
 		name, after := s.at(i+1), s.at(i+2)

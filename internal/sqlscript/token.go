@@ -22,7 +22,7 @@ const (
 type token struct {
 	kind       tokenKind
 	text       string
-	start, end int // in the text that it came from
+	start, end int // byte offsets in the text that the token came from
 }
 
 // is reports whether the token is one of the keywords or symbols, in any letter case.
@@ -43,12 +43,13 @@ var (
 	errOpenComment = errors.New("a comment is never closed")
 )
 
-// tokenAt returns the token that begins at an offset before the end of the text.
+// tokenAt returns the token that begins at the offset start, which must be less than len(text).
 func tokenAt(text string, start int) (token, error) {
 	kind, length, err := measure(text[start:])
 	return token{kind, text[start : start+length], start, start + length}, err
 }
 
+// measure returns the kind and the length of the token at the start of rest.
 func measure(rest string) (tokenKind, int, error) {
 	starts := func(prefix string) bool { return strings.HasPrefix(rest, prefix) }
 	switch c := rest[0]; {
@@ -63,7 +64,7 @@ func measure(rest string) (tokenKind, int, error) {
 		return measureQuoted(literal, rest)
 	case c == '"' || c == '`':
 		return measureQuoted(quotedName, rest)
-	case starts("‘"): // as a word processor writes quotes
+	case starts("‘"): // curly quotes, as a word processor writes them
 		return measureUpTo(literal, rest, len("‘"), "’")
 	case starts("“"):
 		return measureUpTo(quotedName, rest, len("“"), "”")
@@ -88,7 +89,7 @@ func isWordByte(c byte) bool {
 	return c == '_' || c == '$' || '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
 }
 
-// measureComment finds the end of a comment, in which others may be nested.
+// measureComment returns the length of a /* comment, which may contain nested comments.
 func measureComment(rest string) (tokenKind, int, error) {
 	for i, depth := 0, 0; i+1 < len(rest); i++ {
 		switch rest[i : i+2] {
@@ -103,7 +104,8 @@ func measureComment(rest string) (tokenKind, int, error) {
 	return blank, 0, errOpenComment
 }
 
-// measureQuoted skips a quote that is doubled or follows a backslash.
+// measureQuoted returns the length of a quoted token. A quote that is doubled or follows a backslash
+// does not end the token.
 func measureQuoted(kind tokenKind, rest string) (tokenKind, int, error) {
 	quote := rest[0]
 	for i := 1; i < len(rest); i++ {
@@ -125,7 +127,8 @@ func measureUpTo(kind tokenKind, rest string, skip int, closing string) (tokenKi
 	return kind, skip + n + len(closing), nil
 }
 
-// unquoted is the content of a string or a quoted name. It reports false for rare spellings, which only the server reads.
+// unquoted returns the content of a string or a quoted name. It returns false for other tokens, and
+// for rare forms such as heredocs and hex escapes, which are left to the server.
 func (t token) unquoted() (string, bool) {
 	if t.kind != literal && t.kind != quotedName || !strings.ContainsAny(t.text[:1], "'\"`") {
 		return "", false

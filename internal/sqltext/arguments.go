@@ -37,7 +37,7 @@ func Arguments(text, name string) (args []string, ok bool) {
 	return args, true
 }
 
-// BareType is a type without LowCardinality and Nullable around it.
+// BareType strips LowCardinality and Nullable from a type, and reports whether it was Nullable.
 func BareType(kind string) (bare string, nullable bool) {
 	if inner, ok := Arguments(kind, "LowCardinality"); ok && len(inner) == 1 {
 		kind = inner[0]
@@ -56,13 +56,13 @@ func TupleElement(element string) (name, kind string) {
 	return "", element
 }
 
-// Precision is the number of decimal places that a type of time keeps: 0 unless it is a DateTime64.
+// Precision returns the number of decimal places of a time type, which is 0 for every type but DateTime64.
 func Precision(kind string) int {
 	_, arguments, found := strings.Cut(kind, "DateTime64")
 	if !found {
 		return 0
 	}
 	digits := 3
-	_, _ = fmt.Sscanf(arguments, "(%d", &digits) // without a number, the default stands
+	_, _ = fmt.Sscanf(arguments, "(%d", &digits) // if the type gives no precision, the default of 3 remains
 	return digits
 }

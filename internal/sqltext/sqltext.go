@@ -1,6 +1,8 @@
-// Package sqltext writes the pieces of ClickHouse SQL that several packages need.
-// Expressions are spelled as the server prints them, so that a table's stored
-// definition compares equal to its description.
+// Package sqltext builds and parses the fragments of ClickHouse SQL that several packages need. A
+// string argument such as addr is itself an SQL expression.
+//
+// Expressions are written exactly as the server prints them, so that the definition that the server
+// reports for a table equals the one that created it.
 package sqltext
 
 import (
@@ -31,10 +33,10 @@ func list(items []string, quote func(string) string) string {
 	return strings.Join(quoted, ", ")
 }
 
-// String quotes text.
+// String returns text as an SQL string literal.
 func String(text string) string { return "'" + stringEscaper.Replace(text) + "'" }
 
-// Addr is an address as an IPv6 value.
+// Addr returns SQL for an address as an IPv6 value. An IPv4 address is mapped.
 func Addr(addr netip.Addr) string {
 	return "toIPv6('" + netip.AddrFrom16(addr.As16()).String() + "')"
 }
@@ -47,8 +49,8 @@ func IsIPv4(addr string) string { return "bitShiftRight(toUInt128(" + addr + "),
 // and that ClickHouse 22.8 understands.
 func InIPv4Range(addr string) string { return Within(addr, netip.MustParsePrefix("0.0.0.0/0")) }
 
-// Prefix is the first address of the /24 or /64 around an IPv6 value. It equals
-// cutIPv6(addr, 8, 1), without that function's detour through text.
+// Prefix returns SQL for the first address of the /24 or /64 that contains an IPv6 value. The result
+// equals cutIPv6(addr, 8, 1), but is not converted to text and back.
 func Prefix(addr string) string {
 	return fmt.Sprintf("tupleElement(IPv6CIDRToRange(%s, if(%s, 120, 64)), 1)", addr, IsIPv4(addr))
 }
@@ -60,7 +62,7 @@ func Within(addr string, prefix netip.Prefix) string {
 }
 
 // WithinAny is the condition that an IPv6 value lies in one of the prefixes.
-// IPv4 ones are compared as 32-bit numbers, which is several times as fast.
+// IPv4 prefixes are compared as 32-bit numbers, which is several times as fast.
 func WithinAny(addr string, prefixes []netip.Prefix) string {
 	var v4, terms []string
 	for _, prefix := range prefixes {
@@ -86,10 +88,11 @@ func In(value string, texts []string) string {
 	return value + " IN (" + list(texts, String) + ")"
 }
 
-// Strings is an Array(String) of the texts.
+// Strings returns SQL for an Array(String) of the texts.
 func Strings(texts []string) string { return "CAST([" + list(texts, String) + "], 'Array(String)')" }
 
-// And joins two conditions, neither of which has an OR outside brackets.
+// And joins two conditions with AND, and drops one that is just "true". It adds no parentheses, so
+// neither condition may have an OR at its top level.
 func And(a, b string) string {
 	switch {
 	case a == "true":
@@ -100,5 +103,5 @@ func And(a, b string) string {
 	return a + " AND " + b
 }
 
-// Hash is a 64-bit hash of a row's values in the columns.
+// Hash returns SQL for a 64-bit hash of a row's values in the columns.
 func Hash(columns []string) string { return "cityHash64(tuple(" + Names(columns) + "))" }

@@ -1,5 +1,6 @@
-// Package unidentified checks the replies that have no measurement_id, as in the tables of
-// mp and of earlier releases. If they are of several measurements, their flows merge.
+// Package unidentified checks replies that have no measurement_id, as in tables written by mp or by
+// earlier releases. If such replies come from several measurements, flows with the same addresses and
+// ports are merged into one, which gives wrong links.
 package unidentified
 
 import (
@@ -15,15 +16,18 @@ import (
 	"github.com/mpat-go/mpat/store"
 )
 
-// ErrSeveralMeasurements means that replies without a measurement_id are of several
-// measurements, whose flows cannot be kept apart.
+// ErrSeveralMeasurements means that replies without a measurement_id come from several measurements,
+// whose flows cannot be told apart.
 var ErrSeveralMeasurements = errors.New("rows without a measurement_id are of several measurements")
 
-// fetchedMeasurement finds the measurements that the history of an Iris fetch names, outright or in a table's name.
+// fetchedMeasurement matches a measurement's UUID in the history of an Iris fetch, either on its own
+// or inside the name of a source table.
 var fetchedMeasurement = regexp.MustCompile(`(?:measurement |results__)([0-9a-f_-]{36})`)
 
-// A measurement probes a hop of a flow once, so replies that are an hour apart are of
-// two. A sample of about 250,000 rows, of whole flows, is enough to notice that.
+// repeatedHopsSQL returns the number of sampled hops, how many of them have replies over an hour
+// apart, and the longest such span in seconds. A measurement probes each hop of a flow once, so
+// replies an hour apart come from two measurements. A sample of whole flows with about 250,000 rows is
+// enough to notice that.
 const repeatedHopsSQL = `SELECT count(), countIf(span > 3600), max(span) FROM (
     SELECT max(toUInt32(capture_timestamp)) - min(toUInt32(capture_timestamp)) AS span FROM %s
     WHERE %s AND cityHash64(probe_dst_addr) %% %d = 0
@@ -32,12 +36,14 @@ const repeatedHopsSQL = `SELECT count(), countIf(span > 3600), max(span) FROM (
 
 // Options says which rows [Check] refuses.
 type Options struct {
-	Merge  bool          // refuse none
-	MaxGap time.Duration // also refuse rows if a sampled hop has replies that are further apart; 0 for no limit
+	Merge  bool          // accept the rows even if they come from several measurements
+	MaxGap time.Duration // also refuse the rows if a sampled hop has replies further apart than this; 0 for no limit
 }
 
-// Check looks at the rows that where selects, which must be rows without a measurement_id. It refuses
-// them if the table's history shows several measurements. Otherwise it counts them and says what it assumes.
+// Check examines the rows that match where, which must select only rows without a measurement_id. It
+// returns [ErrSeveralMeasurements] if the table's history shows several measurements, or if a hop
+// exceeds [Options.MaxGap]. Otherwise it counts the rows and announces that they are treated as one
+// measurement, unless the history proves that they are.
 func Check(ctx context.Context, db *store.Store, input schema.Table, where string, options Options) error {
 	if _, traced := input.Column("trace_id"); traced { // each trace is a flow of its own
 		return nil
@@ -48,7 +54,8 @@ func Check(ctx context.Context, db *store.Store, input schema.Table, where strin
 	}
 	table, fetched := schema.Quote(input.Name), map[string]bool{}
 	for _, record := range history {
-		// A fetch that stores the identity says so after the layout's name.
+		// Only a fetch that stored no measurement_id has exactly one of these methods. Other fetches
+		// add more words after the layout's name.
 		if record.Method == "layout results" || record.Method == "layout resultslite" {
 			for _, match := range fetchedMeasurement.FindAllStringSubmatch(record.Selection, -1) {
 				fetched[strings.ReplaceAll(match[1], "_", "-")] = true

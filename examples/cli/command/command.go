@@ -32,8 +32,8 @@ type Program struct {
 	display            display
 }
 
-// New describes a program. The arguments are spelled as in a usage line, such
-// as "INPUT... OUT_DIR [TITLE]", and their number is checked against it.
+// New returns a program with a name and a summary for --help. Write arguments as in a usage line, such
+// as "INPUT... OUT_DIR [TITLE]". The program checks the number of its arguments against that line.
 func New(name, arguments, summary string) *Program {
 	p := &Program{FlagSet: pflag.NewFlagSet(name, pflag.ContinueOnError), arguments: arguments, summary: summary, smoothing: 0.2}
 	p.SortFlags = false
@@ -43,27 +43,28 @@ func New(name, arguments, summary string) *Program {
 
 // SmoothingFlag adds --ewma-alpha, which tunes the estimate of the time left.
 func (p *Program) SmoothingFlag() {
-	p.Float64Var(&p.smoothing, "ewma-alpha", p.smoothing, "weight of the newest rate in the estimate of the time left")
+	p.Float64Var(&p.smoothing, "ewma-alpha", p.smoothing, "weight of the latest speed in the estimate of the time left, above 0 and up to 1")
 }
 
-// Stdout is standard output for a result that is printed during a run. On a terminal
-// the progress bar gives way to it, and a log gets only notes and counts. Call it
-// before the run starts.
+// Stdout returns standard output, for a program that prints results during a run. On a terminal, the
+// progress bar is removed when the first result is printed. If standard error is not a terminal, it
+// gets only notes and counts, and no progress lines. Call Stdout before the run starts.
 func (p *Program) Stdout() io.Writer { return p.display.share(os.Stdout) }
 
-// Main parses the command line, calls run and exits: with 0 on success, 2 after
-// wrong usage and 1 after any other error. Ctrl-C and SIGTERM cancel the context,
-// and a second signal kills the program. Runs that use the context show their
-// progress and their statistics on standard error, as do notes and counts outside a run.
+// Main parses the command line, calls run and exits. The exit code is 0 on success, 2 after wrong
+// usage and 1 after any other error. Ctrl-C and SIGTERM cancel the context, and a second signal kills
+// the program. Progress, statistics, notes and counts that are reported through the context appear on
+// standard error.
 func (p *Program) Main(run func(ctx context.Context, args []string) error) {
 	ctx, release := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// timeout(1) signals the program and then its group, which is one request to stop.
+	// timeout(1) sends its signal twice, to the program and then to its process group. Keep catching
+	// signals for a moment, so that the second one does not kill the program.
 	context.AfterFunc(ctx, func() { time.AfterFunc(250*time.Millisecond, release) })
 	os.Exit(p.Execute(ctx, os.Args[1:], os.Stdout, os.Stderr, run))
 }
 
-// Execute is [Program.Main] without the process, as a test needs it: it takes the
-// words of a command line and returns the exit code.
+// Execute is like [Program.Main], but for tests. It takes the words of a command line and returns the
+// exit code, and it neither handles signals nor exits.
 func (p *Program) Execute(ctx context.Context, words []string, stdout, stderr io.Writer, run func(context.Context, []string) error) int {
 	usage := strings.TrimSpace(fmt.Sprintf("usage: %s [flags] %s", p.Name(), p.arguments))
 	args, err := p.parse(words)
@@ -100,7 +101,7 @@ func (p *Program) flagHelp() string {
 		if name := optionalValue.FindStringSubmatch(shown)[1]; name != "" {
 			typed = " [" + name + "]"
 		}
-		return fmt.Sprintf("%-*s", len(shown), typed) // the same width keeps the columns
+		return fmt.Sprintf("%-*s", len(shown), typed) // padded to the original width, so that the columns stay aligned
 	})
 }
 

@@ -15,7 +15,7 @@ import (
 	"github.com/mpat-go/mpat"
 )
 
-// lineInterval spaces the progress lines of a log, which cannot be redrawn.
+// lineInterval is the time between progress lines when the output is not a terminal.
 const lineInterval = 5 * time.Second
 
 // A display shows progress as a bar on a terminal and as plain lines elsewhere.
@@ -24,10 +24,10 @@ type display struct {
 	out      io.Writer
 	terminal bool
 	shared   bool // the program prints its result during runs
-	printing bool // this run has begun to print where a bar would be in the way
+	printing bool // the current run has printed a result, so the bar must stay hidden
 	bar      *progressbar.ProgressBar
 	lastLine time.Duration
-	outside  map[string]int64 // counts made outside any run, which come one by one
+	outside  map[string]int64 // totals of the counts made outside any run, which finish prints
 }
 
 func (d *display) start(out io.Writer) {
@@ -35,13 +35,13 @@ func (d *display) start(out io.Writer) {
 	d.out, d.terminal, d.outside = out, ok && term.IsTerminal(int(file.Fd())), map[string]int64{}
 }
 
-// share returns a writer for results, which may appear on the same screen as the bar.
+// share returns a writer for results that clears the bar before it writes, unless out is a regular file.
 func (d *display) share(out *os.File) io.Writer {
 	d.shared = true
 	if info, err := out.Stat(); err == nil && info.Mode().IsRegular() {
 		return out
 	}
-	return resultWriter{d, out} // what goes into a pipe often reaches the screen too
+	return resultWriter{d, out} // also for a pipe, whose output often ends up on the same screen
 }
 
 type resultWriter struct {
@@ -59,7 +59,7 @@ func (w resultWriter) Write(data []byte) (int, error) {
 
 func (d *display) clear() {
 	if d.bar != nil {
-		_ = d.bar.Clear() // a display that fails must not end the run
+		_ = d.bar.Clear() // a failure to draw must not end the run
 	}
 	d.bar = nil
 }
@@ -101,7 +101,7 @@ func (d *display) finish() {
 func (d *display) draw(p mpat.Progress) {
 	total := int64(-1) // a spinner
 	if p.Total > 0 {
-		total = p.Total + 1 // a full bar would finish itself before the commit
+		total = p.Total + 1 // one more, so that the bar does not show as finished before the commit
 	}
 	if d.bar == nil || d.bar.GetMax64() != total && total > 0 {
 		d.bar = progressbar.NewOptions64(total,

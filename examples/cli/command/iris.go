@@ -7,7 +7,8 @@ import (
 	"github.com/mpat-go/mpat/iris/irisapi"
 )
 
-// QueryFlags adds --from, --to, --state and --tag, which pick Iris's measurements. Call the result once the flags are parsed.
+// QueryFlags adds --from, --to, --state and --tag, which select Iris measurements. State is the
+// default of --state. Call the returned function after the flags are parsed.
 func (p *Program) QueryFlags(state irisapi.State) func() (irisapi.Query, error) {
 	var from, to time.Time
 	p.RangeFlags(&from, &to, "measurements created")

@@ -9,13 +9,14 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// errVersion ends parsing as pflag.ErrHelp does.
+// errVersion means that --version was given, as pflag.ErrHelp means that --help was.
 var errVersion = errors.New("the version was asked for")
 
-// A looseValue is an argument that follows a flag whose value is optional, as in "--filter private".
+// A looseValue is a word that follows a flag with an optional value, as in "--filter private". It
+// could be the flag's value or an argument.
 type looseValue struct {
 	flag  *pflag.Flag
-	index int // among the arguments
+	index int // the word's position among the arguments
 }
 
 // parse sets the flags and returns the arguments.
@@ -63,7 +64,7 @@ func (p *Program) parse(words []string) ([]string, error) {
 	return args, nil
 }
 
-// explain makes a parser's error wrong usage, and offers the flag that was probably meant.
+// explain turns a parser's error into a usage error. For an unknown flag, it suggests the closest known flag.
 func (p *Program) explain(err error) error {
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
 		name := unknown.GetSpecifiedName()
@@ -77,9 +78,9 @@ func (p *Program) explain(err error) error {
 	return Usagef("%w", err)
 }
 
-// closestFlag returns the flag that a name begins or misspells, or "".
+// closestFlag returns the flag of which name is a prefix or a likely misspelling, or "" if there is none.
 func (p *Program) closestFlag(name string) (closest string) {
-	least := min(3, (len(name)+1)/2) // this many edits make another word
+	least := min(3, (len(name)+1)/2) // a flag that is this many edits away is a different word, not a typo
 	p.VisitAll(func(flag *pflag.Flag) {
 		edits := levenshtein.ComputeDistance(strings.ToLower(name), flag.Name)
 		if len(name) > 2 && strings.HasPrefix(flag.Name, name) {

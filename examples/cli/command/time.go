@@ -7,9 +7,9 @@ import (
 	"github.com/mpat-go/mpat/internal/timetext"
 )
 
-// TimeFlag adds a flag for a time after 1970, as people type it: 2026-06-01T08:00:00Z,
-// with or without the zone, the seconds or the whole time of day, or Unix seconds or
-// milliseconds. Without a zone it is in UTC.
+// TimeFlag adds a flag for a time after 1970. It accepts 2026-06-01T08:00:00Z, in which the zone, the
+// seconds or the whole time of day may be left out. It also accepts Unix seconds or milliseconds. A
+// time without a zone is in UTC.
 func (p *Program) TimeFlag(value *time.Time, name, usage string) {
 	p.Func(name, usage, func(text string) (err error) {
 		if *value, err = timetext.Parse(text); err == nil && value.Unix() <= 0 {
@@ -19,10 +19,11 @@ func (p *Program) TimeFlag(value *time.Time, name, usage string) {
 	})
 }
 
-// RangeFlags adds --from and --to, spelled as for [Program.TimeFlag]. The range includes
-// both ends, so a date alone as --to is the last nanosecond of that day. A flag that is
-// not given leaves its value alone, and a range that ends before it starts is wrong usage.
-// What names the things in the range for the help text, such as "measurements created".
+// RangeFlags adds --from and --to, which accept the same formats as [Program.TimeFlag]. The
+// range includes both ends, so --to with only a date means the last nanosecond of that day. A
+// flag that is not given leaves its variable unchanged. A range that ends before it starts is a
+// usage error. The argument what starts the help text, and names the things in the range, such
+// as "measurements created".
 func (p *Program) RangeFlags(from, to *time.Time, what string) {
 	set := func(value *time.Time, parse func(string) (time.Time, error)) func(string) error {
 		return func(text string) (err error) {
