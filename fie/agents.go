@@ -14,8 +14,8 @@ const (
 	pooledMethod = ", with the agents pooled"
 )
 
-// spellAgent returns SQL for an agent's label: its name, or its address as text if the name is empty.
-func spellAgent(name, address string) string {
+// agentLabel returns SQL for an agent's label: its name, or its address as text if the name is empty.
+func agentLabel(name, address string) string {
 	return fmt.Sprintf("if(%s = '', replaceOne(toString(%s), '::ffff:', ''), %[1]s)", name, address)
 }
 
@@ -25,7 +25,7 @@ func agentColumn(pooled bool) string {
 	if pooled {
 		return "''"
 	}
-	return spellAgent("name", "id")
+	return agentLabel("name", "id")
 }
 
 // sharedAgentsQuery returns a query for one array: the agents that appear under more than one platform
@@ -58,6 +58,6 @@ func shareAgents(inputs []reading, array string) {
 // "ark/paris". It also returns the WITH clause that this SQL needs.
 func (r reading) nameWithPlatform() (with, name string) {
 	name, platform := r.columns["name"], r.columns["platform_name"]
-	return fmt.Sprintf("WITH %s AS shared_agents,\n%s AS plain_agent\n", r.sharedAgents, spellAgent(name, agentAddress)),
+	return fmt.Sprintf("WITH %s AS shared_agents,\n%s AS plain_agent\n", r.sharedAgents, agentLabel(name, agentAddress)),
 		fmt.Sprintf("if(%s != '' AND has(shared_agents, plain_agent), concat(%[1]s, '/', plain_agent), %s)", platform, name)
 }

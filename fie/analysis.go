@@ -111,9 +111,9 @@ func (a Analysis) readings(tables []schema.Table) ([]reading, error) {
 	case a.invalid != nil:
 		return nil, a.invalid
 	case a.definition.Query == nil:
-		return nil, errors.New("the zero Analysis asks nothing")
+		return nil, errors.New("the zero Analysis has no query; make an analysis with NewAnalysis or a function such as Links")
 	case len(tables) != len(a.definition.Inputs):
-		return nil, fmt.Errorf("%d descriptions for %d inputs", len(tables), len(a.definition.Inputs))
+		return nil, fmt.Errorf("got %d table descriptions, but the analysis has %d inputs; pass one for each", len(tables), len(a.definition.Inputs))
 	}
 	inputs, err := newReadings(a.definition.Inputs, tables, a.options.Filter, a.options.Selection)
 	for i, r := range inputs {

@@ -296,7 +296,7 @@ func TestAnalysesRefuseBeforeAnythingChanges(t *testing.T) {
 		"holds replies, not FIEs":     fie.Links("results", nil, none),
 		"is not one of none, private": fie.RouteScores("fies", fie.AnalysisOptions{Filter: 4}),
 		"negative":                    fie.RouteScores("fies", fie.AnalysisOptions{Workers: -1}),
-		"asks nothing":                {},
+		"has no query":                {},
 	} {
 		_, err := analysis.Run(t.Context(), db, store.Destination{Table: "out"})
 		assert.ErrorContains(t, err, cause)

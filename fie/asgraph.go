@@ -106,12 +106,12 @@ func holdsASPaths(table schema.Table) bool {
 }
 
 func checkASLevel(input schema.Table, prefix netip.Prefix, options PathsOptions) error {
-	set, other := sortOrigins(options.Origins)
+	set, other := splitOrigins(options.Origins)
 	switch ofPaths := holdsASPaths(input); {
 	case ofPaths && (other != nil || set.Tables() != lookup.Tables{} || options.Filter != 0):
 		return fmt.Errorf("%s holds AS paths, to which neither look-ups nor a filter apply", schema.Quote(input.Name))
 	case !ofPaths && other == nil && set.Table() == "":
-		return errors.New("a graph of ASes needs a table of AS paths, or one of FIEs and one of prefixes")
+		return errors.New("a graph of ASes needs either a table of AS paths, or a table of FIEs and a table of prefixes")
 	}
 	return options.check(prefix)
 }
@@ -136,7 +136,7 @@ func (g *ASGraph) readPaths(ctx context.Context, db *store.Store, paths schema.T
 		return err
 	}
 	err := db.Conn().Select(ctx, &g.Entries, fmt.Sprintf("SELECT DISTINCT toString(%s) AS agent, asns[1] AS asn FROM %s WHERE %s",
-		spellAgent("agent_name", "source_address"), table, drawn))
+		agentLabel("agent_name", "source_address"), table, drawn))
 	if err != nil {
 		return err
 	}

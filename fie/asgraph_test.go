@@ -111,7 +111,7 @@ func TestAKnownTopologyGivesItsPathsAndThePicture(t *testing.T) {
 	_, err = fie.Compute(ctx, db, "traces", store.Destination{Table: "fies"}, fie.Options{})
 	require.NoError(t, err)
 	_, _, err = fie.ASLevel(ctx, db, "fies", prefix, fie.PathsOptions{})
-	assert.ErrorContains(t, err, "one of FIEs and one of prefixes")
+	assert.ErrorContains(t, err, "a table of FIEs and a table of prefixes")
 	storetest.Exec(t, db, schema.Locations().DDL("places"),
 		"INSERT INTO places (network, prefix_len, country, city, query_time) VALUES ('::ffff:5.0.1.0', 24, 'NO', 'Oslo', 1), ('::ffff:4.0.5.0', 24, 'FR', '', 1)")
 	set, err := lookup.Open(ctx, db, lookup.Tables{Prefixes: "prefixes", Exchanges: "exchanges", Locations: "places"}, options.Lookup)

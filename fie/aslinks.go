@@ -99,7 +99,7 @@ func asLinksQuery(slice store.Slice) string {
 		"{shared_agents}", indent(fmt.Sprintf(sharedAgentsSQL, agentColumn(false), indent(agents, 2)), 1),
 		"{all_platforms}", fmt.Sprintf(platformsSQL, indent("SELECT platform AS platform_name "+from, 1)),
 		"{platform_bit}", platformBitSQL, "{platforms}", platformsOfBitsSQL,
-		"{agent}", spellAgent("agent_name", "toLowCardinality(source_address)"), "{input}", slice.Inputs[0], "{range}", slice.Where, "{in_pass}", inPass,
+		"{agent}", agentLabel("agent_name", "toLowCardinality(source_address)"), "{input}", slice.Inputs[0], "{range}", slice.Where, "{in_pass}", inPass,
 	).Replace(asLinksSQL)
 }
 

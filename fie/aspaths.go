@@ -116,7 +116,7 @@ func ASPaths(ctx context.Context, db *store.Store, replies string, dest store.De
 		Provenance: store.Provenance{Source: "table " + schema.Quote(replies), Method: options.method()},
 		Identity:   options.method(),
 		Inputs:     []string{replies},
-		Key:        pagingKey(table),
+		Key:        chunkKey(table),
 		Subkeys:    q.flowColumns(),
 		Interim: &store.Interim{
 			Query: func(slice store.Slice) string { return q.asPaths(slice, set) },

@@ -68,7 +68,7 @@ func reviewMeasurements(ctx context.Context, table string, selected []measuremen
 	}
 	switch {
 	case len(selected) == 1:
-		mpat.Announce(ctx, "the FIEs are of one measurement, so there is no other to compare it with; "+periods)
+		mpat.Announce(ctx, "the FIEs all come from one measurement, so there is nothing to compare them with; "+periods)
 	case slices.ContainsFunc(selected, func(m measurement) bool { return m.Platform == schema.Atlas || m.Platform == schema.Retina }):
 		mpat.Announce(ctx, "a whole Atlas measurement or Retina capture is one observation; to see changes within it, "+periods)
 	}

@@ -169,7 +169,7 @@ func TestQuestionsThatTheFIEsCannotAnswer(t *testing.T) {
 	assert.ErrorIs(t, err, store.ErrNoTable)
 
 	for note, analysis := range map[string]fie.Analysis{
-		"the FIEs are of one measurement":             fie.RouteChanges("fies", 0, of("a")),
+		"the FIEs all come from one measurement":      fie.RouteChanges("fies", 0, of("a")),
 		"a whole Atlas measurement or Retina capture": fie.RouteChanges("fies", 0, between(2, 9)),
 		"1 FIEs have no measurement_id":               fie.Links("fies", nil, of()),
 	} {

@@ -84,7 +84,7 @@ func Compute(ctx context.Context, db *store.Store, input string, dest store.Dest
 			Method: fmt.Sprintf("FIEs with cardinality %v, nullity %v, RTT resolution %v", options.Cardinality, options.Nullity, q.unit),
 		},
 		Inputs:  []string{input},
-		Key:     pagingKey(table),
+		Key:     chunkKey(table),
 		Subkeys: q.flowColumns(),
 		Interim: &store.Interim{Query: q.flows, Counts: q.leftOut()},
 		Query:   q.fies,
@@ -99,10 +99,10 @@ func Compute(ctx context.Context, db *store.Store, input string, dest store.Dest
 	})
 }
 
-// pagingKey returns the column by which replies are split into chunks. It uses probe_dst_prefix only
+// chunkKey returns the column by which replies are split into chunks. It uses probe_dst_prefix only
 // if the server computes that column from the destination. A prefix that a client inserted could
 // differ within a flow, which would split the flow between chunks.
-func pagingKey(table schema.Table) string {
+func chunkKey(table schema.Table) string {
 	if prefix, _ := table.Column("probe_dst_prefix"); prefix.Type == "IPv6" && strings.Contains(prefix.Materialized, "probe_dst_addr") {
 		return prefix.Name
 	}

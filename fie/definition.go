@@ -54,7 +54,7 @@ func NewAnalysis(d Definition, options AnalysisOptions) Analysis {
 	// Call the query once with placeholder inputs, to record which columns it reads.
 	inputs := make([]Input, len(d.Inputs))
 	for i := range inputs {
-		inputs[i].standIn = func(columns []string) string {
+		inputs[i].placeholder = func(columns []string) string {
 			if a.columns[i] = append(a.columns[i], columns...); d.Key != "" && !slices.Contains(columns, d.Key) {
 				a.invalid = fmt.Errorf("the key is %s, which the query does not read; choose a column that it groups by, or no key", d.Key)
 			}
@@ -89,7 +89,7 @@ type Input struct {
 	set         string // SQL for the rows of Analysis.set, to put after IN
 	poolAgents  bool   // as in the options
 
-	standIn func(columns []string) string // if not nil, FIEs returns this function's result; see NewAnalysis
+	placeholder func(columns []string) string // if not nil, FIEs returns this function's result; see NewAnalysis
 }
 
 // FIEs returns a subquery to put after FROM. The subquery has the given columns of the FIEs that are
@@ -103,8 +103,8 @@ type Input struct {
 //
 // A column of [schema.FIEs] that an older table lacks reads as 0 or as empty text.
 func (in Input) FIEs(columns ...string) string {
-	if in.standIn != nil {
-		return in.standIn(columns)
+	if in.placeholder != nil {
+		return in.placeholder(columns)
 	}
 	r := in.reading.pooledIf(in.poolAgents && slices.Contains(columns, "agent"))
 	return "(" + indent(r.forwarding(in.from, in.where, columns...), 1) + "\n)"

@@ -45,7 +45,7 @@ func (g Graph) WriteDOT(out io.Writer) error {
 		most = max(most, link.FIEs)
 	}
 	for _, link := range g.Links {
-		fmt.Fprintf(&b, "\t\"%v\" -> \"%v\" [label=%d, %s]\n", link.Near, link.Far, link.FIEs, heft(link.FIEs, most))
+		fmt.Fprintf(&b, "\t\"%v\" -> \"%v\" [label=%d, %s]\n", link.Near, link.Far, link.FIEs, edgeWeight(link.FIEs, most))
 	}
 	_, err := io.WriteString(out, b.String()+"}\n")
 	return err
@@ -80,7 +80,7 @@ func (g ASGraph) WriteDOT(out io.Writer) error {
 		writeEntry(&b, entry.Agent, fmt.Sprint("AS", entry.ASN), i == 0 || entry.Agent != g.Entries[i-1].Agent)
 	}
 	for _, edge := range g.Edges {
-		look := heft(edge.Count, most)
+		look := edgeWeight(edge.Count, most)
 		if len(edge.Exchanges) > 0 {
 			look += ", color=" + exchangeColor + ", fontcolor=" + exchangeColor
 		}
@@ -109,9 +109,9 @@ func writeEntry(b *strings.Builder, agent, node string, isNew bool) {
 	fmt.Fprintf(b, "\t%s -> %s [style=dotted]\n", id, quoteDOT(node))
 }
 
-// heft returns the weight and width attributes of an edge, scaled to the busiest edge. Raw counts
+// edgeWeight returns the weight and width attributes of an edge, scaled to the busiest edge. Raw counts
 // cannot be used, because large weights make Graphviz overflow or lay the graph out badly.
-func heft(count, most uint64) string {
+func edgeWeight(count, most uint64) string {
 	share := float64(count) / float64(max(most, 1))
 	return fmt.Sprintf("weight=%.0f, penwidth=%.2f", math.Ceil(10*share), 0.6+3*share)
 }
@@ -134,7 +134,7 @@ func (g Graph) writeRouters(b *strings.Builder) {
 				i, label, colors[0], colors[1])
 		}
 		for _, addr := range groups[label] {
-			fmt.Fprintf(b, "%s\"%v\"%s\n", margin, addr, g.lookOf(addr))
+			fmt.Fprintf(b, "%s\"%v\"%s\n", margin, addr, g.routerAttributes(addr))
 		}
 		if label != "" {
 			b.WriteString("\t}\n")
@@ -142,8 +142,8 @@ func (g Graph) writeRouters(b *strings.Builder) {
 	}
 }
 
-// lookOf returns a router's list of DOT attributes, or "" if it has none.
-func (g Graph) lookOf(addr netip.Addr) string {
+// routerAttributes returns a router's list of DOT attributes, or "" if it has none.
+func (g Graph) routerAttributes(addr netip.Addr) string {
 	var attributes []string
 	lines := slices.DeleteFunc([]string{addr.String(), g.Exchanges[addr], g.Places[addr]}, func(line string) bool { return line == "" })
 	if len(lines) > 1 {

@@ -3,6 +3,7 @@ package fie
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/netip"
@@ -103,8 +104,11 @@ func PathsSQL(fies schema.Table, prefix netip.Prefix, options PathsOptions) (str
 }
 
 func (o PathsOptions) check(prefix netip.Prefix) error {
-	if !prefix.IsValid() || o.MaxLinks < 0 {
-		return fmt.Errorf("a graph needs a prefix and room for links, not %v and %d", prefix, o.MaxLinks)
+	switch {
+	case !prefix.IsValid():
+		return errors.New("a graph needs a valid prefix")
+	case o.MaxLinks < 0:
+		return fmt.Errorf("MaxLinks is %d; it must not be negative", o.MaxLinks)
 	}
 	return o.Selection.Validate()
 }
@@ -123,7 +127,7 @@ func graphInput(table schema.Table, prefix netip.Prefix, options PathsOptions) (
 }
 
 func graphLinksQuery(in reading, options PathsOptions) string {
-	set, other := sortOrigins(options.Origins)
+	set, other := splitOrigins(options.Origins)
 	set = set.At("latest")
 	asns := set.ASNs
 	if other != nil {

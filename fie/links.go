@@ -29,7 +29,7 @@ import (
 // looked up in the snapshots for the latest of them.
 func Links(fies string, origins Origins, options AnalysisOptions) Analysis {
 	d := Definition{Inputs: []string{fies}, Layout: schema.Links(), Method: "links", Key: "near"}
-	set, other := sortOrigins(origins)
+	set, other := splitOrigins(origins)
 	var (
 		columns string
 		lookups lookup.Tables
@@ -48,9 +48,9 @@ func Links(fies string, origins Origins, options AnalysisOptions) Analysis {
 	return a
 }
 
-// sortOrigins returns origins as set if it is a [lookup.Set], and otherwise as other, with an empty
+// splitOrigins returns origins as set if it is a [lookup.Set], and otherwise as other, with an empty
 // set. A nil pointer, such as a nil *ripe.Dictionary, counts as no origins.
-func sortOrigins(origins Origins) (set *lookup.Set, other Origins) {
+func splitOrigins(origins Origins) (set *lookup.Set, other Origins) {
 	if value := reflect.ValueOf(origins); value.Kind() == reflect.Pointer && value.IsNil() {
 		origins = nil
 	}

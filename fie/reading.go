@@ -94,7 +94,7 @@ func readingColumns(table schema.Table) map[string]string {
 	if _, named := table.Column("agent_name"); named {
 		columns["name"] = "if(isIPv4String(agent_name) OR isIPv6String(agent_name), '', agent_name)"
 	}
-	columns["agent"] = spellAgent(columns["name"], agentAddress)
+	columns["agent"] = agentLabel(columns["name"], agentAddress)
 	columns["time"] = "toDateTime(" + timeSQL + ", 'UTC')"
 	columns["date"] = "toDate(" + columns["time"] + ")"
 	for _, c := range table.Columns {
@@ -128,7 +128,7 @@ func (r reading) rows(from, where string, columns ...string) string {
 		expression := r.columns[name]
 		if (name == "name" || name == "agent") && r.sharedAgents != "" {
 			if with, expression = r.nameWithPlatform(); name == "agent" {
-				expression = spellAgent(expression, agentAddress)
+				expression = agentLabel(expression, agentAddress)
 			}
 		}
 		if list[i] = "    " + expression; expression != schema.Quote(name) {

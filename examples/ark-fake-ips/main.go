@@ -30,7 +30,7 @@ func main() {
 			return command.Usagef("the last argument is the output, so it cannot be a URL")
 		}
 		if _, err := ark.ReadFakeIPs(out); err != nil && !errors.Is(err, fs.ErrNotExist) && !strings.EqualFold(filepath.Ext(out), ".csv") {
-			return command.Usagef("the last argument is the output, but %s is another kind of file", out)
+			return command.Usagef("the last argument is the output, but %s exists and is another kind of file", out)
 		}
 		routes := rib.Files(prefixFiles...)
 		if len(prefixFiles) == 1 && strings.EqualFold(prefixFiles[0], "ripestat") {

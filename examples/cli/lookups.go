@@ -45,7 +45,7 @@ func (l *Lookups) Use(ctx context.Context, db *store.Store, study lookup.Study, 
 	}
 	defer func() {
 		if err := set.Close(ctx); err != nil { // only a warning, since the result is still valid
-			fmt.Fprintf(os.Stderr, "the next run will drop the look-ups, as this one could not: %v\n", err)
+			fmt.Fprintf(os.Stderr, "could not drop the look-ups, so the next run will drop them: %v\n", err)
 		}
 	}()
 	if printOnly && !options.Keep {

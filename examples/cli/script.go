@@ -30,7 +30,7 @@ func (p *Program) ScriptFlags(database *Database) func(args []string) (export.Sc
 		return nil
 	})
 	return func(args []string) (_ export.Script, err error) {
-		if database.Embedded() {
+		if database.embedded() {
 			script.Dir = "."
 		}
 		switch {
@@ -42,7 +42,7 @@ func (p *Program) ScriptFlags(database *Database) func(args []string) (export.Sc
 			err = Usagef("give QUERY, or a script on standard input")
 		default:
 			if script.SQL, err = export.ReadScript(os.Stdin); err == nil && script.SQL == "" {
-				err = Usagef("give QUERY, or a script on standard input, which was empty")
+				err = Usagef("standard input is empty; give QUERY, or a script on standard input")
 			}
 		}
 		return script, err

@@ -49,7 +49,7 @@ func (d *Database) Destination(table string) store.Destination {
 }
 
 // embedded reports whether the store is on the embedded engine, which can read the user's files.
-func (*Database) Embedded() bool { return os.Getenv("MPAT_CLICKHOUSE") == "" }
+func (*Database) embedded() bool { return os.Getenv("MPAT_CLICKHOUSE") == "" }
 
 // Use opens the store, calls use, and closes the store. The store is on the server that
 // MPAT_CLICKHOUSE names. If that variable is not set, the store is on the embedded engine, which is
@@ -67,7 +67,7 @@ func (d *Database) open(ctx context.Context) (*store.Store, error) {
 	options := d.options
 	options.MustExist = d.mustExist && options.Database != ""
 	options.Database = cmp.Or(options.Database, os.Getenv("MPAT_DATABASE"))
-	if !d.Embedded() {
+	if !d.embedded() {
 		return store.Open(ctx, os.Getenv("MPAT_CLICKHOUSE"), options)
 	}
 	if options.Cluster != "" {

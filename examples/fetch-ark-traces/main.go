@@ -51,7 +51,7 @@ func main() {
 		}
 		stats, err := client.Fetch(ctx, selection, args[0], fetch)
 		if err == nil {
-			fmt.Printf("%d files downloaded to %s, and %d were there\n", stats.Written, args[0], stats.Read-stats.Written)
+			fmt.Printf("%d files downloaded to %s, and %d were there already\n", stats.Written, args[0], stats.Read-stats.Written)
 		}
 		return err
 	})

@@ -33,7 +33,7 @@ var (
 // Measurements returns one measurement for each day, for [iristest.Server.Add]. In each, three
 // agents trace six flows to each of 40 prefixes. Every call gives the same replies.
 func Measurements() []iristest.Measurement {
-	measurements := make([]iristest.Measurement, Days)
+	measurements := make([]iristest.Measurement, days)
 	for day := range measurements {
 		m := &measurements[day]
 		m.UUID = uuid.NewSHA1(uuid.Nil, fmt.Append(nil, "toynet", day))

@@ -21,7 +21,7 @@ import (
 )
 
 // days is the number of daily measurements.
-const Days = 3
+const days = 3
 
 // Day returns the start of a day in UTC. Day 0 is 1 June 2026.
 func Day(n int) time.Time { return time.Date(2026, time.June, 1+n, 0, 0, 0, 0, time.UTC) }

@@ -58,7 +58,7 @@ func Export(ctx context.Context, db *store.Store, table, dir string, options Exp
 	removeLeftovers(path)
 	stats, err := results.Run(ctx, atlas.NewFile(path))
 	if errors.Is(err, mpat.ErrLargeGroup) {
-		err = fmt.Errorf("a flow has too many replies for one result; leave it out with a condition: %w", err)
+		err = fmt.Errorf("a flow has too many replies for one result; leave it out with --where or ExportOptions.Where: %w", err)
 	}
 	return stats, err
 }

@@ -21,8 +21,8 @@ import (
 var sortMemory = 16 << 20
 
 const (
-	shareBits         = 6 // bits of a flow's hash that choose its bucket at each level
-	shareBlockSize    = 64 << 10
+	bucketBits        = 6 // bits of a flow's hash that choose its bucket at each level
+	bucketBlockSize   = 64 << 10
 	maxCSVFlowReplies = jsonread.MaxEntries
 )
 
@@ -32,15 +32,15 @@ var errLargeFlow = fmt.Errorf("a flow is over the limit of %d replies", maxCSVFl
 // into temporary files, called buckets, by the hash of their flow. Each bucket is then sorted in the
 // same way. Flows come out in the order of their hashes.
 type flowSorter struct {
-	level  int // how many times these rows have been spilled already
-	packed []byte
-	starts []uint32 // the offset of each row in packed
-	shares []*share // nil until the rows outgrow memory
-	row    packedRow
+	level   int // how many times these rows have been spilled already
+	packed  []byte
+	starts  []uint32  // the offset of each row in packed
+	buckets []*bucket // nil until the rows outgrow memory
+	row     packedRow
 }
 
 // A bucket is a temporary file of packed rows.
-type share struct {
+type bucket struct {
 	file *os.File
 	out  *s2.Writer
 }
@@ -51,19 +51,19 @@ func (s *flowSorter) add(row *replycsv.Row) error {
 }
 
 func (s *flowSorter) addPacked(row packedRow) error {
-	if s.shares != nil {
-		return s.deal(row)
+	if s.buckets != nil {
+		return s.spill(row)
 	}
 	s.starts, s.packed = append(s.starts, uint32(len(s.packed))), append(s.packed, row...)
 	if len(s.packed) <= sortMemory {
 		return nil
 	}
-	if (s.level+1)*shareBits > 64 { // all these rows have the same hash
+	if (s.level+1)*bucketBits > 64 { // all these rows have the same hash
 		return errLargeFlow
 	}
-	s.shares = make([]*share, 1<<shareBits)
+	s.buckets = make([]*bucket, 1<<bucketBits)
 	for _, start := range s.starts {
-		if err := s.deal(rowAt(s.packed, start)); err != nil {
+		if err := s.spill(rowAt(s.packed, start)); err != nil {
 			return err
 		}
 	}
@@ -71,8 +71,8 @@ func (s *flowSorter) addPacked(row packedRow) error {
 	return nil
 }
 
-func (s *flowSorter) deal(row packedRow) error {
-	into := &s.shares[row.hash()<<(s.level*shareBits)>>(64-shareBits)]
+func (s *flowSorter) spill(row packedRow) error {
+	into := &s.buckets[row.hash()<<(s.level*bucketBits)>>(64-bucketBits)]
 	if *into == nil {
 		file, err := os.CreateTemp("", ".mpat-flows.*.tmp")
 		if err != nil {
@@ -81,7 +81,7 @@ func (s *flowSorter) deal(row packedRow) error {
 		// Unlink the file at once, so that it disappears even if the process is killed. Where the
 		// system does not allow that, remove deletes it later.
 		_ = os.Remove(file.Name())
-		*into = &share{file, s2.NewWriter(file, s2.WriterBlockSize(shareBlockSize), s2.WriterConcurrency(1))}
+		*into = &bucket{file, s2.NewWriter(file, s2.WriterBlockSize(bucketBlockSize), s2.WriterConcurrency(1))}
 	}
 	_, err := (*into).out.Write(row)
 	return sortFault(err)
@@ -98,14 +98,14 @@ func sortFault(err error) error {
 
 // drain calls use with each flow. The next call overwrites the replies.
 func (s *flowSorter) drain(ctx context.Context, use func(flow Reply, replies []Reply) error) error {
-	for i, share := range s.shares {
-		if share == nil {
+	for i, bucket := range s.buckets {
+		if bucket == nil {
 			continue
 		}
 		smaller := flowSorter{level: s.level + 1, packed: s.packed[:0], starts: s.starts[:0]}
-		err := share.readInto(ctx, &smaller)
-		share.remove()
-		if s.shares[i] = nil; err == nil {
+		err := bucket.readInto(ctx, &smaller)
+		bucket.remove()
+		if s.buckets[i] = nil; err == nil {
 			err = smaller.drain(ctx, use)
 		}
 		if smaller.close(); err != nil {
@@ -132,18 +132,18 @@ func (s *flowSorter) drain(ctx context.Context, use func(flow Reply, replies []R
 }
 
 func (s *flowSorter) close() {
-	for _, share := range s.shares {
-		if share != nil {
-			share.remove()
+	for _, bucket := range s.buckets {
+		if bucket != nil {
+			bucket.remove()
 		}
 	}
 }
 
-func (s *share) readInto(ctx context.Context, sorter *flowSorter) error {
+func (s *bucket) readInto(ctx context.Context, sorter *flowSorter) error {
 	if err := s.out.Close(); err != nil {
 		return sortFault(err)
 	}
-	in := bufio.NewReader(s2.NewReader(io.NewSectionReader(s.file, 0, math.MaxInt64), s2.ReaderMaxBlockSize(shareBlockSize)))
+	in := bufio.NewReader(s2.NewReader(io.NewSectionReader(s.file, 0, math.MaxInt64), s2.ReaderMaxBlockSize(bucketBlockSize)))
 	for row := packedRow(nil); ctx.Err() == nil; {
 		head, err := in.Peek(keyStart)
 		if len(head) == 0 && err == io.EOF {
@@ -162,6 +162,6 @@ func (s *share) readInto(ctx context.Context, sorter *flowSorter) error {
 	return context.Cause(ctx)
 }
 
-func (s *share) remove() {
+func (s *bucket) remove() {
 	_, _ = s.file.Close(), os.Remove(s.file.Name()) // nothing in it is needed any more
 }

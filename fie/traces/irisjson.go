@@ -72,7 +72,7 @@ func (d *irisDecoder) decode(record []byte) (flow Reply, err error) {
 		return j.Skip()
 	})
 	if err == nil && !hasReplies {
-		err = errors.New(`not a flow of Iris: it has no "replies"`)
+		err = errors.New(`not a flow from Iris: it has no "replies"`)
 	}
 	for i := range d.replies {
 		r := &d.replies[i]

@@ -68,7 +68,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !g.admits(r, parameters) {
 		w.Header().Set("WWW-Authenticate", `Basic realm="mpat"`)
 		w.Header().Set("X-ClickHouse-Exception-Code", "516")
-		http.Error(w, "Code: 516. DB::Exception: the user or the password is not that of the DSN which serve printed. (AUTHENTICATION_FAILED)",
+		http.Error(w, "Code: 516. DB::Exception: wrong user or password; use those in the DSN that serve printed. (AUTHENTICATION_FAILED)",
 			http.StatusUnauthorized)
 		return
 	}

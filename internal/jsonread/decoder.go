@@ -115,7 +115,7 @@ func (d *Decoder) Scalar() ([]byte, error) {
 		raw, err := d.Raw()
 		return bytes.TrimSpace(raw), err
 	case jx.Invalid:
-		return nil, errors.New("found no JSON value; NaN and Infinity are none")
+		return nil, errors.New("found no JSON value; NaN and Infinity are not valid JSON")
 	default:
 		return nil, fmt.Errorf("found %v instead of a string or a number", kind)
 	}
@@ -148,7 +148,7 @@ func (d *Decoder) number() (float64, error) {
 func Integer[T int | int64 | uint32 | uint16 | uint8](d *Decoder, into *T) error {
 	n, err := d.number()
 	if *into = T(n); err == nil && (float64(*into) != n || math.Abs(n) >= 1<<53) {
-		return fmt.Errorf("%v is not a whole number that fits", n)
+		return fmt.Errorf("%v is not a whole number in the range of this field", n)
 	}
 	return err
 }

@@ -56,7 +56,7 @@ var cellReaders = map[string]cellReader{
 // column, so an empty cell suggests that the file was truncated.
 func readRound(r *Row, cell string) error {
 	if cell == "" {
-		return errors.New("no round")
+		return errors.New("not a round; the file may be truncated")
 	}
 	if r.RoundIsText = readNumber(&r.Round, cell) != nil; r.RoundIsText {
 		r.Round = 0
@@ -77,7 +77,7 @@ func readEarlyRTT(r *Row, cell string) (err error) {
 		return readRTT(r, cell)
 	}
 	if r.RTT, err = time.ParseDuration(cell + "ms"); err != nil || r.RTT < 0 {
-		return errors.New("no duration in milliseconds")
+		return errors.New("not a duration in milliseconds")
 	}
 	return nil
 }
@@ -87,14 +87,14 @@ func readEarlyRTT(r *Row, cell string) (err error) {
 func readNumber[T uint8 | uint16 | uint32 | uint64](into *T, cell string) error {
 	n, err := strconv.ParseUint(strings.TrimSuffix(cell, ".0"), 10, 64)
 	if *into = T(n); err != nil || uint64(*into) != n {
-		return fmt.Errorf("no plain whole number from 0 to %d", ^T(0))
+		return fmt.Errorf("not a plain whole number from 0 to %d", ^T(0))
 	}
 	return nil
 }
 
 func readAddr(into *netip.Addr, cell string) (err error) {
 	if *into, err = netip.ParseAddr(cell); err != nil {
-		return errors.New("no IP address")
+		return errors.New("not an IP address")
 	}
 	return nil
 }
@@ -139,7 +139,7 @@ func readLabels(into *[]schema.MPLSLabel, cell string) error {
 		*into, valid = append(*into, l), valid && err == nil
 	}
 	if !valid {
-		return errors.New("no list such as [(38627,0,1,1)]")
+		return errors.New("not a list such as [(38627,0,1,1)]")
 	}
 	return nil
 }
@@ -149,7 +149,7 @@ func readBareLabels(r *Row, cell string) error {
 	for label := range strings.FieldsFuncSeq(cell, func(c rune) bool { return strings.ContainsRune("[], ", c) }) {
 		var l schema.MPLSLabel
 		if readNumber(&l.Label, label) != nil {
-			return errors.New("no list such as [38627,17]")
+			return errors.New("not a list such as [38627,17]")
 		}
 		r.MPLSLabels = append(r.MPLSLabels, l)
 	}

@@ -73,7 +73,7 @@ func TestCSVFaultsAreNamed(t *testing.T) {
 		"":                               "no line is a header",
 		with("reply_ttl", "replyttl"):    "line 1: the header lacks reply_ttl",
 		with("round", "rtt"):             "line 1: the header has rtt twice",
-		with(",13,", ",256,"):            `line 2: probe_ttl is "256", which is no plain whole number from 0 to 255`,
+		with(",13,", ",256,"):            `line 2: probe_ttl is "256", which is not a plain whole number from 0 to 255`,
 		with("24000", "24.000"):          "line 2: probe_src_port",
 		with("192.0.2.1", ""):            "line 2: probe_dst_addr",
 		with(at, "01/02/2022 10:00"):     "line 2: capture_timestamp",

@@ -18,7 +18,7 @@ import (
 
 // ErrSeveralMeasurements means that replies without a measurement_id come from several measurements,
 // whose flows cannot be told apart.
-var ErrSeveralMeasurements = errors.New("rows without a measurement_id are of several measurements")
+var ErrSeveralMeasurements = errors.New("rows without a measurement_id come from several measurements")
 
 // fetchedMeasurement matches a measurement's UUID in the history of an Iris fetch, either on its own
 // or inside the name of a source table.
@@ -64,7 +64,7 @@ func Check(ctx context.Context, db *store.Store, input schema.Table, where strin
 	}
 	switch {
 	case len(fetched) > 1 && !options.Merge:
-		return fmt.Errorf("in %s, %w (%d, by its history), so their flows would merge. Fetch them again with the policy replace, "+
+		return fmt.Errorf("in %s, %w (the table's history shows %d), so their flows would merge. Fetch them again with the policy replace, "+
 			"which keeps them apart, or allow the merge with --merge-measurements", table, ErrSeveralMeasurements, len(fetched))
 	case len(fetched) == 1 && len(history) == 1:
 		return nil
@@ -80,12 +80,12 @@ func Check(ctx context.Context, db *store.Store, input schema.Table, where strin
 	}
 	if gap := time.Duration(longest) * time.Second; options.MaxGap > 0 && gap > options.MaxGap && !options.Merge {
 		return fmt.Errorf("in %s, %w: a flow has replies at one TTL that are %v apart. Fetch them again with the policy replace, "+
-			"take one measurement's times with --where, or allow the merge with --merge-measurements", table, ErrSeveralMeasurements, gap)
+			"select one measurement's time range with --where, or allow the merge with --merge-measurements", table, ErrSeveralMeasurements, gap)
 	}
 	mpat.Count(ctx, mpat.RepliesWithoutMeasurement, int64(rows))
-	note := fmt.Sprintf("the rows of %s without a measurement_id are taken as one measurement; if they are of several, their flows merge", table)
+	note := fmt.Sprintf("the rows of %s without a measurement_id are treated as one measurement; if they come from several, their flows merge", table)
 	if repeated > 0 {
-		note += fmt.Sprintf(". They probably are: %d of %d sampled hops have replies over an hour apart. Fetch them again to keep them apart", repeated, hops)
+		note += fmt.Sprintf(". They probably do come from several: %d of %d sampled hops have replies over an hour apart. Fetch them again to keep them apart", repeated, hops)
 	}
 	mpat.Announce(ctx, note)
 	return nil
