@@ -18,21 +18,21 @@ import (
 	"github.com/mpat-go/mpat/internal/sqltext"
 )
 
-// ClickHouse has two answers to a damaged table. If data parts are broken, it detaches them and
-// serves the other rows without a word. If anything else is, it does not start at all. In both
-// cases the engine puts a placeholder under the table's name, and starts again. A placeholder
-// answers every read and insert with an error that explains the damage, and can be dropped or
-// replaced like any table.
+// ClickHouse reacts to a damaged table in one of two ways. If data parts are broken, it detaches
+// them and silently serves the remaining rows. If anything else is broken, it does not start at all.
+// In both cases this package puts a placeholder under the table's name and restarts the engine.
+// A placeholder answers every read and insert with an error that explains the damage. It can be
+// dropped or replaced like any table.
 
 const (
 	brokenPrefix = "broken-on-start_" // of a part that ClickHouse has detached
-	notedPrefix  = "broken_"          // of one that has been dealt with
+	notedPrefix  = "broken_"          // of a detached part whose table has been set aside
 
 	// unloadableFile, in a table's folder, holds the definition that a placeholder stands in for.
 	unloadableFile = "unloadable.definition"
 
-	// The store's own tables have this prefix. It checks their rows itself, and would be
-	// blocked by a placeholder under their names.
+	// The store's own tables have this prefix. They never get a placeholder under their names, because
+	// it would block every write. The store checks their rows itself.
 	storePrefix = "_mpat_"
 )
 
@@ -48,7 +48,7 @@ func (d dataDir) prepare() error {
 		case t.uuid == "":
 		case t.isPlaceholder() && exists(filepath.Join(t.folder(), unloadableFile)):
 			errs = append(errs, os.Rename(filepath.Join(t.folder(), unloadableFile), t.definitionPath()))
-		case plainMergeTree.MatchString(t.definition) && !otherDisk.MatchString(t.definition) && !exists(t.folder()) && !t.isStores():
+		case plainMergeTree.MatchString(t.definition) && !otherDisk.MatchString(t.definition) && !exists(t.folder()) && !t.belongsToStore():
 			errs = append(errs, t.setAside("its folder "+t.folder()+" is missing")) // ClickHouse would make an empty one
 		}
 	}
@@ -60,7 +60,8 @@ var (
 	otherDisk      = regexp.MustCompile(`\b(disk|storage_policy) = `)
 )
 
-// restoreDatabaseDefinitions writes those that are empty or cut. They say no more than the links beside them.
+// restoreDatabaseDefinitions rewrites the database definitions that are empty or truncated. A
+// definition holds only the database's UUID, which the link beside it also gives.
 func (d dataDir) restoreDatabaseDefinitions() error {
 	for _, link := range d.glob("metadata/*") {
 		definition, err := os.ReadFile(link + ".sql")
@@ -79,7 +80,7 @@ func (d dataDir) hasLostRows() bool {
 		slices.ContainsFunc(d.tables(), func(t table) bool { return len(t.lostParts()) > 0 })
 }
 
-// setAsideIncomplete deals with the tables that hasLostRows found.
+// setAsideIncomplete sets aside each table that has lost rows; see hasLostRows.
 func (d dataDir) setAsideIncomplete() error {
 	for _, t := range d.tables() {
 		lost := t.lostParts()
@@ -100,9 +101,10 @@ func (d dataDir) setAsideIncomplete() error {
 	return nil
 }
 
-// lostParts names the broken parts, except those that a merge has another copy of.
+// lostParts names the table's broken parts. It leaves out a part whose rows are still in other
+// parts, namely the inputs or the result of a merge.
 func (t table) lostParts() (lost []string) {
-	if t.uuid == "" || t.isStores() || t.isPlaceholder() {
+	if t.uuid == "" || t.belongsToStore() || t.isPlaceholder() {
 		return nil
 	}
 	detached, _ := os.ReadDir(filepath.Join(t.folder(), "detached")) // not every table has the folder
@@ -123,7 +125,8 @@ func (t table) lostParts() (lost []string) {
 	return lost
 }
 
-// blocks are the inserts that a data part holds, as its name says.
+// blocks is the range of block numbers in a data part's name. Each insert gets one number, so the
+// range says which inserts the part holds.
 type blocks struct {
 	partition   string
 	first, last int
@@ -142,7 +145,8 @@ func blocksOf(part string) (b blocks, ok bool) {
 	return b, true
 }
 
-// coveredBy needs the others in the order of their first blocks.
+// coveredBy reports whether the others together hold every block of b. They must be sorted by
+// their first block.
 func (b blocks) coveredBy(others []blocks) bool {
 	next := b.first
 	for _, other := range others {
@@ -153,7 +157,7 @@ func (b blocks) coveredBy(others []blocks) bool {
 	return next > b.last
 }
 
-// setAside keeps what is left of a table under another name.
+// setAside renames what is left of a table to NAME_damaged, and puts a placeholder under NAME.
 func (t table) setAside(cause string) error {
 	rest, err := t.rename(t.name + "_damaged")
 	if err != nil {
@@ -163,7 +167,7 @@ func (t table) setAside(cause string) error {
 	return t.writePlaceholder(fmt.Sprintf("%s. The rows that remain are in the table %s", cause, rest))
 }
 
-// rename adds a number to a name that is taken.
+// rename gives the table a new name. If that name is taken, it appends a number.
 func (t table) rename(name string) (table, error) {
 	renamed := t
 	renamed.name = name
@@ -176,12 +180,13 @@ func (t table) rename(name string) (table, error) {
 var (
 	failedDefinition = regexp.MustCompile(`(?s)DB::Exception: (?:Waited job failed: .*? failed: Code: \d+\. DB::\w+: )?(.*?):? ` +
 		`Cannot (?:parse definition|attach table .*?) from metadata file \S*?store/\w+/([\w-]+)/(\S+?)\.sql`)
-	// systemFailure is no fault of the table's.
+	// systemFailure matches errors that come from the machine, and do not mean that a table is damaged.
 	systemFailure = regexp.MustCompile(`MEMORY_LIMIT_EXCEEDED|CANNOT_ALLOCATE_MEMORY|CANNOT_SCHEDULE_TASK|Too many open files|` +
 		`Permission denied|Operation not permitted|No space left|Read-only file system`)
 )
 
-// setAsideUnloadable reports whether the log of a failed start blames a table, which is now out of the way.
+// setAsideUnloadable looks in the log of a failed start for a table that could not be loaded, and
+// replaces that table with a placeholder. It reports whether it did so.
 func (d dataDir) setAsideUnloadable(log string) (bool, error) {
 	match := failedDefinition.FindStringSubmatch(log)
 	if match == nil || systemFailure.MatchString(log) {
@@ -196,18 +201,18 @@ func (d dataDir) setAsideUnloadable(log string) (bool, error) {
 		return false, nil
 	}
 	t := tables[i]
-	// With the table's own UUID, dropping the placeholder deletes the table's files.
+	// The placeholder keeps the table's UUID, so dropping it deletes the table's files.
 	t.uuid = cmp.Or(t.uuid, uuid.NewString())
 	saved := filepath.Join(t.folder(), unloadableFile)
 	if t.isPlaceholder() && exists(saved) {
 		if columnsOf(t.definition) == noColumns {
 			return false, nil
 		}
-		t.definition = "" // the columns are what cannot be loaded
+		t.definition = "" // the placeholder failed to load too, so write it without the table's columns
 	} else if err := errors.Join(os.MkdirAll(t.folder(), 0o700), writeDurably(saved, t.definition)); err != nil {
 		return false, err
 	}
-	if t.isStores() {
+	if t.belongsToStore() {
 		renamed, err := t.rename("damaged" + t.name)
 		if err != nil {
 			return false, err
@@ -217,7 +222,7 @@ func (d dataDir) setAsideUnloadable(log string) (bool, error) {
 	return true, t.writePlaceholder(cause + ". Its files are in " + t.folder())
 }
 
-func (t table) isStores() bool { return strings.HasPrefix(t.name, storePrefix) }
+func (t table) belongsToStore() bool { return strings.HasPrefix(t.name, storePrefix) }
 
 // A placeholder is a table function, which ClickHouse evaluates only when the table is used.
 const placeholderSQL = "ATTACH TABLE _ UUID '%s'\n(\n%s\n)\nAS numbers((SELECT throwIf(1, %s)))\n"
@@ -235,7 +240,8 @@ const noColumns = "    `damaged` UInt8"
 
 var columnLine = regexp.MustCompile("(?m)^(    `.*?),?$")
 
-// columnsOf lets a placeholder pass a reader's check of its columns, so that the reader gets to its message.
+// columnsOf returns the column lines of a definition. A placeholder keeps the table's columns, so that
+// a reader passes its schema check and then gets the placeholder's message.
 func columnsOf(definition string) string {
 	var columns []string
 	for _, match := range columnLine.FindAllStringSubmatch(definition, -1) {
@@ -256,7 +262,8 @@ func (h *Handle) Damage() (messages []string) {
 
 var escaped = regexp.MustCompile(`\\(.)`)
 
-// writeDurably replaces a file whole. ClickHouse removes a .tmp file that a crash leaves.
+// writeDurably replaces a file atomically and syncs it. If a crash leaves the .tmp file behind,
+// ClickHouse removes it.
 func writeDurably(path, text string) error {
 	if err := errors.Join(os.WriteFile(path+".tmp", []byte(text), 0o600), syncPath(path+".tmp")); err != nil {
 		return err

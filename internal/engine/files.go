@@ -27,7 +27,7 @@ const settingsXML = `
 	<max_active_parts_loading_thread_pool_size>8</max_active_parts_loading_thread_pool_size>
 	<max_parts_cleaning_thread_pool_size>8</max_parts_cleaning_thread_pool_size>
 	<merge_tree>
-		<!-- A part is on disk before it is acknowledged, so those that it replaces can go at once. -->
+		<!-- A part is on disk before it is acknowledged, so the parts that it replaces can be deleted at once. -->
 		<fsync_after_insert>1</fsync_after_insert>
 		<fsync_part_directory>1</fsync_part_directory>
 		<min_rows_to_fsync_after_merge>1</min_rows_to_fsync_after_merge>
@@ -49,15 +49,17 @@ const settingsXML = `
 		<parts_to_throw_insert>100000</parts_to_throw_insert>
 	</merge_tree>`
 
-// The start-up queries must log in as default, with no password. Their session
-// takes that account's only slot, which keeps everybody else out of it.
+// usersXML defines the accounts.
 //
-// Writer may not create a dictionary, since the engine fills one as default. The
-// settings that the profile "client" fixes would read or write a file without a grant.
+// The start-up queries must log in as "default", with no password. That account is limited to one
+// session, which those queries hold for the engine's whole life, so nobody else can log in with it.
+//
+// Writer may not create a dictionary, because the engine loads dictionaries as "default". The
+// profile "client" makes read-only those settings that read or write a file without needing a grant.
 const usersXML = `<clickhouse>
 	<profiles>
 		<default>
-			<!-- What is remembered of a file would outlast its replacement by an older one. -->
+			<!-- These caches would go stale when a file is replaced by one with an older modification time. -->
 			<use_cache_for_count_from_files>0</use_cache_for_count_from_files>
 			<schema_inference_use_cache_for_file>0</schema_inference_use_cache_for_file>
 		</default>
@@ -93,7 +95,8 @@ const (
 
 func (c Config) data() dataDir { return dataDir(filepath.Join(c.Dir, "data")) }
 
-// writeFiles keeps the password, so that open connection pools outlive a restart.
+// writeFiles writes the engine's configuration. It reuses the stored password, so that open
+// connection pools still work after a restart.
 func (c Config) writeFiles() error {
 	password := []byte(cmp.Or(c.Password, storedPassword(c.path("password"))))
 	settings := c.XML

@@ -11,7 +11,8 @@ import (
 	"github.com/ebitengine/purego"
 )
 
-// The addresses of the C functions in the assembly file, and of those that they stand in for.
+// The addresses of the replacement functions in guard_linux_amd64.s, and of the libc functions
+// that they replace.
 var (
 	guardedWrite, guardedFsync, guardedFdatasync, syncedRename, syncedSyscall uintptr
 	libcWrite, libcFsync, libcFdatasync, libcRename, libcSyscall              uintptr
@@ -24,15 +25,15 @@ type standIn struct {
 	original *uintptr
 }
 
-// guardDisk mends two ways in which the library loses what it has acknowledged.
+// guardDisk prevents two ways in which the library loses writes that it has acknowledged.
 //
-// chDB ignores a failed write or sync: it would acknowledge inserts that it did not store,
-// and replace good data parts with cut ones in a merge. So the process exits instead, which
-// loses nothing.
+// First, chDB ignores a failed write or sync. It would acknowledge inserts that it did not store,
+// and a merge would replace good data parts with truncated ones. The guard makes the process
+// exit at the failure instead, which loses nothing.
 //
-// ClickHouse ends CREATE, ALTER, RENAME, EXCHANGE, DROP and an insert into a Set or Join table
-// by renaming a file, which it does not sync, so a power cut would undo them. Unless the engine
-// is to behave like a stock server, such a rename returns only when it is on disk.
+// Second, ClickHouse completes CREATE, ALTER, RENAME, EXCHANGE, DROP and an insert into a Set or
+// Join table by renaming a file. It does not sync the rename, so a power cut could undo the
+// statement. The guard syncs each such rename before it returns, unless config.Stock is set.
 func guardDisk(library uintptr, config Config) error {
 	standIns := []standIn{{"write", guardedWrite, &libcWrite}, {"fsync", guardedFsync, &libcFsync}, {"fdatasync", guardedFdatasync, &libcFdatasync}}
 	if !config.Stock {
@@ -54,7 +55,7 @@ func relink(library uintptr, path string, standIns []standIn) error {
 	}
 	section, entry := file.Section(".rela.plt"), slices.IndexFunc(symbols, func(s elf.Symbol) bool { return s.Name == entryPoint })
 	if section == nil || entry < 0 {
-		return errors.New("it is not linked as expected")
+		return errors.New("the library lacks the section .rela.plt or the function " + entryPoint)
 	}
 	imports := make([]elf.Rela64, int(section.Size)/binary.Size(elf.Rela64{}))
 	if err := binary.Read(section.Open(), file.ByteOrder, imports); err != nil {
@@ -73,11 +74,11 @@ func relink(library uintptr, path string, standIns []standIn) error {
 	defer memory.Close()
 	for _, s := range standIns {
 		slot := slices.IndexFunc(imports, func(r elf.Rela64) bool {
-			symbol := int(elf.R_SYM64(r.Info)) - 1 // symbols lacks the null one
+			symbol := int(elf.R_SYM64(r.Info)) - 1 // DynamicSymbols omits the null symbol at index 0
 			return symbol >= 0 && symbols[symbol].Name == s.name
 		})
 		if slot < 0 {
-			return fmt.Errorf("it does not import %s", s.name)
+			return fmt.Errorf("the library does not import %s", s.name)
 		}
 		if *s.original, err = purego.Dlsym(library, s.name); err != nil {
 			return err

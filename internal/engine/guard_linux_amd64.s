@@ -17,8 +17,9 @@
 #define FATAL(errno) CMPQ AX, $-errno; JEQ fatal
 #define EXPORT(variable, function) DATA variable(SB)/8, $function(SB); GLOBL variable(SB), RODATA, $8
 
-// guarded makes the system call in AX. A failing disk ends the process, with the errno
-// as its exit code. After any other error, the libc function in R9 tries again and sets errno.
+// guarded makes the system call whose number is in AX. If the error shows that the disk is
+// full or failing, the process exits with the errno as its exit code. After any other error,
+// the libc function in R9 repeats the call, so that errno is set as the caller expects.
 TEXT guarded<>(SB), NOSPLIT|NOFRAME, $0
 	SYSCALL
 	TESTQ AX, AX
@@ -114,8 +115,9 @@ done:
 	ADDQ $24, SP
 	RET
 
-// rename looks at how the old name ends. A dropped table's definition ends in .sql, and the
-// rows of a Set or Join table in .bin. Anything else is a data part, which ClickHouse syncs.
+// rename decides from the suffix of the old name whether to sync. A dropped table's definition
+// ends in .sql. The rows of a Set or Join table end in .bin, and their content is synced first.
+// Anything else is a data part, which ClickHouse syncs itself.
 TEXT rename<>(SB), NOSPLIT|NOFRAME, $0
 	MOVQ DI, CX
 

@@ -2,5 +2,6 @@
 
 package engine
 
-// guardDisk is written only for the platform whose library is pinned.
+// guardDisk does nothing here. It is implemented only for linux/amd64, the one platform
+// for which Install has a pinned library.
 func guardDisk(uintptr, Config) error { return nil }

@@ -99,7 +99,8 @@ func (h *Handle) Address(ctx context.Context) (Address, error) {
 	}
 }
 
-// mendFailedStart returns nil if a damaged table stopped the engine, and is now out of the way.
+// mendFailedStart finds out why the engine exited during its start. If the cause was a damaged table,
+// it sets the table aside and returns nil, and the caller starts the engine again.
 func (h *Handle) mendFailedStart() error {
 	engine := h.child.Load()
 	<-engine.ended
@@ -109,7 +110,7 @@ func (h *Handle) mendFailedStart() error {
 	if err := h.diskFailureOf(engine); err != nil {
 		return err
 	}
-	log, _ := os.ReadFile(h.config.path("log")) // the only account of why, if there is one
+	log, _ := os.ReadFile(h.config.path("log")) // only the log can say why, and it may be missing
 	if !h.config.Stock {
 		if mended, err := h.config.data().setAsideUnloadable(string(log)); mended || err != nil {
 			return err
@@ -127,7 +128,7 @@ func (h *Handle) Running() bool {
 	return vacant == nil && err == nil
 }
 
-// start runs this executable again as the engine, which inherits its lock.
+// start runs this executable again as the engine. The child inherits lock, the locked file "engine".
 func (h *Handle) start(lock *os.File) error {
 	if err := os.Remove(h.config.path("address")); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -157,7 +158,7 @@ func (h *Handle) start(lock *os.File) error {
 		Stdout:      log,
 		Stderr:      log,
 		ExtraFiles:  []*os.File{lock},
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true}, // Ctrl-C is for the program, which may still have rows to flush
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true}, // keeps Ctrl-C from the engine, since the program may still have rows to flush
 	}
 	if err := engine.Start(); err != nil {
 		return err
@@ -170,7 +171,8 @@ func (h *Handle) start(lock *os.File) error {
 	return nil
 }
 
-// DiskFailure is the error of the write that ended an engine of this handle's, if one did.
+// DiskFailure returns the error of the failed write that stopped the engine. It is nil if the engine
+// is running, stopped for another reason, or was not started by this handle.
 func (h *Handle) DiskFailure() error {
 	engine := h.child.Load()
 	if engine == nil || h.Running() {
@@ -196,7 +198,9 @@ func (h *Handle) Close() error {
 		return errors.Join(err, h.users.Close())
 	}
 	defer door.Close()
-	// Either this handle gets the exclusive lock, or the engine was quicker, or others remain.
+	// This handle is the last user if it can lock "users" exclusively. A failed attempt drops its shared
+	// lock, so the engine may take the exclusive one first. Then the shared lock is refused too, which
+	// also means that no other user remains.
 	fd := int(h.users.Fd())
 	last := unix.Flock(fd, unix.LOCK_EX|unix.LOCK_NB) == nil || unix.Flock(fd, unix.LOCK_SH|unix.LOCK_NB) != nil
 	if err := h.users.Close(); err != nil || !last {

@@ -15,13 +15,13 @@ import (
 	"github.com/mpat-go/mpat/internal/sqltext"
 )
 
-// A server merges data parts whenever it likes. This engine stops with its last user, so a
-// merge must either finish before then or not begin. ClickHouse's own merges are therefore
-// rare and limited in size (see settingsXML), and a housekeeper chooses the others.
+// A server can merge data parts at any time. This engine stops when its last user leaves, and an
+// unfinished merge is wasted work. So settingsXML makes ClickHouse's own merges rare and limits
+// their size, and a housekeeper decides which other merges to run.
 //
-// Every part makes each later start about half a millisecond slower, and merging a large
-// partition takes as long as loading a few thousand parts. So large partitions are left as
-// they are until the spare parts, those beyond one for each partition, have added up.
+// A partition's spare parts are all of its parts but one. Every part makes each later start about
+// half a millisecond slower, while merging a large partition takes as long as loading a few
+// thousand parts. So large partitions stay unmerged until many spare parts have accumulated.
 const (
 	// With more spare parts than this, partitions are merged while the engine is in use.
 	busySpareParts = 500
@@ -32,14 +32,16 @@ const (
 	smallParts = 8
 	smallRows  = 1_000_000
 	smallBytes = 16 << 20
-	// maxSmallMerges bounds that work for one run.
+	// maxSmallMerges is the most small partitions that are merged at one stop.
 	maxSmallMerges = 8
 
-	// A merge rewrites its whole partition, which must be worth it, and needs 3 MB for each part.
+	// A merge rewrites its whole partition, so it must remove enough parts for the rows that it
+	// rewrites. It also needs 3 MB of memory for each part.
 	maxRowsPerSparePart = 2_000_000
 	maxPartsPerMerge    = 200
 
-	// Merging may take a share of what the run itself took, so a short query never waits for a long merge.
+	// These set the budget of rows to merge. The budget grows with the rows inserted and with the
+	// engine's uptime, so a short query never waits for a long merge.
 	mergedRowsPerInsertedRow = 4
 	mergedRowsPerSecond      = 1_000_000
 )
@@ -51,7 +53,7 @@ type housekeeper struct {
 	url    string
 	client http.Client
 	began  time.Time
-	merged int64 // rows
+	merged int64 // rows merged so far, which count against the budget
 }
 
 func newHousekeeper(address Address) *housekeeper {
@@ -62,7 +64,8 @@ func newHousekeeper(address Address) *housekeeper {
 	}
 }
 
-// work returns when the engine is unused and ready to stop.
+// work merges periodically until unused is closed. It then does the last merges and deletions,
+// and returns when the engine is ready to stop.
 func (h *housekeeper) work(unused <-chan struct{}) error {
 	for pause := 250 * time.Millisecond; ; {
 		select {
@@ -84,7 +87,7 @@ type partition struct {
 func (p partition) table() string { return sqltext.Name(p.Database) + "." + sqltext.Name(p.Table) }
 
 // fragmented lists the partitions that have spare parts, the cheapest to merge first. It leaves
-// out those that are being merged, and tables whose merges are turned off, as in staging.
+// out those that are being merged, and tables whose merges are turned off, such as staging tables.
 func (h *housekeeper) fragmented() ([]partition, error) {
 	return ask[partition](h, `SELECT database AS Database, table AS Table, partition_id AS ID,
 			count() AS Parts, sum(rows) AS Rows, sum(bytes_on_disk) AS Bytes
@@ -114,8 +117,8 @@ func (h *housekeeper) mergeSmall() error {
 	return err
 }
 
-// mergeDownTo merges partitions until few enough spare parts are left, the run's share is
-// used up, or stop is closed.
+// mergeDownTo merges partitions until at most spareParts spare parts are left, the budget of
+// rows is used up, or stop is closed.
 func (h *housekeeper) mergeDownTo(spareParts int64, stop <-chan struct{}) error {
 	if parts, err := h.number("SELECT value AS N FROM system.metrics WHERE metric = 'PartsActive'"); err != nil || parts <= spareParts {
 		return err
@@ -124,7 +127,7 @@ func (h *housekeeper) mergeDownTo(spareParts int64, stop <-chan struct{}) error 
 	if err != nil {
 		return err
 	}
-	share := smallRows + inserted*mergedRowsPerInsertedRow + int64(time.Since(h.began).Seconds()*mergedRowsPerSecond)
+	budget := smallRows + inserted*mergedRowsPerInsertedRow + int64(time.Since(h.began).Seconds()*mergedRowsPerSecond)
 	partitions, err := h.fragmented()
 	excess := -spareParts
 	for _, p := range partitions {
@@ -136,7 +139,7 @@ func (h *housekeeper) mergeDownTo(spareParts int64, stop <-chan struct{}) error 
 			return err
 		default:
 		}
-		if excess > 0 && p.worthMerging() && h.merged+p.Rows <= share {
+		if excess > 0 && p.worthMerging() && h.merged+p.Rows <= budget {
 			err = errors.Join(err, h.merge(p), h.exec("SYSTEM START CLEANUP "+p.table()))
 			excess -= p.Parts - 1
 		}
@@ -144,9 +147,9 @@ func (h *housekeeper) mergeDownTo(spareParts int64, stop <-chan struct{}) error 
 	return err
 }
 
-// awaitMerges lets ClickHouse's own merges and users' mutations finish. Cancelled, they would begin
-// again in every run. Merges that begin over a second from now are left to the next run, and so is
-// a mutation that has failed.
+// awaitMerges waits for ClickHouse's own merges and for users' mutations. If stopping cancelled
+// them, they would start over in every run and might never finish. It does not wait for merges
+// that begin more than a second after the call, or for a mutation that has failed.
 func (h *housekeeper) awaitMerges() error {
 	for since := time.Now(); ; time.Sleep(housekeepingPoll) {
 		running, err := h.number(fmt.Sprintf(`SELECT count() AS N FROM system.merges WHERE if(is_mutation,
@@ -158,8 +161,8 @@ func (h *housekeeper) awaitMerges() error {
 	}
 }
 
-// awaitDeletions returns when replaced parts and dropped tables have left the disk, or when that makes
-// no progress, because the query of a killed program still reads them.
+// awaitDeletions waits until replaced parts and dropped tables are deleted from the disk. It gives
+// up when deletion stalls, as it does while the query of a killed program still reads them.
 func (h *housekeeper) awaitDeletions() error {
 	const patience = 3 * time.Second
 	var before int64
@@ -172,7 +175,7 @@ func (h *housekeeper) awaitDeletions() error {
 		if left != before {
 			before, progressed = left, time.Now()
 		}
-		if err := h.exec("SYSTEM START CLEANUP"); err != nil { // it runs already, and this wakes it
+		if err := h.exec("SYSTEM START CLEANUP"); err != nil { // wakes the cleanup thread, which is already started
 			return err
 		}
 	}

@@ -36,7 +36,7 @@ var pinned = map[string]release{
 var ErrNotInstalled = errors.New("the embedded ClickHouse is not installed")
 
 // Find returns the library that CHDB_LIB_PATH names, or else the one in the
-// user's cache. With ErrNotInstalled, the path is where that belongs.
+// user's cache. With ErrNotInstalled, it returns the path to install the library at.
 func Find() (string, error) {
 	if path := os.Getenv("CHDB_LIB_PATH"); path != "" {
 		info, err := os.Stat(path)
@@ -59,7 +59,8 @@ func Find() (string, error) {
 	return path, nil
 }
 
-// Install is Find, after a download if that is needed. Several processes may call it at once.
+// Install is like [Find], but downloads the library if it is missing. Several processes may
+// call it at once.
 func Install(ctx context.Context, notices io.Writer) (string, error) {
 	path, err := Find()
 	if !errors.Is(err, ErrNotInstalled) {
@@ -71,7 +72,7 @@ func Install(ctx context.Context, notices io.Writer) (string, error) {
 		return "", fmt.Errorf("the embedded ClickHouse cannot be installed on %s; %s", platform, otherWays)
 	}
 	if _, err := exec.LookPath("npm"); err != nil {
-		return "", fmt.Errorf("installing the embedded ClickHouse needs npm; install that, or %s", otherWays)
+		return "", fmt.Errorf("installing the embedded ClickHouse needs npm; install npm, or %s", otherWays)
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
 		return "", err
@@ -92,7 +93,7 @@ func Install(ctx context.Context, notices io.Writer) (string, error) {
 }
 
 func (r release) download(ctx context.Context, path string) error {
-	work := path + ".download" // one name, so that a killed download leaves nothing for good
+	work := path + ".download" // a fixed name, so that the next download removes what a killed one left
 	if err := errors.Join(os.RemoveAll(work), os.Mkdir(work, 0o755)); err != nil {
 		return err
 	}
@@ -104,7 +105,7 @@ func (r release) download(ctx context.Context, path string) error {
 	}
 	entries, err := os.ReadDir(work)
 	if err != nil || len(entries) != 1 {
-		return errors.Join(errors.New("npm pack left no single archive"), err)
+		return errors.Join(errors.New("npm pack did not write exactly one archive"), err)
 	}
 	archive, err := os.Open(filepath.Join(work, entries[0].Name()))
 	if err != nil {

@@ -28,7 +28,8 @@ func (d dataDir) path(elements ...string) string {
 	return filepath.Join(append([]string{string(d)}, elements...)...)
 }
 
-// glob takes no character in the directory's own path for a pattern.
+// glob matches a pattern inside the directory. Special characters in the directory's own path
+// are taken literally.
 func (d dataDir) glob(pattern string) []string {
 	matches, _ := fs.Glob(os.DirFS(string(d)), pattern) // the patterns are well formed
 	for i, match := range matches {
@@ -55,7 +56,7 @@ type table struct {
 	uuid           string // empty if it is unknown
 }
 
-// tables lists those of the databases that keep their files in store.
+// tables lists the tables of every database that keeps its files in the folder store.
 func (d dataDir) tables() (tables []table) {
 	for _, path := range d.glob("metadata/*/*.sql") {
 		if uuidBehind(filepath.Dir(path)) == "" {
@@ -89,13 +90,13 @@ func exists(path string) bool {
 	return !errors.Is(err, fs.ErrNotExist)
 }
 
-// syncSince syncs the changes that ClickHouse never does: the rows of Log and File tables, and on
-// systems without guardDisk what that would have synced.
+// syncSince syncs the files changed since start that ClickHouse never syncs: the rows of Log and
+// File tables and, on systems without guardDisk, the renamed definitions.
 func (d dataDir) syncSince(start time.Time) error {
 	start = start.Add(-2 * time.Second) // some file systems keep coarse times
 	var errs []error
 	for _, folder := range append(d.glob("store/*/*"), d.path("metadata")) {
-		entries, _ := os.ReadDir(folder) // what is no folder has none
+		entries, _ := os.ReadDir(folder) // a plain file has no entries
 		paths := []string{folder}
 		for _, entry := range entries {
 			if entry.Type().IsRegular() {

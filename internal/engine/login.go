@@ -11,7 +11,7 @@ import (
 	"github.com/mpat-go/mpat/internal/files"
 )
 
-// wholePassword does not match what a power cut may leave of one.
+// wholePassword matches a complete password, and not the empty or truncated file that a power cut may leave.
 var wholePassword = regexp.MustCompile(`^[[:graph:]]{26,}$`)
 
 // storedPassword returns the password in a file, or else a new one.
@@ -23,8 +23,9 @@ func storedPassword(path string) string {
 	return rand.Text()
 }
 
-// A Login is how other clients reach a directory's engine. It is kept from run to run, so that their
-// configuration stays valid. Its password is not the engine's, which would give them every right.
+// A Login is the port and password with which outside clients reach a directory's engine through
+// the gateway. It is kept from run to run, so that their configuration stays valid. The password
+// differs from the engine's own, which would give those clients every right.
 type Login struct {
 	Port     int // 0 before the first run
 	Password string

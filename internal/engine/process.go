@@ -17,17 +17,20 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// processName as the first argument turns any program that links this package into an
-// engine. The second is its Config, as JSON.
+// processName is the os.Args[0] of an engine process. Any program that links this package
+// becomes an engine when it is started under this name, with a Config as JSON in os.Args[1].
 const processName = "mpat-clickhouse"
 
 const entryPoint = "chdb_query_cmdline"
 
-// exitDamaged is the exit code of an engine that found a table with lost rows, and served
-// nobody. Codes 1 and 2 are Go's, and those in between are errnos; see guardDisk.
+// exitDamaged is the exit code of an engine that found a table with lost rows, and stopped before
+// serving any user. Codes 1 and 2 are ordinary errors and panics. Codes 3 to 199 are the errno of
+// a failed write; see guardDisk.
 const exitDamaged = 200
 
-// script listens, writes its ports to a file descriptor, and reads standard input, which holds the engine open.
+// script returns the SQL that the engine runs for its whole life. The SQL starts listening, writes
+// the port numbers to the file descriptor ports, and then reads standard input. That read blocks,
+// which keeps the engine running until serve closes the pipe.
 func script(native bool, ports uintptr) string {
 	listen, tcpPort := "SYSTEM START LISTEN HTTP;", "0"
 	if native {
@@ -88,7 +91,7 @@ func serve(config Config) error {
 	defer portsIn.Close()
 	go func() {
 		address := Address{PID: os.Getpid()}
-		if _, err := fmt.Fscan(bufio.NewReader(portsOut), &address.TCPPort, &address.HTTPPort); err == nil { // else it did not start
+		if _, err := fmt.Fscan(bufio.NewReader(portsOut), &address.TCPPort, &address.HTTPPort); err == nil { // fails if ClickHouse did not start
 			exitOn(attend(config, address))
 			exitOn(unix.Close(stdin[1]))
 		}
@@ -113,7 +116,8 @@ func serve(config Config) error {
 	return config.data().syncSince(began)
 }
 
-// attend tells users where the listening engine is, and returns when it may stop.
+// attend publishes the address of the listening engine, and does its housekeeping. It returns
+// when the last user has left and the engine may stop.
 func attend(config Config, address Address) error {
 	if !config.Stock && config.data().hasLostRows() {
 		unix.Exit(exitDamaged)
@@ -127,7 +131,7 @@ func attend(config Config, address Address) error {
 	}
 	unused := make(chan struct{})
 	go func() {
-		// The lock is then held to the end, which makes a newcomer wait.
+		// The engine keeps this lock until it exits, so a new user waits and then starts a new engine.
 		for errors.Is(unix.Flock(users, unix.LOCK_EX), unix.EINTR) {
 			continue
 		}
@@ -136,7 +140,7 @@ func attend(config Config, address Address) error {
 	}()
 	if !config.Temporary {
 		if err := newHousekeeper(address).work(unused); err != nil {
-			fmt.Fprintln(os.Stderr, "housekeeping:", err) // no row depends on it
+			fmt.Fprintln(os.Stderr, "housekeeping:", err) // not fatal: no row is lost without housekeeping
 		}
 	}
 	<-unused

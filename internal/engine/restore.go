@@ -11,8 +11,8 @@ import (
 	"strings"
 )
 
-// makePrivate creates a folder that only its owner can use. One that has other permissions
-// was restored from a copy, so those of everything in it are set right too.
+// makePrivate creates a folder that only its owner can use. If the folder exists with other
+// permissions, it was restored from a copy, so everything in it is made private too.
 func makePrivate(folder string) error {
 	if err := os.MkdirAll(folder, 0o700); err != nil {
 		return err
@@ -36,8 +36,9 @@ func makePrivate(folder string) error {
 	})
 }
 
-// restoreLinks undoes what zip -r and cp -rL do: they store a second copy of each linked
-// folder in place of the link, and ClickHouse then refuses to start.
+// restoreLinks recreates the symbolic links of a directory that was copied with zip -r or cp -rL.
+// Those tools store a second copy of each linked folder in place of the link, and ClickHouse
+// then refuses to start.
 func (d dataDir) restoreLinks() error {
 	for _, path := range d.glob("metadata/*") {
 		if err := d.restoreDatabaseLink(path); err != nil {
@@ -52,6 +53,8 @@ func (d dataDir) restoreLinks() error {
 	return nil
 }
 
+// restoreDatabaseLink recreates a database's link. The path is that of the link, or of the
+// definition beside it.
 func (d dataDir) restoreDatabaseLink(path string) error {
 	link, isDefinition := strings.CutSuffix(path, ".sql")
 	if isDefinition && exists(link) || uuidBehind(path) != "" {
@@ -66,7 +69,9 @@ func (d dataDir) restoreDatabaseLink(path string) error {
 		return nil
 	}
 	if !exists(d.folderOf(uuid)) {
-		_ = os.Remove(link) // a database without tables leaves an empty folder; any other is the only copy, and stays
+		// Remove deletes only an empty folder, as a database without tables leaves. A folder
+		// with files in it is their only copy, and must stay.
+		_ = os.Remove(link)
 		return nil
 	}
 	if err := os.RemoveAll(link); err != nil {
@@ -75,7 +80,8 @@ func (d dataDir) restoreDatabaseLink(path string) error {
 	return os.Symlink(filepath.Join("..", "store", uuid[:3], uuid), link)
 }
 
-// originalOf is the UUID of the database's folder that has the same definitions as a copy, or empty.
+// originalOf finds the database folder in store that a folder was copied from, by comparing their
+// table definitions. It returns that database's UUID, or "" if none matches.
 func (d dataDir) originalOf(copied string) string {
 	for _, path := range d.glob("store/*/*/*.sql") {
 		original, _ := os.ReadFile(path) // a file that cannot be read matches none
@@ -86,7 +92,7 @@ func (d dataDir) originalOf(copied string) string {
 	return ""
 }
 
-// restoreLink makes a table's link, in place of any copy.
+// restoreLink recreates a table's link, and removes a copied folder that took its place.
 func (t table) restoreLink() error {
 	if t.uuid == "" || uuidBehind(t.linkPath()) == t.uuid {
 		return nil
@@ -95,7 +101,7 @@ func (t table) restoreLink() error {
 		if info, _ := os.Lstat(t.linkPath()); info == nil || !info.IsDir() {
 			return os.RemoveAll(t.linkPath()) // a view or a dictionary has no folder
 		}
-		// The copy is the only one.
+		// The original folder is gone, so the copy becomes the table's folder.
 		if err := errors.Join(os.MkdirAll(filepath.Dir(t.folder()), 0o700), os.Rename(t.linkPath(), t.folder())); err != nil {
 			return err
 		}

@@ -10,7 +10,7 @@ import (
 
 var errUnsupported = fmt.Errorf("the embedded ClickHouse does not run on %s; set MPAT_CLICKHOUSE to a server's DSN", runtime.GOOS)
 
-// A Handle keeps an engine running; this system has none.
+// A Handle keeps an engine running. This operating system has no embedded engine.
 type Handle struct{}
 
 // Join fails on this system.
