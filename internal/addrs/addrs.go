@@ -32,8 +32,8 @@ func IsPrivate(addr netip.Addr) bool {
 	return !addr.IsValid() || slices.ContainsFunc(Private, contains) && !slices.ContainsFunc(Exceptions, contains)
 }
 
-// startsPrivate marks the first bytes of private IPv4 addresses, which spares
-// most public ones the search.
+// startsPrivate marks each first byte that a private IPv4 address can have. Most public
+// addresses start with another byte, and need no search of the list.
 var startsPrivate = func() (marks [256]bool) {
 	for first := range marks {
 		marks[first] = slices.ContainsFunc(Private, netip.PrefixFrom(netip.AddrFrom4([4]byte{byte(first)}), 8).Overlaps)

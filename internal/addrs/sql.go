@@ -35,7 +35,9 @@ func PrivateSQL(addr string) string {
 	return fmt.Sprintf("if(%s, %s, xor(%s, %s IN (%s)))", sqltext.IsIPv4(addr), inV4, inV6, addr, strings.Join(hosts, ", "))
 }
 
-// search is the condition that the last border at or below a number opens a private range.
+// search returns the SQL condition that a number lies in a private range. The borders divide the
+// numbers into ranges that are wholly private or wholly public. The SQL rounds the number down to
+// a border and checks whether that border is private; address turns a border into an address.
 func search(number string, borders []uint64, address func(uint64) []byte) string {
 	borders = append(borders, 0)
 	slices.Sort(borders)

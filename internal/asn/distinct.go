@@ -2,7 +2,7 @@ package asn
 
 import "slices"
 
-// Distinct returns a copy with the first of each number.
+// Distinct returns a copy of asns without repeats, in order of first appearance.
 func Distinct(asns []uint32) []uint32 {
 	seen := map[uint32]bool{}
 	return slices.DeleteFunc(slices.Clone(asns), func(number uint32) bool {

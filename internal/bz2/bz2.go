@@ -7,6 +7,6 @@ import (
 	"io"
 )
 
-// Open decompresses on one core, unless the program links package parallel. The
-// reader's Close must follow the end of the context.
+// Open decompresses on one core, unless the program links package parallel.
+// Cancel the context before closing the reader.
 var Open = func(_ context.Context, stored io.Reader) io.ReadCloser { return io.NopCloser(bzip2.NewReader(stored)) }

@@ -30,10 +30,11 @@ import (
 
 const secret = "s3cret-w0rd"
 
-// A read takes all that a client gives, with the options that every client has.
+// A read creates a client from the options that all clients share, and reads its source to the end.
 type read func(ctx context.Context, options web.Options) error
 
-// reader finds the shared options in a client's own by their names, so it panics if one is missing.
+// reader returns the read for one client. It copies the shared options into the client's own by
+// field name, so it panics if the client lacks one of them.
 func reader[O, C, T any](options O, newClient func(O) (C, error), source func(C) mpat.Source[T]) read {
 	return func(ctx context.Context, shared web.Options) error {
 		for field, value := range reflect.ValueOf(shared).Fields() {
@@ -69,7 +70,7 @@ func serve(t *testing.T, handler http.HandlerFunc) string {
 	return strings.Replace(server.URL, "//", "//me:"+secret+"@", 1) + "/?token=" + secret + "&padding=" + strings.Repeat("x", 600)
 }
 
-// quoting answers as a proxy may, with all that it knows of the request.
+// quoting answers with an error page that quotes the request's credentials and URL, as a proxy may.
 func quoting(code int) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		_, password, _ := r.BasicAuth()
@@ -79,7 +80,7 @@ func quoting(code int) http.HandlerFunc {
 
 func hangUp(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }
 
-// assertDiscreet checks an error's text, and any url.Error that it wraps.
+// assertDiscreet checks that neither an error's text nor a url.Error that it wraps shows the secret.
 func assertDiscreet(t *testing.T, err error) {
 	t.Helper()
 	require.Error(t, err)

@@ -13,7 +13,7 @@ import (
 
 const module = "github.com/mpat-go/mpat"
 
-// A linker is a package with what it imports itself, and all that it links.
+// A linker describes a package: its direct imports, and all its dependencies.
 type linker struct {
 	path, name, imports, links string
 }
@@ -40,7 +40,7 @@ func TestOnlyWhatUsesALibraryLinksIt(t *testing.T) {
 	withoutBzip2 := []string{"store", "fie", "iris", "retina", "examples/cli", "examples/sql", "examples/compute-fies", "examples/custom-pipeline"}
 	var programsWithoutStore []string
 	for _, p := range listPackages(t) {
-		// A program that uses a database imports a package of the store, or the fake of Iris, which serves one.
+		// A program that uses a database imports a package of the store, or the fake Iris, which serves a database.
 		needsNone := p.name == "main" && !strings.Contains(p.imports, module+"/store") && !strings.Contains(p.imports, "/iristest")
 		if needsNone {
 			programsWithoutStore = append(programsWithoutStore, path.Base(p.path))

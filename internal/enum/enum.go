@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Names spells the constants 0, 1, 2 and so on, in lower case with underscores.
+// Names holds the names of the constants 0, 1, 2 and so on, in lower case with underscores.
 type Names[T ~uint8] []string
 
 // String is the name of a value, or else its number.

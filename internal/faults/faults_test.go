@@ -21,7 +21,7 @@ import (
 	"github.com/mpat-go/mpat/store/storetest"
 )
 
-// A fault strikes once, at a message that is on its way, and says whether that arrives.
+// A fault strikes once, while a message is in transit. Its strike function reports whether the message still arrives.
 type fault struct {
 	strike  func(r *trial) (arrives bool)
 	remote  bool // it needs a workflow that reads from Iris
@@ -87,7 +87,7 @@ var faults = map[string]fault{
 	}},
 }
 
-// wait lasts as long as the trial's fault, or until its client has ended.
+// wait blocks for the duration of the trial's fault, or until the client has ended.
 func (r *trial) wait() {
 	select {
 	case <-time.After(r.lasts):
@@ -95,7 +95,7 @@ func (r *trial) wait() {
 	}
 }
 
-// during ends the victim a moment after a statement has reached it, so that it may die in the middle.
+// during crashes the victim server a moment after a statement has reached it, so that it may die mid-statement.
 // If the fault is aimed at an answer, the victim dies before the client can send anything more.
 func (r *trial) during(crash, heal func()) {
 	if r.atAnswer {

@@ -1,8 +1,8 @@
 //go:build linux
 
-// Package faults breaks each workflow at random points, and checks that the
-// outcome is the exact result, or else an error with the destination unchanged and
-// the exact result after a rerun. It holds tests only.
+// Package faults holds only tests, which break each workflow at random points. A broken run must
+// either give the exact result, or fail with the destination unchanged and give the exact result
+// when it is run again.
 package faults
 
 import (
@@ -90,7 +90,7 @@ func TestAnotherProcessResumesAKilledRun(t *testing.T) {
 	}
 }
 
-// aimedFaults take turns at the seeds that aim inside the commit.
+// aimedFaults are used in turn for the seeds whose fault strikes inside the commit.
 var aimedFaults = []string{"engine killed", "power cut", "client killed", "power cut", "engine killed", "network down", "stall"}
 
 // faultOf gives the even seeds a fault inside the commit, and the odd ones each fault in turn at any message.

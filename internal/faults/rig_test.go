@@ -24,7 +24,7 @@ import (
 
 var kinds = []string{"http", "native", "cluster", "stock"}
 
-// A rig is servers of one kind, which hold the inputs and each workflow's right results.
+// A rig is a set of servers of one kind, which hold the inputs and each workflow's expected results.
 type rig struct {
 	kind      string
 	servers   []*storetest.Server
@@ -34,8 +34,8 @@ type rig struct {
 	iris      *iristest.Server // of input 1
 	task      task
 
-	right    map[string][2]signature // of each workflow's result, for each input
-	messages map[string]int          // that an unbroken run of a workflow exchanges
+	right    map[string][2]signature // the signature of each workflow's expected result, for each input
+	messages map[string]int          // how many messages an unbroken run of each workflow exchanges
 }
 
 func newRig(t *testing.T, kind string, irisEngine *storetest.Server) *rig {
@@ -61,11 +61,11 @@ func newRig(t *testing.T, kind string, irisEngine *storetest.Server) *rig {
 	return r
 }
 
-// newIris serves Iris as it was at an input.
+// newIris starts a fake Iris with the measurements of input 0 or 1.
 func newIris(t *testing.T, engine *storetest.Server, input int) *iristest.Server {
 	source, err := iristest.Start(t.Context(), engine.URL(), iristest.Options{})
 	require.NoError(t, err)
-	t.Cleanup(func() { _ = source.Close() }) // its engine goes too
+	t.Cleanup(func() { _ = source.Close() }) // may fail, as its engine is stopped too
 	for day := range 1 + input {
 		_, err = source.Add(t.Context(), iristest.Measurement{UUID: measurements[day], Created: firstDay.AddDate(0, 0, day), Agents: []iristest.Agent{
 			{ID: "a", Data: iristest.Generated{Seed: day, Prefixes: 4 + 16*day}},
@@ -118,7 +118,7 @@ type message struct {
 	data     []byte
 }
 
-// intercept calls pass for each message to or from a server, but for the lock's heartbeat.
+// intercept calls pass for each message to or from a server, except the lock's heartbeat.
 func (r *rig) intercept(pass func(message) bool, sourceFault func() *iristest.Fault) {
 	for i, s := range r.servers {
 		s.Intercept(nil)

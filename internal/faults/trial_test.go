@@ -67,7 +67,7 @@ type trial struct {
 
 func pick[T any](rng *rand.Rand, values []T) T { return values[rng.IntN(len(values))] }
 
-// newTrial draws all that a seed decides, but for the kind of rig and the fault.
+// newTrial makes the random choices of a seed. The caller has already chosen the rig and the fault.
 func (r *rig) newTrial(t *testing.T, rng *rand.Rand, fault string, aimed bool) *trial {
 	task := r.task
 	task.Input, task.Policy = 1, pick(rng, []store.Policy{store.Fail, store.Append, store.Append, store.Append, store.Truncate, store.Replace})
@@ -93,7 +93,7 @@ func (r *rig) newTrial(t *testing.T, rng *rand.Rand, fault string, aimed bool) *
 	return trial
 }
 
-// aims lists the statements of a workflow's commit. Those that change the destination come several times.
+// aims lists the statements of a workflow's commit. Those that change the destination are repeated, to be picked more often.
 func aims(w workflow, policy store.Policy) []string {
 	aims := []string{"journal's insert", "history's insert"}
 	if !w.live {
@@ -111,7 +111,7 @@ func aims(w workflow, policy store.Policy) []string {
 	return aims
 }
 
-// isTarget reports whether the fault strikes at a message, which is so at most once.
+// isTarget reports whether the fault strikes at a message. It is true at most once in a trial.
 func (r *trial) isTarget(m message) bool {
 	r.aiming.Lock()
 	defer r.aiming.Unlock()
@@ -160,7 +160,7 @@ func (r *trial) breakRun() (output string, err error) {
 	close(r.started)
 	err = r.child.Wait()
 	close(r.ended)
-	striking.Lock() // for good: no fault may strike from now on
+	striking.Lock() // never unlocked: no fault may strike from now on
 	r.healing.Wait()
 	r.intercept(nil, nil)
 	for _, server := range r.servers {
@@ -220,7 +220,7 @@ func (r *trial) try() string {
 		require.Equal(t, []string{"0"}, storetest.Rows(t, r.db, "SELECT count() - uniqExact("+w.sequence+") FROM dest"))
 	}
 	r.requireTidy(t, writes)
-	// A server that crashes during a DROP delays that one when it is back.
+	// A server that crashes during a DROP turns it into a delayed drop when it restarts.
 	require.LessOrEqual(t, r.delayedDrops(t)-drops, map[bool]int{true: 2}[faults[r.fault].crashes], "delayed drops")
 	return outcome
 }

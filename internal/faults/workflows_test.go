@@ -25,7 +25,7 @@ import (
 	"github.com/mpat-go/mpat/store"
 )
 
-// patience is short, so that a run meets both faults that pass and faults that last.
+// patience is short, so that some faults heal before the client gives up and others outlast it.
 const patience = 700 * time.Millisecond
 
 // A task is one run of a workflow, which a child process gets as JSON.
@@ -36,7 +36,7 @@ type task struct {
 	DSN, Cluster string
 	Patience     time.Duration
 
-	Iris  [2]struct{ Endpoint, Username, Password string } // as it was at each input
+	Iris  [2]struct{ Endpoint, Username, Password string } // the fake Iris of each input
 	Warts []string
 	Dir   string // if set, the task is to convert and bin the warts files there
 }
@@ -59,7 +59,7 @@ type workflow struct {
 
 	remote     bool // it reads from Iris
 	cumulative bool // after appending input 1, the table has that input's rows alone
-	deletes    bool // and the append deletes old rows
+	deletes    bool // appending input 1 deletes some old rows
 	given      bool // it appends what it is given, so a rerun after a success would add the rows again
 	live       bool // it is a stream, which keeps what it has stored
 }
@@ -192,7 +192,7 @@ var workflows = map[string]workflow{
 	},
 }
 
-// resultTable names the right result of a workflow for an input.
+// resultTable names the table with the expected result of a workflow for an input.
 func resultTable(name string, input int) string {
 	return fmt.Sprint(strings.ReplaceAll(name, " ", "_"), input)
 }

@@ -10,8 +10,9 @@ import (
 	"github.com/mpat-go/mpat"
 )
 
-// Distinct keeps the first location of each file, and counts the others. It also
-// finds a missing file or a malformed URL before hours are spent on the rest.
+// Distinct removes each location that names the same file as an earlier one, and counts it as
+// [mpat.FilesNamedTwice]. It fails on a missing file or a malformed URL, so that a run does not
+// spend hours on the other files first.
 func Distinct(ctx context.Context, locations []string) (distinct []string, err error) {
 	seen := map[string]bool{}
 	for _, location := range locations {
@@ -42,6 +43,6 @@ func canonical(location string) (string, error) {
 		return "", err
 	}
 	absolute, _ := filepath.Abs(location)
-	resolved, _ := filepath.EvalSymlinks(absolute) // a pipe has no other name
+	resolved, _ := filepath.EvalSymlinks(absolute) // fails for a pipe, which keeps its given name
 	return cmp.Or(resolved, location), nil
 }

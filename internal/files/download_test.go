@@ -17,7 +17,7 @@ import (
 
 func init() { downloads.RetryDelay = time.Microsecond }
 
-// serve answers each request with the next handler, and then keeps to the last.
+// serve answers each request with the next handler, and repeats the last handler after that.
 func serve(t *testing.T, handlers ...http.HandlerFunc) string {
 	var requests atomic.Int64
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

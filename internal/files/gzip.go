@@ -11,15 +11,15 @@ import (
 
 const (
 	memberSize = 512 << 10
-	gzipLevel  = gzip.BestSpeed // on traceroutes, the next level saves 3% of the size for 15% more time
+	gzipLevel  = gzip.BestSpeed // on traceroutes, the next level saves 3% of the size and takes 15% more time
 
-	// maxCompressors is more than one goroutine that produces JSON can keep busy.
+	// maxCompressors is enough to keep up with one goroutine that produces JSON.
 	maxCompressors = 4
 )
 
-// A GzipWriter compresses on several cores, as a series of gzip members. Unlike
-// pgzip's writer it shares its compressors with all others, which makes a small
-// file cheap. A writer that is dropped without Close leaks nothing.
+// A GzipWriter compresses on several cores, and writes a series of gzip members. Unlike pgzip,
+// it takes its compressors from a pool that all writers share, which makes a small file cheap
+// to write. A writer that is dropped without Close leaks nothing.
 type GzipWriter struct {
 	out     io.Writer
 	filling *member
@@ -60,7 +60,7 @@ func (w *GzipWriter) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// Close writes the rest, waits for every compressor and ends the writer's use.
+// Close compresses and writes the remaining data. The writer must not be used afterwards.
 func (w *GzipWriter) Close() error {
 	if w.filling != nil {
 		w.start()

@@ -13,7 +13,7 @@ import (
 	"github.com/mpat-go/mpat/internal/web"
 )
 
-// downloads says how a URL is read. The attempts span about half a minute. Tests shorten the times.
+// downloads has the retry settings for reading a URL. The attempts span about half a minute. Tests shorten the times.
 var downloads = web.Options{Attempts: 7, RetryDelay: 500 * time.Millisecond, IdleTimeout: time.Minute}
 
 var errBadURL = errors.New("not a valid http or https URL")
@@ -45,8 +45,8 @@ func Names(locations []string) []string {
 	return names
 }
 
-// Named makes an error about the content of a file name that file, unless it
-// names one already, as the errors of [Open] do. It returns nil for nil.
+// Named adds the [Name] of a location to an error about its content. An error that already names
+// a file, as those of [Open] do, is returned unchanged, and so is nil.
 func Named(location string, err error) error {
 	if _, named := errors.AsType[*fs.PathError](err); named || err == nil {
 		return err
@@ -62,7 +62,7 @@ func parseURL(location string) (*url.URL, error) {
 	return u, nil
 }
 
-// openStored returns the bytes at a location as they are stored. A read that is
+// openStored returns the bytes at a location without decompressing them. A read that is
 // waiting for a pipe or a server fails when ctx ends.
 func openStored(ctx context.Context, location string) (io.ReadCloser, error) {
 	if IsURL(location) {

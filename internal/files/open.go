@@ -40,8 +40,8 @@ var errWindow = fmt.Errorf("its dictionary is over the limit of %d MiB; decompre
 // ErrTooLarge is the cause of a read error once a file has expanded past the limit.
 var ErrTooLarge = fmt.Errorf("the file expands to more than %d MiB plus %d times its size", freeBytes>>20, maxRatio)
 
-// Open reads a gzip, bzip2, xz, zstd or plain file, known by its first bytes. A URL
-// is streamed, and asked for again after a fault. Reads fail once ctx is done.
+// Open reads a gzip, bzip2, xz, zstd or plain file, and detects the format from its first bytes.
+// A URL is streamed, and a failed download is retried. Reads fail once ctx is done.
 // Every error but io.EOF is an [fs.PathError] with the file's [Name].
 func Open(ctx context.Context, location string) (io.ReadCloser, error) {
 	r := &reader{location: location}
@@ -79,7 +79,7 @@ func decompress(ctx context.Context, stored *bufio.Reader) (io.ReadCloser, error
 		return bz2.Open(ctx, stored), nil
 	case bytes.HasPrefix(head, []byte("\xfd7zXZ\x00")):
 		return openXZ(stored)
-	case bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")), bytes.HasPrefix(head, []byte("\x50\x2a\x4d\x18")): // the second is pzstd's
+	case bytes.HasPrefix(head, []byte("\x28\xb5\x2f\xfd")), bytes.HasPrefix(head, []byte("\x50\x2a\x4d\x18")): // pzstd starts its files with the second, a skippable frame
 		content, err := zstd.NewReader(stored, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow))
 		if err != nil {
 			return nil, err
@@ -89,7 +89,8 @@ func decompress(ctx context.Context, stored *bufio.Reader) (io.ReadCloser, error
 	return io.NopCloser(stored), nil
 }
 
-// A counter counts the stored bytes, which bzip2 reads on a goroutine of its own.
+// A counter counts the compressed bytes that were read. The count is atomic because the parallel
+// bzip2 reader reads on its own goroutine.
 type counter struct {
 	io.ReadCloser
 
@@ -122,7 +123,7 @@ func (r *reader) Read(p []byte) (n int, err error) {
 		n, err = r.content.Read(p)
 	}
 	r.expanded += int64(n)
-	if r.ctx.Err() != nil || err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF is a cut file
+	if r.ctx.Err() != nil || err != nil && err != io.EOF { //nolint:errorlint // a wrapped EOF means a truncated file
 		err = r.named(err)
 	}
 	r.err = err

@@ -18,7 +18,7 @@ var (
 )
 
 // Read calls use with the content of a file, as [Open] gives it, while another
-// goroutine decompresses ahead. Reads fail once ctx is done. An error is [Named].
+// goroutine decompresses ahead. Reads fail once ctx is done. Errors name the file.
 func Read(ctx context.Context, location string, use func(content io.Reader) error) error {
 	reading, stop := context.WithCancel(ctx)
 	defer stop()
@@ -53,12 +53,12 @@ func Read(ctx context.Context, location string, use func(content io.Reader) erro
 // HeadSize is the most that [Peek] shows.
 const HeadSize = 64 << 10
 
-// Peek returns the first bytes of some content, by which to know its format, and
-// a reader of the whole content to use from then on. The head is shorter than
-// [HeadSize] only if the content is, and is valid until that reader is read.
+// Peek returns the first bytes of content, for detecting its format, and a reader of the whole
+// content to use from then on. The head is shorter than [HeadSize] only if the content is.
+// It is valid until the first read from whole.
 func Peek(content io.Reader) (head []byte, whole *bufio.Reader, err error) {
 	whole = bufio.NewReaderSize(content, HeadSize)
-	if head, err = whole.Peek(HeadSize); err == io.EOF { // a wrapped EOF is a cut file
+	if head, err = whole.Peek(HeadSize); err == io.EOF { // a wrapped EOF means a truncated file
 		err = nil
 	}
 	return head, whole, err
@@ -67,10 +67,11 @@ func Peek(content io.Reader) (head []byte, whole *bufio.Reader, err error) {
 // A batch ends at this weight, which is a few hundred traces.
 const batchWeight = 4096
 
-// Source is a source of what decode finds in each file in turn. Decode is given the
-// file's [Name]. It passes each item to add with its weight, such as its number of
-// replies, which keeps batches to a bounded size; it returns nil or io.EOF at a
-// clean end. The items before a fault are delivered.
+// Source reads the files in turn, and yields the items that decode finds in them.
+//
+// Decode is given the file's [Name]. It passes each item to add together with a weight, such as its
+// number of replies, which keeps batches to a bounded size. At a clean end it returns nil or io.EOF.
+// If it fails, the items that it added before the error are still delivered.
 func Source[T any](locations []string, decode func(ctx context.Context, name string, content io.Reader, add func(item T, weight int) error) error) mpat.Source[T] {
 	return mpat.SourceFunc[T](func(ctx context.Context, emit func([]T) error) error {
 		var batch []T
@@ -87,7 +88,7 @@ func Source[T any](locations []string, decode func(ctx context.Context, name str
 		for _, location := range locations {
 			err := Read(ctx, location, func(content io.Reader) error { return decode(ctx, Name(location), content, add) })
 			if err != nil && !errors.Is(err, io.EOF) {
-				_ = emit(batch) // the fault matters more
+				_ = emit(batch) // the decoding error is the one to report
 				return err
 			}
 		}

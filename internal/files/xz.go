@@ -8,8 +8,8 @@ import (
 	"github.com/ulikunitz/xz"
 )
 
-// openXZ adds a check of the stream's footer, without which the library takes a
-// file that was cut between two blocks for a whole one.
+// openXZ decompresses an xz stream and checks that it ends with a footer. Without the check,
+// the library accepts a file that was truncated between two blocks.
 func openXZ(stored io.Reader) (io.ReadCloser, error) {
 	r := new(xzReader)
 	var err error

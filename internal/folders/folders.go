@@ -13,12 +13,12 @@ import (
 // unfinished has the suffixes that browsers and download tools give a file until it is whole.
 var unfinished = []string{".part", ".partial", ".crdownload", ".download", ".tmp"}
 
-// Search lists the files in a folder at every depth, in order of their names. It
-// follows links, except those back into a folder that it is in.
+// Search lists the files in a folder at every depth, in order of their names. It follows
+// symbolic links, except a link to an enclosing folder, which would loop.
 //
-// It passes over unfinished downloads and whatever is hidden, such as the "._NAME"
-// that macOS leaves. It goes on after a folder that cannot be read, and returns all
-// such faults.
+// It skips unfinished downloads and hidden files and folders, such as the "._NAME" files that
+// macOS leaves, and counts them in passedOver. If a folder cannot be read, it searches the
+// rest and returns all such errors together.
 func Search(ctx context.Context, folder string) (paths []string, passedOver int64, err error) {
 	info, err := os.Stat(folder)
 	if err != nil {
@@ -53,7 +53,7 @@ func (s *search) visit(ctx context.Context, folder string, within []os.FileInfo)
 			}
 		case slices.Contains(unfinished, strings.ToLower(filepath.Ext(path))):
 			s.passedOver++
-		default: // a broken link too, which whoever opens it reports
+		default: // includes a broken link, so that the caller gets an error on opening it
 			s.paths = append(s.paths, path)
 		}
 	}

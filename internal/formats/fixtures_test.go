@@ -1,4 +1,4 @@
-// Package formats checks that what a release stored opens whole in this version.
+// Package formats checks that this version reads everything that a release has stored.
 // It holds tests only. The fixtures in testdata/56eed2c were made with that commit by
 // testdata/generate, whose source shows what each table is. Never make them again
 // with newer code; add a folder for a newer release.

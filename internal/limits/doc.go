@@ -1,3 +1,3 @@
-// Package limits has only a test, which feeds every parser an input past each of
-// its limits in a process with a memory cap.
+// Package limits has only a test. It gives every parser inputs that exceed each of its size
+// limits, and checks that the parser stays under a memory cap.
 package limits

@@ -29,7 +29,7 @@ func repeated(head, unit string, n int) input {
 	}
 }
 
-// endless is head and then zeros, four times the memory cap in a sparse file.
+// endless is a sparse file of four times the memory cap: head, and then zeros.
 func endless(head string) input {
 	return func(t *testing.T) string {
 		t.Helper()
@@ -39,10 +39,10 @@ func endless(head string) input {
 	}
 }
 
-// hugePing starts a warts record of 4 GiB that is skipped, so no other limit applies.
+// hugePing starts a warts record of 4 GiB. The decoder skips pings, so only the limit on expansion applies.
 const hugePing = "\x12\x05\x00\x07\xff\xff\xff\xff"
 
-// bomb is hugePing and 1 GiB of zeros, in joined streams.
+// bomb is hugePing and 1 GiB of zeros, as concatenated compressed streams.
 func bomb(compress func(t *testing.T, content []byte) []byte) input {
 	return func(t *testing.T) string {
 		t.Helper()

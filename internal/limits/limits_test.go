@@ -98,7 +98,7 @@ func TestOversizedInputIsRefusedUnderAMemoryCap(t *testing.T) {
 	}
 }
 
-// parsers holds the public way to each parser.
+// parsers calls each parser through the public API.
 var parsers = map[string]func(ctx context.Context, path string) error{
 	"warts": func(ctx context.Context, path string) error { return drain(ctx, warts.Files(path)) },
 	"atlas": func(ctx context.Context, path string) error { return drain(ctx, atlas.Files(path)) },
@@ -164,8 +164,8 @@ func TestMain(m *testing.M) {
 	enforceCap()
 }
 
-// enforceCap looks at all the memory that Go has ever mapped, which never shrinks.
-// Unlike the resident size, it counts untouched pages and not the race detector's.
+// enforceCap checks all the memory that Go has ever mapped, a figure that never shrinks. Unlike the
+// resident size, it includes untouched pages and excludes the race detector's memory.
 func enforceCap() {
 	mapped := []metrics.Sample{{Name: "/memory/classes/total:bytes"}}
 	if metrics.Read(mapped); mapped[0].Value.Uint64() > memoryCap {

@@ -12,11 +12,11 @@ import (
 // drainTimeout is how long a server may go on talking to a client that has left.
 const drainTimeout = 20 * time.Millisecond
 
-// A Hook sees each piece of data before it is passed on. It may block, which
+// A Hook sees the data of each read before it is passed on. It may block, which
 // stalls that direction. If it returns false, the connection is cut instead.
 type Hook func(toServer bool, data []byte) (pass bool)
 
-// A Relay has a port of its own, which outlives the server's.
+// A Relay listens on its own port, which stays the same when the server behind it restarts.
 type Relay struct {
 	listener net.Listener
 	closing  context.Context
@@ -79,7 +79,8 @@ func (r *Relay) Close() error {
 	return err
 }
 
-// serve always leaves the server in good order, with an end of data and never a reset.
+// serve relays one connection. It always closes the server's side cleanly and never with a TCP
+// reset, which would crash chDB.
 func (r *Relay) serve(client net.Conn) {
 	defer client.Close()
 	defer context.AfterFunc(r.closing, func() { _ = client.Close() })()

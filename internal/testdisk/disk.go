@@ -29,16 +29,16 @@ type Disk struct {
 // A Loss says what a power cut does to the changes that no program has synced.
 type Loss uint32
 
-// The values are those of the kernel's request to shut a file system down.
+// The values are the flags of the kernel's EXT4_IOC_SHUTDOWN request.
 const (
-	// LoseContents keeps new names and loses what was written to the files, as a cut some
-	// seconds later does.
+	// LoseContents keeps new file names but loses the data written to the files. A real power
+	// cut does this when it comes a few seconds after the writes.
 	LoseContents Loss = 1
 	// LoseAll also undoes the creating, renaming and removing of files since the last sync.
 	LoseAll Loss = 2
 )
 
-// New is [Mount], but skips the test on a machine that cannot mount one.
+// New is [Mount], but skips the test on a machine that cannot mount a disk.
 func New(tb testing.TB) *Disk {
 	tb.Helper()
 	disk, err := Mount(tb)
@@ -90,7 +90,7 @@ func (d *Disk) cutPower(loss Loss) error {
 	if err := errors.Join(shutDown(folder, loss), folder.Close()); err != nil {
 		return err
 	}
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(5 * time.Millisecond) { // a killed process takes a moment to let go
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(5 * time.Millisecond) { // a killed process takes a moment to close its files
 		if err := run("umount", d.folder); err == nil {
 			return d.mount()
 		} else if time.Now().After(deadline) {
@@ -99,7 +99,8 @@ func (d *Disk) cutPower(loss Loss) error {
 	}
 }
 
-// mount turns off what ext4 does to save programs that do not sync, so that a cut loses the most.
+// mount turns off the ext4 features that protect programs that do not sync, so that a power
+// cut loses as much as possible.
 func (d *Disk) mount() error {
 	return run("mount", "-o", "loop,commit=600,noauto_da_alloc,noinit_itable", d.image, d.folder)
 }

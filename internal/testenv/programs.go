@@ -41,8 +41,8 @@ func Programs(tb testing.TB, examples ...string) string {
 	return folder
 }
 
-// dependOnSource lists the module's folders. The go command notes what a test reads,
-// so it will not reuse the test's cached result after a program's source has changed.
+// dependOnSource makes the test's cached result depend on the module's source, by listing every
+// folder. The go command records what a test reads, and reruns the test when any of it changes.
 func dependOnSource(tb testing.TB) {
 	require.NoError(tb, filepath.WalkDir(Root(), func(path string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() && path != Root() && strings.HasPrefix(entry.Name(), ".") {

@@ -14,14 +14,15 @@ import (
 	"github.com/mpat-go/mpat/internal/files"
 )
 
-// ErrEncoding is for callers that find U+FFFD in text that they need.
+// ErrEncoding is the error for a caller to return when the text that it needs contains U+FFFD,
+// which [ReadFile] puts in place of invalid bytes.
 var ErrEncoding = errors.New("the text is not UTF-8; save the file as UTF-8")
 
 var lineEnd = regexp.MustCompile(`\r\n?`)
 
-// ReadFile returns the content of a file as UTF-8 with LF line ends. A byte order
-// mark is obeyed and removed, and bytes that are no text become U+FFFD. More
-// than limit bytes are an error.
+// ReadFile returns the content of a file as UTF-8 with LF line ends. A byte order mark selects
+// the encoding and is removed. Invalid bytes become U+FFFD. Content of more than limit bytes
+// is an error.
 func ReadFile(path string, limit int) ([]byte, error) {
 	file, err := files.Open(context.Background(), path)
 	if err != nil {

@@ -11,7 +11,8 @@ import (
 
 const dateLayout = "2006-1-2"
 
-// Eight digits are left out, since 20260601 is more likely a date than a time in 1970.
+// unixTime matches Unix seconds or milliseconds. It does not match eight digits, since 20260601
+// is more likely a date than a time in 1970.
 var unixTime = regexp.MustCompile(`^(?:(\d{9,10})|(\d{10})\d{3})$`)
 
 // Parse reads a date with an optional time of day and zone, such as 2026-06-01 or
@@ -32,7 +33,7 @@ func Parse(text string) (time.Time, error) {
 	return time.Time{}, fmt.Errorf("%q is not a time: write 2026-06-01, 2026-06-01T08:00:00Z, or Unix seconds or milliseconds", text)
 }
 
-// ParseEnd is [Parse] for the end of a range that includes it: a date alone means
+// ParseEnd is [Parse] for the inclusive end of a range: a date alone means
 // the last instant of that day.
 func ParseEnd(text string) (time.Time, error) {
 	if day, err := time.Parse(dateLayout, strings.TrimSpace(text)); err == nil {

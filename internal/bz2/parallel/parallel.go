@@ -1,5 +1,6 @@
-// Package parallel makes [bz2.Open] decompress on several cores. Its library builds
-// tables at the start of every program that links it, which takes tens of milliseconds.
+// Package parallel makes [bz2.Open] decompress on several cores. Import it for that side effect.
+//
+// The library behind it builds tables when a program starts, which takes tens of milliseconds.
 // So only the packages that read large bzip2 files import it.
 package parallel
 
@@ -15,7 +16,7 @@ import (
 
 func init() { bz2.Open = openBzip2 }
 
-// maxBzip2Workers bounds memory, and is more than any parser here keeps up with.
+// maxBzip2Workers bounds memory. That many workers are faster than any parser in this module.
 const maxBzip2Workers = 8
 
 // A bzip2Reader decompresses blocks on several cores, until its context ends.
@@ -28,14 +29,14 @@ func openBzip2(ctx context.Context, stored io.Reader) io.ReadCloser {
 
 func (r bzip2Reader) Read(p []byte) (int, error) {
 	n, err := r.blocks.Read(p)
-	if err != nil && err.Error() == "failed to find trailer" { // the library has no value for this error
+	if err != nil && err.Error() == "failed to find trailer" { // the library has no sentinel for this error
 		err = io.ErrUnexpectedEOF
 	}
 	return n, err
 }
 
-// Close must follow the end of the context. The library then waits for its
-// goroutines in the next Read.
+// Close waits for the library's goroutines. Cancel the context first: the library stops
+// them in the first Read after that.
 func (r bzip2Reader) Close() error {
 	_, _ = r.blocks.Read(nil)
 	return nil
