@@ -15,14 +15,14 @@ import (
 	"github.com/mpat-go/mpat/ripe/rib"
 )
 
-// An addressSpace hands out the addresses of some ASes. A trie of a whole routing
-// table would take seconds to build, so the routes wait in a sorted list, and
-// enter the trie when an address is wanted from a prefix around them.
+// An addressSpace hands out the addresses of some ASes. A trie of a whole routing table would
+// take seconds to build. So the routes are kept in a sorted list, and a prefix and its more
+// specific routes enter the trie only when an address is first taken from that prefix.
 type addressSpace struct {
 	routes []announcement
 	trie   cidranger.Ranger
 	pools  map[poolKey][]netip.Prefix  // prefixes not yet used up, the best first
-	next   map[netip.Prefix]netip.Addr // of the prefixes in use
+	next   map[netip.Prefix]netip.Addr // the next address to try in each prefix that is in use
 }
 
 type poolKey struct {
@@ -32,8 +32,8 @@ type poolKey struct {
 
 type announcement struct {
 	prefix netip.Prefix
-	origin uint32 // the first; 0 if there are only sets
-	shared bool   // with another AS
+	origin uint32 // the first origin; 0 if the route has only an AS set
+	shared bool   // another AS announces the prefix too
 }
 
 // Network implements [cidranger.RangerEntry].

@@ -12,17 +12,18 @@ import (
 	"github.com/mpat-go/mpat/ripe/rib"
 )
 
-// AllocateFakeIPs gives each monitor an address of each family that is public,
-// that no other monitor has, and whose longest match among the routes is a prefix
-// of the monitor's AS. It reads the routes once, in any order, and the same input
+// AllocateFakeIPs gives each monitor an IPv4 and an IPv6 address. Each address is public,
+// belongs to no other monitor, and has a prefix of the monitor's AS as its longest match
+// among the routes. The routes are read once and may come in any order. The same input
 // always gives the same addresses.
 //
-// An AS's prefixes are used from the longest to the shortest, each from its
-// second address to its last but one. Prefixes with several origins come last,
-// and serve only the first of them. Of several ASes, as in "20130_54728", the
-// first with an address to spare is used. Every monitor gets a row; those left
-// without an address are counted and announced. A garbled AS number, such as
-// "1,103" or "#N/A", is an error.
+// An AS's prefixes are used from the longest to the shortest, leaving out the first and the
+// last address of each. A prefix with several origins is used last, and only for its first
+// origin. A monitor with several ASes, as in "20130_54728", gets its address from the first
+// AS that has one free.
+//
+// Every monitor gets a row. Those left without an address are counted and announced.
+// A garbled AS number, such as "1,103" or "#N/A", is an error.
 func AllocateFakeIPs(ctx context.Context, monitors []Monitor, routes mpat.Source[rib.Route]) (FakeIPs, mpat.Stats, error) {
 	var fakes FakeIPs
 	stats, err := mpat.Measure(ctx, func(ctx context.Context) error {
@@ -62,7 +63,7 @@ func AllocateFakeIPs(ctx context.Context, monitors []Monitor, routes mpat.Source
 			fakes = append(fakes, fake)
 		}
 		if len(unserved) > 0 {
-			mpat.Announce(ctx, "no address for "+strings.Join(unserved, ", "))
+			mpat.Announce(ctx, "found no address for "+strings.Join(unserved, ", "))
 		}
 		mpat.Advance(ctx, 0, int64(len(fakes)))
 		return nil

@@ -21,7 +21,7 @@ type reusableArena struct {
 	arena
 
 	chunks [][]byte
-	used   int // of the chunks
+	used   int // how many of the chunks are in use
 }
 
 func (a *reusableArena) clone(text []byte) []byte {

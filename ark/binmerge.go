@@ -8,7 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// binCommits is how many bins may wait for the disk while the next is written.
+// binCommits is how many bins may be syncing to disk while the next bin is written.
 const binCommits = 3
 
 // A binMerge writes bins from the sorted stream of their old and new lines.
@@ -35,7 +35,7 @@ func (m *binMerge) run(ctx context.Context, lines *sorter) error {
 		err = errors.Join(err, m.bin.abort())
 	}
 	if commitErr := m.commits.Wait(); commitErr != nil {
-		return commitErr // it cancelled the rest
+		return commitErr // the failed commit cancelled ctx, so err only repeats it
 	}
 	return err
 }

@@ -26,18 +26,18 @@ type BinOptions struct {
 	Workers int
 }
 
-// Bin adds the lines of the files directly in inDir to the bins in outDir. It joins
-// [LineFiles] to [NewBins]; see those for the rules.
+// Bin adds the lines of the files directly in inDir to the bins in outDir. It reads with
+// [LineFiles] and writes with [NewBins]; see those for the rules.
 //
-// It reads the files named *.jsonl or *.ndjson, compressed or not, and compressed
-// *.json. Plain *.json files often hold other things, so they are read only if
-// there is none of those. A folder that holds only other files is an error.
+// It reads the files named *.jsonl or *.ndjson, compressed or not, and compressed *.json.
+// Plain *.json files often hold other things, so they are read only if the folder has none
+// of the former. A folder that holds only other files is an error.
 func Bin(ctx context.Context, inDir, outDir string, options BinOptions) (mpat.Stats, error) {
 	entries, err := os.ReadDir(inDir)
 	if err != nil {
 		return mpat.Stats{}, err
 	}
-	if isSameFolder(inDir, outDir) {
+	if isSameFile(inDir, outDir) {
 		return mpat.Stats{}, fmt.Errorf("%s is both the input and the folder for the bins", inDir)
 	}
 	entries = slices.DeleteFunc(entries, isHidden)
@@ -45,7 +45,7 @@ func Bin(ctx context.Context, inDir, outDir string, options BinOptions) (mpat.St
 	if len(paths) == 0 {
 		paths = filesMatching(plainJSONName, inDir, entries)
 	}
-	isOutput := func(entry os.DirEntry) bool { return isSameFolder(filepath.Join(inDir, entry.Name()), outDir) }
+	isOutput := func(entry os.DirEntry) bool { return isSameFile(filepath.Join(inDir, entry.Name()), outDir) }
 	if len(paths) == 0 && len(slices.DeleteFunc(slices.Clone(entries), isOutput)) > 0 {
 		return mpat.Stats{}, fmt.Errorf("%s holds no .json, .jsonl or .ndjson file, compressed or not; the folders in it are not searched", inDir)
 	}
@@ -73,7 +73,7 @@ func filesMatching(name *regexp.Regexp, dir string, entries []os.DirEntry) (path
 	return paths
 }
 
-func isSameFolder(a, b string) bool {
+func isSameFile(a, b string) bool {
 	infoA, errA := os.Stat(a)
 	infoB, errB := os.Stat(b)
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
@@ -147,9 +147,9 @@ type binWriter struct {
 	binSink
 
 	lines    sorter
-	given    int64           // lines
-	added    int64           // of those, to bins
-	oldLines map[int64]int64 // in each bin that is written to, by its start
+	given    int64           // lines passed to Write
+	added    int64           // those of them that were added to a bin
+	oldLines map[int64]int64 // the number of lines already in each bin that is written to, by the bin's start
 }
 
 func (w *binWriter) Write(ctx context.Context, batch []Line) error {

@@ -241,7 +241,7 @@ func TestABadInputChangesNoBin(t *testing.T) {
 	for want, in := range map[string]string{
 		"in1.json.gz: unexpected EOF":                  cut,
 		"in1.json.gz: the compressed file has 0 bytes": empty,
-		"must hold one JSON object a line":             folderOf(t, good, []string{"[", lineAt(1, "a"), ",", lineAt(2, "b"), "]"}),
+		"must hold one JSON object per line":           folderOf(t, good, []string{"[", lineAt(1, "a"), ",", lineAt(2, "b"), "]"}),
 		"over the limit of 4 MiB":                      folderOf(t, good, []string{lineAt(1, strings.Repeat("a", 4<<20))}),
 	} {
 		out := t.TempDir()

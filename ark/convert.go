@@ -133,8 +133,8 @@ func converterFor(path string, options ConvertOptions) (*Converter, error) {
 	return converter, nil
 }
 
-// each calls onResult for every trace of a file that is kept, and onTraces now and
-// then with the number read since its last call.
+// each calls onResult for every trace of a file that is kept. It also calls onTraces
+// periodically, with the number of traces read since the previous call.
 func (c *Converter) each(ctx context.Context, content io.Reader, onTraces func(int64), onResult func(*conversion) error) error {
 	const step = 1024
 	decoder := warts.NewDecoder(content)

@@ -135,7 +135,7 @@ func TestBadFilesLeaveNothingAndStopNoOther(t *testing.T) {
 		place("empty-zz", nil):                   "it holds no traces",
 		place("cycle-zz", wartsOfCycle(t, 2, 1)): "the name says cycle 1, but the file holds cycle 2",
 		place("ping-zz", []byte{0x12, 0x05, 0, 7, 0, 0, 0, 1, 0}):    "no traces, only ping records",
-		placeWarts(t, in, "traces.warts", good):                      "the monitor comes from the name",
+		placeWarts(t, in, "traces.warts", good):                      "the monitor is taken from the file's name",
 		placeWarts(t, in, "mode-zz.20231114.1700000000.warts", good): "the mode is probe_data, but the name is that of a prefix_probing file",
 		placeWarts(t, in, "zzz/zzz-zz"+teamFile+".warts", good):      "",
 		placeWarts(t, in, "zzz/zzz-zz"+teamFile+".warts.gz", nil):    "has the same name",

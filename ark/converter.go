@@ -24,8 +24,8 @@ type ConvertOptions struct {
 	// Mode must fit the file's name. The default is the one that the name implies,
 	// and ProbeData for IPv6.
 	Mode Mode
-	// AnyCycle accepts a file that holds another cycle than its name says. Its
-	// results carry the name's cycle, and the traces of others are counted.
+	// AnyCycle accepts a file whose traces are from another cycle than its name says. All its
+	// results carry the cycle in the name, and the traces from other cycles are counted.
 	AnyCycle bool
 
 	Force   bool // in [Convert], replace the outputs that exist; by default their inputs are skipped
@@ -35,10 +35,10 @@ type ConvertOptions struct {
 // A Converter turns the traces of one Ark file into Atlas results. It is safe for
 // concurrent use.
 type Converter struct {
-	name     FileName // with the mode settled
+	name     FileName // its Mode is never empty
 	anyCycle bool
 	fake     FakeIP
-	listed   bool // in the fake IPs
+	listed   bool // the monitor has a row in the fake IPs
 }
 
 // NewConverter returns the converter for a file of the given name.
@@ -56,10 +56,10 @@ func NewConverter(name FileName, options ConvertOptions) (*Converter, error) {
 	return c, nil
 }
 
-// Convert is a function for [mpat.Transform]. It drops and counts the traces that
-// have no reply from a public address, and those whose source is private or
-// missing when the monitor has no fake IP of their family. It fails if such a
-// monitor has no row at all, or if a trace is from another cycle than the name's.
+// Convert is a function for [mpat.Transform]. It drops and counts two kinds of trace: those
+// with no reply from a public address, and those with a private or missing source when the
+// monitor has no fake IP of that address family. It fails if a monitor with such a source has
+// no row in the fake IPs, or if a trace is from another cycle than the file's name says.
 func (c *Converter) Convert(ctx context.Context, traces []warts.Trace) ([]atlas.Result, error) {
 	job := conversion{Converter: c}
 	defer job.report(ctx)
@@ -129,7 +129,7 @@ func (c *conversion) convert(t *warts.Trace) (kept bool, err error) {
 	from := t.Source
 	if addrs.IsPrivate(from) {
 		if !c.listed {
-			return false, fmt.Errorf("monitor %s has a private or missing source address (%v) and no row in the fake IPs", c.name.Monitor, from)
+			return false, fmt.Errorf("monitor %s has a private or missing source address (%v) and no row in the fake IPs; add a row for it", c.name.Monitor, from)
 		}
 		if from = fakeIP; !from.IsValid() {
 			c.noFakeIP++
@@ -145,7 +145,7 @@ func (c *conversion) convert(t *warts.Trace) (kept bool, err error) {
 	return true, nil
 }
 
-// metadataFor shares one value among consecutive results.
+// metadataFor returns a result's ark_metadata. Consecutive results with equal metadata share one value.
 func (c *conversion) metadataFor(cycle *warts.Cycle, fakeIP netip.Addr) *atlas.ArkMetadata {
 	cycleID := c.name.Cycle
 	if cycleID == 0 && cycle != nil && c.name.Mode == ProbeData {
@@ -169,7 +169,7 @@ func (c *conversion) detach() atlas.Result {
 
 func wholeSeconds(t time.Time) time.Time { return t.Add(-time.Duration(t.Nanosecond())) }
 
-// lastArrival is zero for the old files that have no send times.
+// lastArrival returns when the last reply arrived. It is zero for old files, which have no send times.
 func lastArrival(t *warts.Trace) (last time.Time) {
 	for i := range t.Hops {
 		if h := &t.Hops[i]; !h.Sent.IsZero() {

@@ -30,11 +30,13 @@ func (f FakeIPs) Lookup(monitor string) (FakeIP, bool) {
 	return FakeIP{}, false
 }
 
-// ReadFakeIPs reads a CSV file with the columns name, asn, ip and, optionally,
-// ipv6. An address of "0" or nothing means none, and the AS number stays text.
-// It may be empty, or for a monitor without an address a word such as "unknown",
-// which is read as empty. Anything else that is no AS number, such as "#N/A", is an
-// error. So is a monitor that is listed twice, and a file over 1 MiB.
+// ReadFakeIPs reads a CSV file with the columns name, asn, ip and, optionally, ipv6.
+// An address that is "0" or empty means that the monitor has none.
+//
+// The AS number is kept as text, and may be empty. For a monitor without an address it
+// may also be a word such as "unknown", which is read as empty. Any other text that is
+// not an AS number, such as "#N/A", is an error. So is a monitor that is listed twice,
+// and a file over 1 MiB.
 func ReadFakeIPs(path string) (FakeIPs, error) {
 	content, err := text.ReadFile(path, maxTable)
 	if err != nil {
@@ -87,7 +89,7 @@ func (f *FakeIP) set(cell string) error {
 		field = &f.IPv4
 	}
 	if field.IsValid() {
-		return fmt.Errorf("%v and %v are of one family", *field, addr)
+		return fmt.Errorf("%v and %v are of the same family; a monitor may have one IPv4 and one IPv6 address", *field, addr)
 	}
 	*field = addr
 	return nil

@@ -52,11 +52,11 @@ var namePatterns = []struct {
 	{PrefixProbing, namePattern(`MONITOR.DATE`)},
 }
 
-// namePattern allows further parts at the end, as in "NAME.part2.warts".
-func namePattern(parts string) *regexp.Regexp {
+// namePattern allows further fields at the end, as in "NAME.part2.warts".
+func namePattern(layout string) *regexp.Regexp {
 	return regexp.MustCompile(`^` + strings.NewReplacer(
 		".", `\.`, "MONITOR", `(?P<monitor>[\w-]+)`, "CYCLE", `c(?P<cycle>\d{1,9})`, "DATE", `(?P<date>\d{8})`,
-	).Replace(parts) + `(\.|$)`)
+	).Replace(layout) + `(\.|$)`)
 }
 
 // ParseFileName reads the last element of a path. It must end in ".warts", with
@@ -72,21 +72,21 @@ func ParseFileName(path string) (FileName, error) {
 		return FileName{}, fmt.Errorf("%s: the name must end in .warts, with or without .gz, .bz2, .xz or .zst", path)
 	}
 	for _, pattern := range namePatterns {
-		parts := pattern.FindStringSubmatch(stem(path))
-		if parts == nil {
+		match := pattern.FindStringSubmatch(stem(path))
+		if match == nil {
 			continue
 		}
-		name := FileName{Monitor: parts[pattern.SubexpIndex("monitor")], Mode: pattern.mode}
+		name := FileName{Monitor: match[pattern.SubexpIndex("monitor")], Mode: pattern.mode}
 		if i := pattern.SubexpIndex("cycle"); i >= 0 {
-			name.Cycle, _ = strconv.Atoi(parts[i]) // nine digits fit
+			name.Cycle, _ = strconv.Atoi(match[i]) // nine digits fit
 		}
 		var err error
-		if name.Date, err = time.Parse(dateLayout, parts[pattern.SubexpIndex("date")]); err != nil {
+		if name.Date, err = time.Parse(dateLayout, match[pattern.SubexpIndex("date")]); err != nil {
 			return FileName{}, fmt.Errorf("%s: the date in the name: %w", path, err)
 		}
 		return name, nil
 	}
-	return FileName{}, fmt.Errorf("%s: the monitor comes from the name, which must be one of Ark's, "+
+	return FileName{}, fmt.Errorf("%s: the monitor is taken from the file's name, which must follow one of Ark's patterns, "+
 		"such as MONITOR.team-probing.cCYCLE.YYYYMMDD.warts.gz or MONITOR.YYYYMMDD.SECONDS.warts.gz", path)
 }
 

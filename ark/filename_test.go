@@ -28,7 +28,7 @@ func TestParseFileName(t *testing.T) {
 	for path, want := range map[string]string{
 		"ams-nl.20151211.1449794700.json.gz":  "must end in .warts",
 		"ams-nl.20151311.1449794700.warts.gz": "month out of range",
-		"traces.warts.gz":                     "the monitor comes from the name",
+		"traces.warts.gz":                     "the monitor is taken from the file's name",
 	} {
 		_, err := ark.ParseFileName(path)
 		assert.ErrorContains(t, err, path)

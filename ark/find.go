@@ -37,7 +37,7 @@ func findWarts(ctx context.Context, inputs []string) ([]string, error) {
 type finder struct {
 	paths  []string
 	byStem map[string]string
-	met    int // files, repeated ones included
+	met    int // files found so far, including repeats
 	faults []error
 }
 
@@ -54,7 +54,7 @@ func (f *finder) search(ctx context.Context, folder string) {
 	}
 }
 
-// add refuses a second file of one name, which would double or overwrite the first's results.
+// add lists a file. It refuses another file of the same name, whose results would repeat or overwrite the first file's.
 func (f *finder) add(path string) {
 	f.met++
 	first, taken := f.byStem[stem(path)]

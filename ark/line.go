@@ -20,16 +20,16 @@ import (
 const (
 	maxLine      = 4 << 20
 	maxDepth     = 10_000  // the limit of jx
-	maxTimestamp = 1 << 33 // in the year 2242, which refuses milliseconds
+	maxTimestamp = 1 << 33 // the year 2242 in seconds, so a timestamp in milliseconds is refused
 )
 
-// A Line is one result as a line of JSON, which is what bins and Kafka take: they
-// pass on every key, known to [atlas.Result] or not. Lines come from [Lines],
-// [LineFiles] and [ReadBins]; the zero Line is not valid.
+// A Line is one result as a line of JSON. Bins and Kafka take lines, so that they pass on every
+// key, even those that [atlas.Result] does not know. Lines come from [Lines], [LineFiles] and
+// [ReadBins]; the zero Line is not valid.
 type Line struct {
 	json   []byte
 	millis int64
-	input  uint32 // differs between the files that lines were read from
+	input  uint32 // identifies the file that the line was read from
 }
 
 // JSON returns the object, without a newline. It must not be changed.
@@ -82,7 +82,7 @@ func isJSON(text []byte) bool {
 	return jx.Valid(text)
 }
 
-// parseCheckedLine reads only as far as the timestamp.
+// parseCheckedLine is parseLine for text that is known to be valid. It reads only as far as the timestamp.
 func parseCheckedLine(text []byte) (Line, error) {
 	seconds := gjson.GetBytes(text, "timestamp")
 	switch {

@@ -20,9 +20,9 @@ const blockSize = 256 << 10
 // lastInput numbers the files that are read, for [Line.input].
 var lastInput atomic.Uint32
 
-// LineFiles is a source of the lines in files of one JSON object a line,
-// compressed or not. Lines that are malformed or lack a timestamp are skipped and
-// counted, but a file of nothing else is an error, as is a line over 4 MiB.
+// LineFiles is a source of the lines in files that hold one JSON object per line, compressed
+// or not. Lines that are malformed or lack a timestamp are skipped and counted. A file that
+// has only such lines is an error, and so is a line over 4 MiB.
 func LineFiles(paths ...string) mpat.Source[Line] {
 	return lineReader{}.source(paths...)
 }
@@ -70,7 +70,7 @@ func (r lineReader) source(paths ...string) mpat.Source[Line] {
 	})
 }
 
-// A fileTally follows the blocks of one file after another.
+// A fileTally counts the good and the malformed lines of the current file, and resets at the file's end.
 type fileTally struct {
 	newlines, good, malformed int
 	fault                     error
@@ -83,11 +83,11 @@ func (t *fileTally) add(ctx context.Context, b *block, strict bool) error {
 	t.newlines, t.good, t.malformed = t.newlines+b.newlines, t.good+len(b.lines), t.malformed+b.malformed
 	switch {
 	case t.fault != nil && strict:
-		return fmt.Errorf("%w; binning the folder into a new one leaves such lines out", t.fault)
+		return fmt.Errorf("%w; to drop such lines, bin this folder into a new one", t.fault)
 	case !b.last:
 		return nil
 	case t.fault != nil && t.good == 0:
-		return fmt.Errorf("%w, and no other line is a result either; the file must hold one JSON object a line", t.fault)
+		return fmt.Errorf("%w, and no other line is a result either; the file must hold one JSON object per line", t.fault)
 	case t.fault != nil:
 		mpat.Count(ctx, mpat.MalformedLines, int64(t.malformed))
 		mpat.Announce(ctx, fmt.Sprintf("%s: malformed lines skipped: %d; the first is %v", b.path, t.malformed, t.fault))
@@ -96,7 +96,7 @@ func (t *fileTally) add(ctx context.Context, b *block, strict bool) error {
 	return nil
 }
 
-// fileBlocks yields one block a batch, and an empty one at the end of each file.
+// fileBlocks yields each block as its own batch, and an empty block at the end of each file.
 func fileBlocks(paths []string) mpat.Source[*block] {
 	return mpat.SourceFunc[*block](func(ctx context.Context, emit func([]*block) error) error {
 		buffer := make([]byte, 2*blockSize)
@@ -138,7 +138,7 @@ func splitBlocks(content io.Reader, buffer []byte, use func(text []byte) error) 
 		}
 	}
 	if errors.Is(scanner.Err(), bufio.ErrTooLong) {
-		return fmt.Errorf("a line is over the limit of %d MiB; the file must hold one JSON object a line", maxLine>>20)
+		return fmt.Errorf("a line is over the limit of %d MiB; the file must hold one JSON object per line", maxLine>>20)
 	}
 	return scanner.Err()
 }

@@ -32,7 +32,7 @@ func parseMonitorPage(ctx context.Context, content []byte) ([]Monitor, error) {
 		return nil, err
 	}
 	if !bytes.Contains(bytes.ToLower(content), []byte("<table")) {
-		// An inspector can copy the tbody alone, whose tags HTML ignores outside a table.
+		// A user may have copied only the tbody from the browser. An HTML parser ignores its tags outside a table.
 		content = append([]byte("<table>"), content...)
 	}
 	page, err := html.Parse(bytes.NewReader(content))
@@ -74,7 +74,7 @@ var formattingTags = []atom.Atom{
 	atom.A, atom.B, atom.Big, atom.Code, atom.Em, atom.Font, atom.I, atom.Nobr, atom.S, atom.Small, atom.Strike, atom.Strong, atom.Tt, atom.U,
 }
 
-// withoutFormatting keeps a page's text and structure, within the limit on tags.
+// withoutFormatting removes the formattingTags from a page. It fails if the page has more than maxTags tags.
 func withoutFormatting(page []byte) ([]byte, error) {
 	plain := make([]byte, 0, len(page))
 	tokens := html.NewTokenizer(bytes.NewReader(page))
@@ -93,7 +93,7 @@ func withoutFormatting(page []byte) ([]byte, error) {
 	return plain, nil
 }
 
-// isHeading recognises a header that is written with td.
+// isHeading recognises a header row that uses td in place of th.
 func isHeading(cells []string) bool {
 	return !monitorNamePattern.MatchString(cells[0]) && cells[asnCell] != "" && !strings.ContainsAny(cells[asnCell], "0123456789")
 }
@@ -143,7 +143,7 @@ func rowCells(tr *html.Node) []string {
 	if !hasData {
 		return nil
 	}
-	cells[0] = strings.Trim(cells[0], "★ ") // marks hardware that the host supplied
+	cells[0] = strings.Trim(cells[0], "★ ") // the star marks hardware that the host supplied
 	return cells
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/mpat-go/mpat/internal/text"
 )
 
-// A Monitor is one of Ark's vantage points, in the words of the list it came from.
+// A Monitor is one of Ark's vantage points. Its fields hold the text of the list that it came from.
 type Monitor struct {
 	Name         string // such as "ams-nl"
 	Activation   string // a date
@@ -22,13 +22,12 @@ type Monitor struct {
 	Organization string
 }
 
-// ReadMonitors reads a list of monitors in any of three forms, known by content:
-// the HTML table of CAIDA's Ark locations page, CAIDA's list with "|" between
-// its fields, or the CSV of [WriteMonitors]. Table rows that are too short for a
-// monitor are skipped and counted, and a row named "Total" is no monitor. A monitor
-// that is listed twice is an error.
+// ReadMonitors reads a list of monitors, and detects which of three forms it has: the HTML
+// table of CAIDA's Ark locations page, CAIDA's list with "|" between its fields, or the CSV of
+// [WriteMonitors]. HTML rows with too few cells are skipped and counted, and a row named
+// "Total" is ignored. A monitor that is listed twice is an error.
 //
-// A list may have 1 MiB, and a page 16 MiB and 250,000 tags.
+// The limits are 1 MiB for a list, and 16 MiB and 250,000 tags for a page.
 func ReadMonitors(ctx context.Context, path string) ([]Monitor, mpat.Stats, error) {
 	var monitors []Monitor
 	stats, err := mpat.Measure(ctx, func(ctx context.Context) error {

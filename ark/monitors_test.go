@@ -28,7 +28,7 @@ func readText(t *testing.T, path string) string {
 }
 
 const (
-	// Trap 28: the cells have space around their text, and a name has a star.
+	// The cells have space around their text, and a name has a star.
 	monitorRows = `<tr><td> <a href="#">ams-nl</a> ★
 		</td><td>2008-01-01</td><td>Amsterdam </td><td>NL</td><td>&nbsp;1103</td><td>SURF &amp; "Co", Inc.</td><td>unused</td></tr>
 		<tr><td>★zrh2-ch</td><td></td><td>Zürich</td><td>CH</td><td>20130_54728</td><td>Two
@@ -47,8 +47,8 @@ func TestMonitorListsInEveryForm(t *testing.T) {
 		"id on a div":        `<table><tr><td><div id="list-monitors"><table>` + monitorRows + "</table></div></table>",
 		"tbody alone":        `<tbody id="list-monitors">` + monitorRows + "</tbody>",
 		"no id":              "<table><tr><td>menu</table><table>" + monitorRows + "</table>",
-		"trap 27: th header": `<table id="list-monitors">` + strings.ReplaceAll(headings, "td", "th") + monitorRows,
-		"trap 27: td header": `<table id="list-monitors">` + headings + monitorRows,
+		"th header":          `<table id="list-monitors">` + strings.ReplaceAll(headings, "td", "th") + monitorRows,
+		"td header":          `<table id="list-monitors">` + headings + monitorRows,
 		"CSV":                monitorCSV,
 		"CSV with a total":   monitorCSV + "Total,,,,21233,\nGrand Total: 2\n",
 		"table with a total": "<table>" + monitorRows + "<tfoot><tr><td>TOTAL<td><td><td><td>2<td>",
@@ -151,9 +151,9 @@ func TestAWordForNoASNumberStaysOutOfResults(t *testing.T) {
 func TestFakeIPFiles(t *testing.T) {
 	v4, v6 := netip.MustParseAddr("145.100.0.1"), netip.MustParseAddr("2001:610::1")
 	for content, want := range map[string]ark.FakeIPs{
-		// Trap 17: AS numbers stay text beside an empty one.
+		// AS numbers stay text beside an empty one.
 		"name,asn,ip\na-nl,1103,145.100.0.1\nb-nl,,0\n": {{Monitor: "a-nl", ASN: "1103", IPv4: v4}, {Monitor: "b-nl"}},
-		// Trap 18: no monitor has an address.
+		// No monitor has an address.
 		"name,asn,ip\na-nl,1103,0\n":                                     {{Monitor: "a-nl", ASN: "1103"}},
 		"name,asn,ip,ipv6\na-nl,1,0,2001:610::1\nb-nl,2,145.100.0.1,0\n": {{Monitor: "a-nl", ASN: "1", IPv6: v6}, {Monitor: "b-nl", ASN: "2", IPv4: v4}},
 	} {
@@ -167,9 +167,9 @@ func TestFakeIPFiles(t *testing.T) {
 		assert.Equal(t, content, readText(t, path))
 	}
 	for want, content := range map[string]string{
-		"monitor a-nl is listed twice, in line 2 and line 3": "name,asn,ip\na-nl,1,0\na-nl,1,0\n", // trap 18
+		"monitor a-nl is listed twice, in line 2 and line 3": "name,asn,ip\na-nl,1,0\na-nl,1,0\n",
 		`line 2: "145.100.0" is not an IP address`:           "name,asn,ip\na-nl,1,145.100.0\n",
-		"line 2: 1.1.1.1 and 1.1.1.2 are of one family":      "name,asn,ip,ipv6\na-nl,1,1.1.1.1,1.1.1.2\n",
+		"line 2: 1.1.1.1 and 1.1.1.2 are of the same family": "name,asn,ip,ipv6\na-nl,1,1.1.1.1,1.1.1.2\n",
 		`line 2: the AS number of a-nl is "#N/A"`:            "name,asn,ip\na-nl,#N/A,4.0.0.1\n",
 		`line 2: the AS number of a-nl is "#REF!"`:           "name,asn,ip\na-nl,#REF!,0\n",
 		`line 2: the AS number of a-nl is "NaN"`:             "name,asn,ip\na-nl,NaN,4.0.0.1\n",

@@ -38,7 +38,7 @@ func (c *conversion) selectHops(t *warts.Trace) (hasPublic bool) {
 	return false
 }
 
-// path gives every TTL its replies from c.hops, which is not empty, or one star.
+// path gives every TTL its replies from c.hops, or one star if it has none. c.hops must not be empty.
 func (c *conversion) path(t *warts.Trace) []atlas.Hop {
 	first, last := int(max(t.FirstHop, 1)), lastTTL(t, int(c.hops[len(c.hops)-1].ProbeTTL))
 	path := slices.Grow(c.result.Hops[:0], last-first+1)
@@ -58,7 +58,7 @@ func (c *conversion) path(t *warts.Trace) []atlas.Hop {
 	return path
 }
 
-// lastTTL extends a path past its last reply, over the TTLs that were probed in vain.
+// lastTTL extends a path past its last reply, over the TTLs that were probed and did not answer.
 func lastTTL(t *warts.Trace, lastReply int) int {
 	switch t.StopReason {
 	case warts.StopGapLimit, warts.StopHopLimit, warts.StopError, warts.StopHalted:
@@ -69,8 +69,9 @@ func lastTTL(t *warts.Trace, lastReply int) int {
 	return lastReply
 }
 
-// The ICMP codes that have a letter, or no err at all. Atlas writes IPv4's 9 and
-// 10 as numbers; they are "A" here, as in the original scripts.
+// These map the "unreachable" codes to the letter in Atlas's err field; "" means no err.
+// Atlas writes any other code as a number. That includes IPv4's 9 and 10, but they are
+// "A" here, as in the original scripts.
 var (
 	ipv4Reasons = map[uint8]atlas.Unreachable{
 		0: atlas.NetworkUnreachable, 1: atlas.HostUnreachable, 2: atlas.ProtocolUnreachable, 3: atlas.PortUnreachable,

@@ -10,13 +10,12 @@ import (
 	"github.com/mpat-go/mpat/internal/timetext"
 )
 
-// ReadBins is a source of the lines in the bins of dir, in time order, from start
-// up to but not including stop. A zero time sets no limit. Lines of one time keep
-// their order in the file.
+// ReadBins is a source of the lines in the bins of dir, in time order, from start up to but
+// not including stop. A zero time sets no limit. Lines with the same time keep their order
+// in the file.
 //
-// Bins that [NewBins] wrote are streamed. Other bins, which may be unsorted or
-// overlap, go through a sort that uses temporary files beyond 32 MiB. A malformed
-// line in a bin is an error.
+// Bins that [NewBins] wrote are streamed. Other bins, which may be unsorted or overlap, go
+// through a sort that uses temporary files beyond 32 MiB. A malformed line in a bin is an error.
 func ReadBins(dir string, start, stop time.Time) mpat.Source[Line] {
 	return mpat.SourceFunc[Line](func(ctx context.Context, emit func([]Line) error) error {
 		bins, others, err := listBins(dir)

@@ -22,8 +22,8 @@ var (
 // lineOverhead is the size of a [Line] itself.
 const lineOverhead = 40
 
-// InTimeOrder reads a whole source and then yields its lines by time, those of
-// one time in their original order. Beyond 32 MiB it sorts in temporary files.
+// InTimeOrder reads a whole source and then yields its lines in time order. Lines with the same
+// time keep their original order. Beyond 32 MiB it sorts in temporary files.
 func InTimeOrder(lines mpat.Source[Line]) mpat.Source[Line] {
 	return mpat.SourceFunc[Line](func(ctx context.Context, emit func([]Line) error) error {
 		s := &sorter{compare: byTime}
@@ -149,7 +149,7 @@ func (s *sorter) heldCursor() cursor {
 	}
 }
 
-// merge joins the runs and then newest, which may be nil.
+// merge returns the lines of the runs and of newest, which may be nil, in order. Among equal lines, the oldest comes first.
 func (s *sorter) merge(runs []*sortedRun, newest cursor) cursor {
 	var unread []cursor
 	for _, run := range runs {
@@ -174,7 +174,7 @@ func (s *sorter) merge(runs []*sortedRun, newest cursor) cursor {
 
 type mergeHead struct {
 	line Line
-	rank int // among equal lines
+	rank int // breaks ties between equal lines
 	next cursor
 }
 

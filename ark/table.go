@@ -18,7 +18,7 @@ import (
 
 const (
 	headerLines = 100     // how far down a table its header may stand
-	maxTable    = 1 << 20 // bytes; a real list has about 100 a monitor
+	maxTable    = 1 << 20 // bytes; a real list has about 100 bytes for each monitor
 )
 
 // totalName matches the name in the row of sums that a spreadsheet adds.
@@ -35,10 +35,10 @@ type row struct {
 
 var errNoHeader = errors.New("no header")
 
-// parseTable finds the header of separated values by the required columns, and
-// returns the rows below it. Cells come in the order of the columns, required
-// ones first. The first column names a monitor, and no name may come twice; the
-// second is its AS number.
+// parseTable reads a table whose cells are separated by commas, semicolons, tabs or "|". It looks
+// for a header line with the required columns, and returns the rows below it. A row's cells are
+// in the order of required and then optional. The first column must be the monitor's name, which
+// must be unique, and the second its AS number.
 func parseTable(content []byte, required, optional []column) ([]row, error) {
 	line := 0
 	for header := range bytes.Lines(content) {
@@ -46,7 +46,7 @@ func parseTable(content []byte, required, optional []column) ([]row, error) {
 			break
 		}
 		for _, separator := range ",;\t|" {
-			headings, _ := newCSVReader(header, separator).Read() // a line that is no CSV is no header
+			headings, _ := newCSVReader(header, separator).Read() // a line that does not parse cannot be the header
 			places := locate(headings, slices.Concat(required, optional))
 			if slices.Contains(places[:len(required)], -1) {
 				continue
@@ -85,7 +85,7 @@ func locate(headings []string, columns []column) []int {
 	return places
 }
 
-// parseRows reads a table that starts with its header, after linesAbove others.
+// parseRows reads a table that starts with its header, which has linesAbove lines above it in the file.
 func parseRows(r *csv.Reader, linesAbove int, places []int, fewestCells int) ([]row, error) {
 	header, _ := r.Read() // it was read before
 	var rows []row
@@ -139,8 +139,8 @@ func restoreASN(cell string) (string, error) {
 
 func isBlank(cells []string) bool { return strings.TrimSpace(strings.Join(cells, "")) == "" }
 
-// isTotal looks for the label of a row of sums in the first cell and where the
-// name belongs. A row with a monitor's name is never one.
+// isTotal reports whether a row is a spreadsheet's row of sums. Its label may be in the name's cell
+// or in the first cell. A row that has a monitor's name is never a total.
 func isTotal(cells []string, nameCell int) bool {
 	name := ""
 	if nameCell < len(cells) {
@@ -169,10 +169,10 @@ func checkNames(rows []row) error {
 // isFormula reports whether a spreadsheet would evaluate a cell.
 func isFormula(cell string) bool { return len(cell) > 1 && strings.ContainsAny(cell[:1], "=+-@") }
 
-// writeTable replaces a file with CSV, whole or not at all. An apostrophe keeps
-// a formula text, and parseTable removes it.
+// writeTable atomically replaces a file with CSV. It puts an apostrophe before a cell that a
+// spreadsheet would evaluate as a formula, and parseTable removes it again.
 func writeTable(path string, records [][]string) error {
-	if files.IsCompressedName(path) { // most likely an input, with the output's name left out
+	if files.IsCompressedName(path) { // the user probably left out the output, so this names an input
 		return fmt.Errorf("cannot write %s: the output is plain CSV, so it needs a name such as out.csv", path)
 	}
 	for _, record := range records {

@@ -11,7 +11,7 @@ import (
 
 const checksumFile = "md5.md5"
 
-// checksums are those of one folder, which are read when its first file is downloaded.
+// checksums holds the MD5 hashes of one folder's files. They are read when its first file is downloaded.
 type checksums struct {
 	url    *url.URL
 	mu     sync.Mutex

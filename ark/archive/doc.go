@@ -6,13 +6,13 @@
 //	stats, err := client.Fetch(ctx, selection, "warts", archive.FetchOptions{})
 //
 // The folder is an input for ark.Convert and traces.Load. [Client.List] only names
-// the files, and [Client.Traces] begins a pipeline that keeps none.
+// the files, and [Client.Traces] streams their traces without keeping the files.
 //
 // # The embargo
 //
 // IPv4 traces become public after a year. Newer ones are in a restricted archive, for
-// which CAIDA grants accounts. A selection that the embargo leaves empty fails with
-// [ErrEmbargo]; one that it shortens draws a note.
+// which CAIDA grants accounts. If all the selected days are under embargo, the error
+// is [ErrEmbargo]. If only some are, they are counted and announced.
 //
 // The archive has no API, so the client reads its web server's folder listings. It is
 // tested against package archivetest, and has never been run against the live archive.

@@ -20,7 +20,7 @@ import (
 
 var errDamaged = errors.New("the file is damaged")
 
-// download gives path the file's content, or leaves it as it was.
+// download saves a file at path. If it fails, path is unchanged.
 func (c *Client) download(ctx context.Context, f File, path string) error {
 	address, err := url.Parse(f.URL)
 	if err != nil {
@@ -66,8 +66,8 @@ func isLocal(err error) bool {
 	return local
 }
 
-// verify checks gzip's own length and checksum, which also show a cut that HTTP does
-// not, and the MD5 hash unless that is empty.
+// verify checks gzip's own length and checksum, which reveal a truncation that HTTP did not
+// report. It also checks the MD5 hash, unless wantMD5 is empty.
 func verify(file io.Reader, wantMD5 string) error {
 	hash := md5.New()
 	content, err := gzip.NewReader(bufio.NewReaderSize(io.TeeReader(file, hash), 64<<10))

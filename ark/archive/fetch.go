@@ -38,11 +38,11 @@ func (o FetchOptions) Validate() error {
 const maxFailuresInARow = 10
 
 // Fetch downloads the selection's files into dir, which it creates, under their own names.
-// It skips those that are there, so running it again adds only what is missing or new.
-// A file gets its name only when it is whole.
+// It skips files that are already there, so running it again adds only what is missing or new.
+// A file gets its name only when it is complete.
 //
-// A file that cannot be had does not stop the others, and is named in the error. In
-// the statistics, Read is the files dealt with and Written those downloaded.
+// A file that cannot be downloaded does not stop the others, and is named in the error. In the
+// statistics, Written counts the downloaded files, and Read also counts the skipped ones.
 func (c *Client) Fetch(ctx context.Context, selection Selection, dir string, options FetchOptions) (mpat.Stats, error) {
 	if err := options.Validate(); err != nil {
 		return mpat.Stats{}, err
@@ -115,7 +115,8 @@ func (l *failureList) add(ctx context.Context, err error) error {
 	}
 	mpat.Count(ctx, mpat.FailedFiles, 1)
 	l.errors = append(l.errors, err)
-	// Files that the archive refuses one by one must not keep every run from those after them.
+	// Only temporary errors suggest that the archive is down. If refused or damaged files counted
+	// too, a series of them would stop every run before it reached the later files.
 	if !retry.IsPermanent(err) && !errors.Is(err, errDamaged) {
 		l.inARow++
 	}
@@ -130,8 +131,8 @@ func (l *failureList) add(ctx context.Context, err error) error {
 
 var temporaryName = regexp.MustCompile(`^\.(.+\.(?:warts|pfx2as)\.gz)\.\w+\.tmp$`)
 
-// removeLeftovers removes what killed runs left of files that are now whole. Any other
-// temporary file may belong to a run that is still going.
+// removeLeftovers removes the temporary files that killed runs left for downloads that are now
+// complete. Any other temporary file may belong to a run that is still going.
 func removeLeftovers(dir string) {
 	entries, _ := os.ReadDir(dir) // leftovers are hidden and harm nothing
 	for _, entry := range entries {

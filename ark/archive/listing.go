@@ -42,7 +42,7 @@ func (c *Client) list(ctx context.Context, address *url.URL) (folder, error) {
 	return f, err
 }
 
-// listFirst lists the first of the places that exists, as the archive's hosts differ in their layout.
+// listFirst tries each path under each base, and lists the first folder that exists. The archive's hosts differ in layout.
 func (c *Client) listFirst(ctx context.Context, bases []*url.URL, paths ...string) (folder, error) {
 	var refusals []error
 	for _, base := range bases {
@@ -100,9 +100,9 @@ func parseListing(page []byte, address *url.URL) (names []string, _ error) {
 	}
 	switch {
 	case unclosed || len(page) == 0: // a proxy can make a cut look like a clean end
-		return nil, errors.New("the listing is cut")
+		return nil, errors.New("the listing is truncated")
 	case len(names) == 0 && !emptyListing.Match(page):
-		return nil, fmt.Errorf("the page is no listing: %s", web.Excerpt(page[:min(len(page), 200)]))
+		return nil, fmt.Errorf("the page is not a folder listing: %s", web.Excerpt(page[:min(len(page), 200)]))
 	}
 	slices.Sort(names)
 	return slices.Compact(names), nil

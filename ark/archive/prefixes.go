@@ -18,7 +18,7 @@ var (
 )
 
 // A prefixSearch finds pfx2as files in the folders of years and months. It does not use
-// pfx2as-creation.log, which names only the last 30.
+// pfx2as-creation.log, which lists only the last 30 files.
 type prefixSearch struct {
 	*Client
 	listed map[string]folder // by URL

@@ -57,7 +57,7 @@ type search struct {
 	files     map[string]File // by name, of all monitors
 }
 
-// listTraces returns the files of some days, which include the selection's.
+// listTraces returns the selected monitors' files for the given days, which must include the selection's days.
 func (c *Client) listTraces(ctx context.Context, selection Selection, days span) ([]File, error) {
 	if err := selection.Validate(); err != nil {
 		return nil, err
@@ -85,7 +85,7 @@ func (c *Client) listTraces(ctx context.Context, selection Selection, days span)
 	return slices.DeleteFunc(files, func(f File) bool { return !selection.hasMonitor(f.Monitor) }), nil
 }
 
-// A datedFolder has a date as its name, and holds some days.
+// A datedFolder is a folder that is named after a date, with the days whose files it can hold.
 type datedFolder struct {
 	folder
 	days span
@@ -176,7 +176,7 @@ func (s *search) walkMonths(ctx context.Context, paths ...string) error {
 	})
 }
 
-// collect takes a folder's files by the date in their own names.
+// collect adds those of a folder's files whose names have a date within the search's days.
 func (s *search) collect(ctx context.Context, f folder) error {
 	var unknown []string
 	sums := checksumsOf(f)
@@ -197,7 +197,7 @@ func (s *search) collect(ctx context.Context, f folder) error {
 	return nil
 }
 
-// isEmbargoed reports whether a day is too recent for this client.
+// isEmbargoed reports whether a day is under embargo for this client, which has no login.
 func (s *search) isEmbargoed(day time.Time) bool {
 	return !s.hasLogin && s.isRecentIPv4(day)
 }
@@ -231,7 +231,7 @@ func (s *search) explainGaps(ctx context.Context, files []File) error {
 	case len(inArchive) == 0 && len(embargoed) > 0:
 		return fmt.Errorf("%w for %v: %w", ErrNoFiles, wanted, ErrEmbargo)
 	case len(inArchive) == 0 && s.isRecentIPv4(wanted.last) && s.hasLogin && s.traceBases[0].String() != restrictedEndpoint:
-		return fmt.Errorf("%w for %v; IPv4 traces are under embargo for a year, and until then only at %s", ErrNoFiles, wanted, restrictedEndpoint)
+		return fmt.Errorf("%w for %v; IPv4 traces are under embargo for a year, during which they are only at %s", ErrNoFiles, wanted, restrictedEndpoint)
 	case len(inArchive) == 0:
 		return fmt.Errorf("%w of the kind %v for %v", ErrNoFiles, s.selection.Kind, wanted)
 	case len(selected) == 0:

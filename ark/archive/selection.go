@@ -67,7 +67,7 @@ func (s Selection) hasMonitor(name string) bool {
 	return len(s.Monitors) == 0 || slices.ContainsFunc(s.Monitors, func(m string) bool { return strings.EqualFold(m, name) })
 }
 
-// A span is a range of UTC days, each given by its midnight. It includes both.
+// A span is a range of UTC days, each given by its midnight. It includes both ends.
 type span struct{ first, last time.Time }
 
 func (s Selection) days() span { return span{s.From.UTC().Truncate(day), s.To.UTC().Truncate(day)} }

@@ -19,10 +19,12 @@ type Trace struct {
 // Traces is a source of exactly the traces that began from selection.From to selection.To,
 // to the nanosecond, file after file. It ignores selection.Prefixes.
 //
-// A file can hold traces from the last minutes of the day before, so the next day's files are
-// read too. For Prefix and IPv6 so are the previous day's, which can run past midnight.
-// Each file is checked in a temporary folder, which holds a few at a time, before its
-// traces are yielded. The first that cannot be had ends the source.
+// A file can hold traces from the last minutes of the day before, so the files of the day after
+// the range are read too. For Prefix and IPv6, the files of the day before the range are also
+// read, since they can run past midnight.
+//
+// Files are downloaded into a temporary folder, a few at a time, and verified before their traces
+// are yielded. The first file that cannot be downloaded ends the source with an error.
 func (c *Client) Traces(selection Selection, options FetchOptions) mpat.Source[Trace] {
 	return mpat.SourceFunc[Trace](func(ctx context.Context, emit func([]Trace) error) (err error) {
 		if err := options.Validate(); err != nil {
@@ -42,7 +44,8 @@ func (c *Client) Traces(selection Selection, options FetchOptions) mpat.Source[T
 		}
 		defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
 
-		// Unlike a stage of the caller's pipeline, the downloads must end when that is asked to stop.
+		// The downloads are a pipeline of their own. It gets a separate context, so that it is cancelled
+		// when the caller's pipeline is asked to stop, and does not finish its work as a stage would.
 		downloads, cancel := context.WithCancel(context.WithoutCancel(ctx))
 		defer cancel()
 		defer context.AfterFunc(ctx, cancel)()

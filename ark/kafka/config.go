@@ -174,13 +174,13 @@ func (c *config) checkKeys() {
 				c.fail("[output] %s belongs in [kafka]", word)
 			case d == 0, section == "output", section != "kafka" && d > 2:
 			case word != key && slices.Contains(kafkaKeys, word):
-				c.fail("[%s] %s lacks its =", section, word)
+				c.fail("[%s] %s has no = before its value", section, word)
 			case d <= len(nearest)/3:
 				c.fail("[%s] %s is not a known key; did you mean %s?", section, word, nearest)
 			case canonical(key) == "kafka.topic":
 				c.fail("[kafka] %s belongs in [output]", word)
 			default:
-				c.fail("[kafka] %s is not a known key; those are %s", word, strings.Join(kafkaKeys, ", "))
+				c.fail("[kafka] %s is not a known key; the known keys are %s", word, strings.Join(kafkaKeys, ", "))
 			}
 		}
 	}

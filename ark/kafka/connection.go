@@ -24,8 +24,8 @@ const (
 	stallNotice = 15 * time.Second // without progress, after which the user is told
 )
 
-// A connection is a Kafka client with one rule for stalls: whatever waits for the
-// brokers is retried until nothing has made progress for the idle timeout.
+// A connection is a Kafka client with a single rule for stalls. Every request is retried, and the
+// connection fails once no request or message has made progress for the idle timeout.
 type connection struct {
 	options Options
 	client  *kgo.Client
@@ -89,7 +89,7 @@ func ask[T any](c *connection, request func() (T, error)) (T, error) {
 	pauses := &backoff.ExponentialBackOff{InitialInterval: 100 * time.Millisecond, Multiplier: 2, MaxInterval: 2 * time.Second}
 	answer, err := backoff.Retry(c.ctx, func() (T, error) {
 		answer, err := request()
-		if err == nil || !c.mayPass(err) {
+		if err == nil || !c.isTemporary(err) {
 			return answer, backoff.Permanent(err)
 		}
 		c.lastError.Store(&err)
@@ -104,10 +104,10 @@ func ask[T any](c *connection, request func() (T, error)) (T, error) {
 	return answer, err
 }
 
-// mayPass reports whether an error may be temporary, so that a retry can help. Before the
+// isTemporary reports whether an error may be temporary, so that a retry can help. Before the
 // brokers' first answer, a network error other than a timeout most likely means a wrong
 // address or wrong security settings.
-func (c *connection) mayPass(err error) bool {
+func (c *connection) isTemporary(err error) bool {
 	if refusal, ok := errors.AsType[*kerr.Error](err); ok {
 		return refusal.Retriable
 	}

@@ -5,13 +5,14 @@
 //	...
 //	stats, err := mpat.From(ark.ReadBins("bins", start, stop)).Run(ctx, kafka.NewSink(options))
 //
-// Any source of [ark.Line] will do, and [ark.Lines] makes one of Atlas results.
+// Any source of [ark.Line] will do, and [ark.Lines] makes such a source from Atlas results.
 //
 // # Messages
 //
-// The value is the line as MessagePack, and the timestamp is the result's. The key
-// is ark_metadata.hostname, else from, else null. The partition is librdkafka's:
-// the key's CRC-32 modulo the number of partitions, or a random one without a key.
+// A message's value is the line as MessagePack, and its timestamp is the result's. Its key
+// is the field ark_metadata.hostname, or else the field from, or else null. The partition is
+// chosen as librdkafka does: the key's CRC-32 modulo the number of partitions, or at random
+// if there is no key.
 // Batches are compressed with snappy.
 //
 // # Running again

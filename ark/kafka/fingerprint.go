@@ -14,8 +14,8 @@ type fingerprint struct{ high, low uint64 }
 
 var highSeed, lowSeed = maphash.MakeSeed(), maphash.MakeSeed()
 
-// fingerprintOf takes the time from the value, since a broker may replace the message's.
-// A value that is no result gets the time 0.
+// fingerprintOf takes the time from the value, since a broker may replace the message's timestamp.
+// A value that is not a result gets the time 0.
 func fingerprintOf(value []byte) fingerprint {
 	var timestamp msgp.Number
 	_, _ = timestamp.UnmarshalMsg(msgp.Locate("timestamp", value))

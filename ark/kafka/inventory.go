@@ -17,8 +17,8 @@ const parallelReads = 4 // partitions
 
 // An inventory knows which messages the topic held when the run began.
 //
-// A result can be anywhere after the first message of its time, since late results are
-// appended. So the inventory reads every partition from there to its end, and no earlier.
+// Late results are appended, so a result can be anywhere after the first message with its
+// timestamp. The inventory therefore reads each partition from that message to the end.
 type inventory struct {
 	connection *connection
 	partitions []*partitionReader
@@ -26,8 +26,8 @@ type inventory struct {
 
 	clockSkew time.Duration // how far a message's timestamp may lie before its result's
 	since     time.Time     // results of this time and later are known
-	margin    time.Duration // how much further back than needed the next reading goes
-	tallies   []*tally      // one for each reading
+	margin    time.Duration // how much further back than needed the next read goes
+	tallies   []*tally      // one for each read
 }
 
 // newInventory notes where the partitions end, so that the run's own messages never count.
@@ -53,10 +53,10 @@ func (v *inventory) eachPartition(do func(int, *partitionReader) error) error {
 		group.Go(func() error {
 			err := do(i, p)
 			if errors.Is(err, kerr.TopicAuthorizationFailed) {
-				err = fmt.Errorf("%w; let the account read the topic, or send without looking with --send-all (Options.SendAll)", err)
+				err = fmt.Errorf("%w; let the account read the topic, or skip the check for duplicates with --send-all (Options.SendAll)", err)
 			}
 			if err != nil {
-				v.connection.fail(fmt.Errorf("reading which results it has: %w", err)) // stops the others
+				v.connection.fail(fmt.Errorf("reading the topic to see which results it has: %w", err)) // stops the others
 			}
 			return err
 		})

@@ -35,8 +35,8 @@ type Options struct {
 	// older than that, since the broker would delete them at once.
 	Retention time.Duration
 
-	// SendAll sends every line without reading the topic, so a second run doubles
-	// them. It is for a replay, or for an account that may only write.
+	// SendAll sends every line without reading the topic first, so a second run sends them all
+	// again. It is for a replay, or for an account that may only write.
 	SendAll bool
 	// TakeTurns makes a run wait for other runs that write to the same topic, so that they do not
 	// both send the same missing results. It covers only runs of this user on this machine that
@@ -46,7 +46,7 @@ type Options struct {
 	// IdleTimeout is how long the brokers may go without answering, or without taking
 	// any message, before the run fails. The default is 5 minutes, as in librdkafka.
 	IdleTimeout time.Duration
-	// ClientOptions are applied last.
+	// ClientOptions are passed to franz-go after the sink's own options, and override them.
 	ClientOptions []kgo.Opt
 }
 
@@ -68,7 +68,7 @@ func (o Options) withDefaults() (_ Options, err error) {
 	case o.Retention != 0 && o.Retention != Forever && o.Retention < time.Millisecond:
 		return o, fmt.Errorf("a topic cannot have a retention of %v", o.Retention)
 	case o.IdleTimeout < 0:
-		return o, fmt.Errorf("the timeout is %v; it must be positive", o.IdleTimeout)
+		return o, fmt.Errorf("the idle timeout is %v; it must be positive", o.IdleTimeout)
 	}
 	o.Brokers, _, err = splitBrokers(o.Brokers, o.protocol())
 	return o, err

@@ -15,16 +15,16 @@ import (
 
 var errNotJSON = errors.New("it is not JSON")
 
-// A packer turns JSON into the bytes that Python's msgpack makes of it. An
-// [ark.Line] is valid JSON, so it skips punctuation without checking the grammar,
-// which is much faster than a decoder.
+// A packer turns JSON into the same bytes as Python's msgpack does. An [ark.Line] is known
+// to be valid JSON, so the packer skips punctuation without checking the grammar. That is much
+// faster than a decoder.
 type packer struct {
 	out  []byte
 	open []container // around the current value, the innermost last
 }
 
-// A map or array gets a header of one byte at first. The header is widened at its end, if the
-// count needs more.
+// A container is an open map or array. It starts with a one-byte header, which is widened when
+// the container closes if its count does not fit.
 type container struct {
 	header int // its place in the output
 	before int // values before it in its own container

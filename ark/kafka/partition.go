@@ -25,15 +25,15 @@ const anyReplica = -2
 
 var errNotReplicated = errors.New("messages that the leader has stored are not replicated yet")
 
-// A partitionReader reads ranges of offsets from one partition's leader. kgo's consumer
-// does not serve here, because it cannot say that a range is done once its last
-// messages have been deleted.
+// A partitionReader reads ranges of offsets from one partition's leader. kgo's consumer cannot
+// be used here: if the last messages of a range have been deleted, it never reports that the
+// range is done.
 type partitionReader struct {
 	connection *connection
 	partition  int32
 	topicID    [16]byte
 	leader     int32 // -1 if it must be looked up
-	epoch      int32 // of that leader, so that a former one refuses to answer
+	epoch      int32 // the leader's epoch, sent so that a former leader refuses the request
 }
 
 func (c *connection) partitionReaders() ([]*partitionReader, error) {
@@ -99,7 +99,7 @@ func (r *partitionReader) read(from, to int64, use func([]*kgo.Record) error) er
 			if err != nil && !errors.Is(err, kerr.OffsetOutOfRange) {
 				return nil, err
 			}
-			// Nothing came. Retention may have moved the log's start, or a new leader its end.
+			// No message came. Retention may have moved the log's start, or a new leader may have truncated its end.
 			start, startErr := r.listOffset(leader, logStart)
 			end, endErr := r.listOffset(leader, logEnd)
 			if err := cmp.Or(startErr, endErr); err != nil || start <= from && end >= to {

@@ -44,7 +44,7 @@ func splitBrokers(brokers []string, p protocol) ([]string, protocol, error) {
 	for i, broker := range brokers {
 		match := brokerPattern.FindStringSubmatch(strings.TrimSpace(broker))
 		if match == nil { // not quoted, since it may be a URL with a password
-			return nil, p, fmt.Errorf("broker number %d is neither host:port nor, say, SASL_SSL://host:port", i+1)
+			return nil, p, fmt.Errorf("broker number %d must be host:port, with an optional protocol as in SASL_SSL://host:port", i+1)
 		}
 		own := protocol(strings.ToUpper(match[1]))
 		if p = cmp.Or(p, own); own != "" && own != p {
@@ -118,7 +118,7 @@ func (c *config) readTLS() *tls.Config {
 	return settings
 }
 
-// verifyIssuer is Go's usual check of a server's certificates, less that of the host name.
+// verifyIssuer is Go's usual check of a server's certificates, without the check of the host name.
 func verifyIssuer(chain []*x509.Certificate, authorities *x509.CertPool) error {
 	options := x509.VerifyOptions{Roots: authorities, Intermediates: x509.NewCertPool()}
 	for _, certificate := range chain[1:] {
@@ -163,7 +163,7 @@ func readFileOrFolder(path string) ([]byte, error) {
 
 func keyPair(certificate, key []byte, password string) (tls.Certificate, error) {
 	if certificate == nil || key == nil {
-		return tls.Certificate{}, errors.New("one is missing")
+		return tls.Certificate{}, errors.New("a client certificate needs both, and one is missing")
 	}
 	for block, rest := pem.Decode(key); block != nil; block, rest = pem.Decode(rest) {
 		if block.Headers["DEK-Info"] != "" {

@@ -51,7 +51,7 @@ type writer struct {
 	turn           *flock.Flock // nil without TakeTurns
 	inventory      *inventory   // nil with SendAll
 
-	counted      int64 // what this writer has in the run's Written
+	counted      int64 // this writer's share of the run's Written so far
 	expired      int64 // messages sent that are older than the retention
 	sent         int64
 	acknowledged atomic.Int64
@@ -162,7 +162,7 @@ func (w *writer) checkAge(messages []kgo.Record) {
 	mpat.Count(w.ctx, ExpiredMessages, w.expired-before)
 	if before == 0 && w.expired > 0 {
 		mpat.Announce(w.ctx, fmt.Sprintf("warning: results are older than the %s of %s (%d), so the broker may delete them at once, "+
-			"and the next run would send them again; -1 keeps them", retentionKey, w.options.Topic, w.settings.retention.Milliseconds()))
+			"and the next run would send them again; set it to -1 to keep them", retentionKey, w.options.Topic, w.settings.retention.Milliseconds()))
 	}
 }
 

@@ -26,11 +26,11 @@ const (
 )
 
 // A tally counts the copies of each fingerprint in a sorted temporary file, so that a
-// topic of any size fits. Fingerprints sort by time, so lines in time order read it once through.
+// topic of any size fits. Fingerprints sort by time, so lines in time order read the file sequentially.
 type tally struct {
 	file   *os.File
-	firsts []fingerprint // of each page
-	cache  []page        // page n can only be at n modulo the length
+	firsts []fingerprint // the first fingerprint of each page
+	cache  []page        // direct-mapped: page n is cached at index n % len(cache)
 }
 
 type page struct {

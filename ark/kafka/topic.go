@@ -93,8 +93,8 @@ func (c *connection) readSettings() (settings topicSettings) {
 	return settings
 }
 
-// takeTurn waits for the lock of [Options.TakeTurns], which ends with the process at the latest.
-// It goes by the topic's name alone, since one cluster has many addresses.
+// takeTurn waits for the file lock of [Options.TakeTurns]. The kernel releases it if the process dies.
+// The lock is named after the topic alone, since the same cluster can be reached at many addresses.
 func (c *connection) takeTurn() (*flock.Flock, error) {
 	name := fmt.Sprintf("mpat-kafka-%d-%.8x.lock", os.Getuid(), sha256.Sum256([]byte(c.options.Topic)))
 	lock := flock.New(filepath.Join(os.TempDir(), name))

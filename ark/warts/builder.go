@@ -11,8 +11,8 @@ import (
 	"time"
 )
 
-// A builder is the cursor's opposite: it appends values to records, and keeps the
-// first value that the format cannot hold as an error.
+// A builder appends values to records, as a cursor reads them. If the format cannot hold a
+// value, the builder keeps the first such error.
 type builder struct {
 	data  []byte
 	err   error
@@ -81,7 +81,7 @@ func (b *builder) address(addr netip.Addr) {
 	b.defineAddress(addr)
 }
 
-// sized puts a u16 before what write appends: its size in the bits of limit, and high in the rest.
+// sized calls write, and puts a u16 before the bytes that it appends: their size, which must not exceed limit, ORed with high.
 func (b *builder) sized(what string, high, limit uint16, write func()) {
 	b.u16(0)
 	start := len(b.data)
@@ -122,7 +122,7 @@ func field[T any](b *builder, n uint, value T, write func(T)) {
 	write(value)
 }
 
-// nonZero appends field n unless it is zero, which is how an absent one reads.
+// nonZero appends field n unless it is zero. A decoder reads an absent field as zero.
 func nonZero[T comparable](b *builder, n uint, value T, write func(T)) {
 	var zero T
 	if value != zero {

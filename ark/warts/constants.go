@@ -38,7 +38,7 @@ const (
 	StopHopLimit               // the highest TTL allowed was probed
 	StopGlobalSet              // doubletree met its global stop set
 	StopHalted                 // by the operator
-	StopInProgress             // written before it ended
+	StopInProgress             // the trace was written before it ended
 )
 
 // String gives scamper's name for the reason, or its number.
@@ -90,7 +90,7 @@ const (
 	magic      = 0x1205
 	headerSize = 8
 
-	// maxRecordSize is several times that of a trace with all 65,535 replies.
+	// maxRecordSize is several times the size of a trace with all 65,535 replies.
 	maxRecordSize = 16 << 20
 )
 

@@ -103,7 +103,7 @@ func (d *Decoder) traceParameters(t *Trace) {
 	}
 	d.field16(present, 29, &t.FragmentOffset)
 	if present.has(30) {
-		t.Router = d.address(int(d.u8())) // alone in staying out of the record's table
+		t.Router = d.address(int(d.u8())) // the only inline address that does not enter the record's address table
 	}
 	d.field8(present, 31, &t.ParallelTTLs)
 	if present.has(32) {
@@ -117,7 +117,7 @@ func (d *Decoder) traceParameters(t *Trace) {
 // hops reads a count and that many hop records, reusing an empty slice.
 func (d *Decoder) hops(hops []Hop) []Hop {
 	count := int(d.u16())
-	hops = slices.Grow(hops, min(count, 255)) // the count may lie
+	hops = slices.Grow(hops, min(count, 255)) // a corrupt count must not cause a huge allocation
 	for len(hops) < count && d.fault() == nil {
 		hops = append(hops, Hop{})
 		d.hop(&hops[len(hops)-1])

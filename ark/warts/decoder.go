@@ -28,8 +28,8 @@ type Decoder struct {
 	// OnCycle, if set, is called with each cycle as it is declared, whether or
 	// not a trace follows. An error from it ends the decoding.
 	OnCycle func(*Cycle) error
-	// OnMultipath, if set, is called with each multipath trace, which the next one
-	// overwrites. An error from it ends the decoding. Without it they are skipped.
+	// OnMultipath, if set, is called with each multipath trace, which the next call
+	// overwrites. An error from it ends the decoding. If it is nil, such traces are skipped.
 	OnMultipath func(*Multipath) error
 
 	in      *bufio.Reader
@@ -54,7 +54,7 @@ func NewDecoder(r io.Reader) *Decoder {
 
 // Decode reads the next trace into t, overwriting the array behind t.Hops: to
 // keep a trace, decode into a new one. It returns io.EOF at a clean end and
-// otherwise an [*Error], after which every call returns the same.
+// otherwise an [*Error], after which every call returns that error again.
 func (d *Decoder) Decode(t *Trace) error {
 	for d.err == nil {
 		start := d.offset
@@ -151,7 +151,7 @@ func (d *Decoder) decodeBody(kind uint16, t *Trace) error {
 
 func (d *Decoder) list() {
 	fileID := d.u32()
-	if fileID == 1 && len(d.lists) > 0 { // another file was joined on, and counts afresh
+	if fileID == 1 && len(d.lists) > 0 { // a concatenated file starts here, and its ids restart at 1
 		d.lists, d.cycles, d.fileAddrs = nil, nil, nil
 	}
 	list := &List{ID: d.u32(), Name: d.string()}
@@ -175,7 +175,7 @@ func (d *Decoder) cycle() *Cycle {
 	return cycle
 }
 
-// declare gives an entry the next file id, or one that it takes over.
+// declare stores an entry under a file id, which must be the next unused id or an earlier id that it redefines.
 func declare[T any](c *cursor, table *[]T, fileID uint32, entry T) {
 	switch next := uint32(len(*table)) + 1; {
 	case fileID == next:

@@ -16,7 +16,7 @@ type Encoder struct {
 	builder
 }
 
-// NewEncoder returns an encoder that writes to w, once for each trace.
+// NewEncoder returns an encoder that writes to w, with one call of Write for each trace.
 func NewEncoder(w io.Writer) *Encoder {
 	return &Encoder{
 		out: w, lists: map[*List]uint32{nil: 0}, cycles: map[*Cycle]uint32{nil: 0},
@@ -24,9 +24,9 @@ func NewEncoder(w io.Writer) *Encoder {
 	}
 }
 
-// Encode writes a trace, after its list and its cycle's start if their pointers
-// are new to the encoder. A trace that the format cannot hold is an error and is
-// not written. After an error, every call returns the same.
+// Encode writes a trace. It first writes the trace's list and cycle, unless it has seen
+// those pointers before. A trace that the format cannot hold is an error and is not written.
+// After an error, every call returns that error again.
 func (e *Encoder) Encode(t *Trace) error {
 	if e.err != nil {
 		return e.err

@@ -95,7 +95,7 @@ func (d *Decoder) multipathParameters(m *Multipath) (nodes, links uint16) {
 	return nodes, links
 }
 
-// node matters only for its address, to which later replies refer.
+// node reads a node only to record its address, to which later replies refer.
 func (d *Decoder) node() {
 	present, outer := d.enterParameters()
 	d.skipFields(present, 1, 4, 1, 2, 1) // old address id, flags, links, quoted TTL
@@ -171,7 +171,7 @@ func (d *Decoder) flowReply(h *Hop) {
 
 	d.checkHop(h)
 	if received.IsZero() || h.Sent.IsZero() {
-		d.failf("a reply lacks the time that it came, or that its probe was sent")
+		d.failf("a reply has no receive time, or its probe has no send time")
 	}
 	h.RTT = received.Sub(h.Sent)
 	if present.has(3) {

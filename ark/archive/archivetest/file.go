@@ -16,7 +16,7 @@ type File struct {
 	Kind    archive.Kind
 	Name    string
 	Content []byte
-	Date    time.Time // which picks its folder: for Team the start of its cycle, else any day of its month
+	Date    time.Time // selects the file's folder: for Team the start of its cycle, else any day of its month
 	Team    int       // default 1
 }
 
@@ -53,7 +53,7 @@ func Traces(kind archive.Kind, starts ...time.Time) []byte {
 			trace.Hops = append(trace.Hops, warts.Hop{Addr: address(12, int(ttl)), ProbeTTL: ttl + 1, ICMPType: timeExceeded, RTT: time.Millisecond})
 		}
 		if err := encoder.Encode(&trace); err != nil {
-			panic(err) // only a start time that warts cannot hold
+			panic(err) // happens only for a start time that warts cannot hold
 		}
 	}
 	return compress(content.Bytes())
