@@ -63,9 +63,7 @@ func (f *finder) add(path string) {
 		f.paths = append(f.paths, path)
 		return
 	}
-	a, errA := os.Stat(first)
-	b, errB := os.Stat(path)
-	if errA != nil || errB != nil || !os.SameFile(a, b) {
+	if !isSameFile(first, path) {
 		f.faults = append(f.faults, fmt.Errorf("%s: left out, because %s has the same name", path, first))
 	}
 }

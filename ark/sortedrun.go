@@ -10,6 +10,8 @@ import (
 	"os"
 
 	"github.com/klauspost/compress/s2"
+
+	"github.com/mpat-go/mpat/internal/files"
 )
 
 const (
@@ -24,13 +26,10 @@ type sortedRun struct {
 }
 
 func writeRun(ctx context.Context, dir string, next cursor) (*sortedRun, error) {
-	file, err := os.CreateTemp(dir, ".mpat-sort.*.tmp")
+	file, err := files.CreateScratch(dir, ".mpat-sort.*.tmp")
 	if err != nil {
 		return nil, err
 	}
-	// On Unix a file can be removed while it is open, so that even a killed run leaves nothing
-	// behind.
-	_ = os.Remove(file.Name())
 	run := &sortedRun{file: file}
 	out := s2.NewWriter(file, s2.WriterBlockSize(runBlockSize))
 	if err := cmp.Or(writeLines(ctx, out, next), out.Close()); err != nil {
@@ -84,6 +83,4 @@ func (r *sortedRun) cursor() cursor {
 	}
 }
 
-func (r *sortedRun) remove() {
-	_, _ = r.file.Close(), os.Remove(r.file.Name()) // nothing in it is needed any more
-}
+func (r *sortedRun) remove() { files.RemoveScratch(r.file) }

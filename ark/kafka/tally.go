@@ -11,6 +11,8 @@ import (
 	"os"
 	"slices"
 	"sort"
+
+	"github.com/mpat-go/mpat/internal/files"
 )
 
 // Tests lower these.
@@ -24,6 +26,8 @@ const (
 	fingerprintSize = 16
 	entrySize       = fingerprintSize + 4 // with its count
 )
+
+const scratchName = ".mpat-kafka.*.tmp"
 
 // A tally counts the copies of each fingerprint in a sorted temporary file, so that a
 // topic of any size fits. Fingerprints sort by time, so lines in time order read the file sequentially.
@@ -82,7 +86,7 @@ func (t *tally) load(number int) (*page, error) {
 	return p, nil
 }
 
-func (t *tally) close() { discard(t.file) }
+func (t *tally) close() { files.RemoveScratch(t.file) }
 
 // A tallyBuilder is an external merge sort. Its zero value works.
 type tallyBuilder struct {
@@ -101,7 +105,7 @@ func (b *tallyBuilder) add(fingerprints []fingerprint) error {
 
 func (b *tallyBuilder) writeRun() (err error) {
 	if b.file == nil {
-		if b.file, err = createTemporary(); err != nil {
+		if b.file, err = files.CreateScratch("", scratchName); err != nil {
 			return err
 		}
 	}
@@ -120,7 +124,7 @@ func (b *tallyBuilder) finish(ctx context.Context) (*tally, error) {
 	if err := b.writeRun(); err != nil {
 		return nil, err
 	}
-	file, err := createTemporary()
+	file, err := files.CreateScratch("", scratchName)
 	if err != nil {
 		return nil, err
 	}
@@ -165,7 +169,7 @@ func (b *tallyBuilder) mergeInto(ctx context.Context, t *tally) error {
 
 func (b *tallyBuilder) close() {
 	if b.file != nil {
-		discard(b.file)
+		files.RemoveScratch(b.file)
 	}
 }
 
@@ -192,13 +196,3 @@ func (h *runHeap) Pop() any {
 	*h = (*h)[:len(*h)-1]
 	return nil // nobody wants a finished run
 }
-
-func createTemporary() (*os.File, error) {
-	file, err := os.CreateTemp("", ".mpat-kafka.*.tmp")
-	if err == nil {
-		_ = os.Remove(file.Name()) // where an open file can lose its name, not even a kill leaves it behind
-	}
-	return file, err
-}
-
-func discard(file *os.File) { _, _ = file.Close(), os.Remove(file.Name()) }
