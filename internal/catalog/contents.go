@@ -24,7 +24,7 @@ type Contents struct {
 	WriteID  string   `json:",omitempty"` // of the last write
 	Marks    []uint64 `json:",omitempty"` // the table's [server.Version.Marks] after that write
 	Sequence string   `json:",omitempty"` // the name of the sequence column
-	Next     uint64   `json:",omitempty"` // the lowest number that is free in it
+	Next     uint64   `json:",omitempty"` // the next unused sequence number
 	// Measurements are keyed by measurement_id. Rows without one are under "".
 	Measurements map[string]*Measurement `json:",omitempty"`
 	// Unconfirmed is the checksum of the last write's rows. It is set only if that write's program died
@@ -38,7 +38,7 @@ type Contents struct {
 type Measurement struct {
 	Rows      uint64
 	Pieces    []Piece `json:",omitempty"`
-	PieceRows uint64  `json:",omitempty"` // the pieces' rows; Rows differs if another program has added or deleted some
+	PieceRows uint64  `json:",omitempty"` // the number of rows in Pieces; Rows differs if another program has added or deleted some
 	// Altered says that rows were added, changed or deleted outside of any piece. In a table of traces,
 	// pieces with sequence numbers from IntactFrom on were stored after that, and are not affected.
 	Altered    bool   `json:",omitempty"`
@@ -83,7 +83,7 @@ func Saved(ctx context.Context, db *server.Database, tableID string) (*Contents,
 
 // Current returns what a table holds now, and its version. If other programs have changed
 // the table since its contents were saved, it finds the measurements that they touched.
-// The table's sequence column, if it has one, must be named.
+// sequence is the name of the table's sequence column, if it has one.
 func Current(ctx context.Context, db *server.Database, t *server.Table, sequence string) (*Contents, server.Version, error) {
 	c, err := Saved(ctx, db, t.ID)
 	if err != nil {

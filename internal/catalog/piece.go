@@ -15,14 +15,15 @@ import (
 // ErrAmbiguous means that an append cannot tell which of its rows are new.
 var ErrAmbiguous = errors.New("mpat cannot tell what is new")
 
-// A Piece is rows that are stored, skipped or replaced as one: an Iris agent's table,
-// the traces of one measurement in one load, or what was derived from either.
+// A Piece is a set of rows that is stored, skipped or replaced as a unit: an Iris agent's table,
+// the traces of one measurement in one load, or the rows derived from either.
 type Piece struct {
 	ID      string // names the piece; it is the same in every table that holds it
 	Version string `json:",omitempty"` // changes with its rows
 	Method  string `json:",omitempty"` // options that shaped its rows
-	Rows    uint64 `json:",omitempty"` // at its source
-	// Filter names the rows that were asked for, if not all. Partial says that it left some out.
+	Rows    uint64 `json:",omitempty"` // how many rows it has at its source
+	// Filter describes which rows were asked for, and is empty for all. Partial says that the
+	// filter did leave some rows out.
 	Filter  string `json:",omitempty"`
 	Partial bool   `json:",omitempty"`
 	// Inputs names what a derived piece was computed from, as words separated by spaces. Two pieces
@@ -40,7 +41,7 @@ type Piece struct {
 	End   uint64 `json:",omitempty"`
 }
 
-// Word is how the Inputs of a derived piece name this one.
+// Word returns the piece's ID without spaces, as it appears in the Inputs of a derived piece.
 func (p Piece) Word() string { return strings.ReplaceAll(p.ID, " ", "_") }
 
 // AgentRows is the SQL condition for the rows of a piece that is a whole agent's.
@@ -68,9 +69,9 @@ func (m *Measurement) Put(piece Piece) {
 
 // A Plan says what an append does with the pieces that it is offered.
 type Plan struct {
-	Skipped  []Piece // that the table holds
+	Skipped  []Piece // already in the table
 	Lacking  []Piece // to be written
-	Replaced []Piece // the table's outdated versions of lacking pieces
+	Replaced []Piece // outdated versions of Lacking pieces, to be deleted from the table
 	// Suspects are the measurements that have rows of unknown origin, which the lacking
 	// pieces may repeat. Only a comparison of the rows can tell.
 	Suspects []string

@@ -21,12 +21,13 @@ type part struct {
 	witnesses []uint64
 }
 
-// copies says how many rows have each witness for their hash.
+// copies maps a witness to the number of rows with that hash.
 type copies map[uint64]int64
 
 // arrived lists the source's data parts that are in the target too. The target may have merged
-// them since, so their names say nothing. A part has arrived if the target has gained most of its
-// witnesses, so another program that has added or deleted a few such rows does not mislead.
+// them since, so they cannot be found by name. A part has arrived if the target has gained most of
+// its witnesses. Asking for most, and not all, tolerates another program that has added or deleted
+// a few of those rows.
 func (m *move) arrived(ctx context.Context) (names []string, err error) {
 	parts, err := m.sourceParts(ctx)
 	if err != nil || len(parts) == 0 {
@@ -73,7 +74,8 @@ func (m *move) sourceParts(ctx context.Context) (parts []part, err error) {
 	return parts, err
 }
 
-// doubledWitnesses counts the witnesses in each of the source's data parts, and those that are in both tables.
+// doubledWitnesses returns the copies of each witness that each of the source's data parts holds,
+// and the copies that the move has put in the target while they are still in the source.
 func (m *move) doubledWitnesses(ctx context.Context, parts []part) (held map[string]copies, doubled copies, err error) {
 	partitions, err := m.node.Partitions(ctx, m.from)
 	if err != nil {

@@ -23,9 +23,9 @@ const (
 // errUndone is temporary, so the chunk is tried again in another attempt.
 var errUndone = server.Failure(errors.New("the server has lost a change to a staging table, as after a power cut"))
 
-// An Attempt is a table for one try at one or a few chunks. A failed attempt is dropped
-// whole, so a retry never repeats a row. None is used after its move, which leaves empty data parts
-// behind, which every later move would take along.
+// An Attempt is a table that holds one try at one or a few chunks. A failed attempt is dropped
+// whole, so a retry never repeats a row. An attempt is never reused: moving its rows out leaves
+// empty data parts behind, and every later move would carry those along.
 type Attempt struct {
 	Table     string   // on each node
 	Front     string   // on the head: the table itself, or a Distributed one that spreads rows over the shards
@@ -165,7 +165,7 @@ func (w *Write) chunkMove(node, step int, after uint64) *move {
 	return &move{node: w.nodes[node], id: w.moveID(fmt.Sprint(step)), from: chunk.Table, to: w.Table(), rowsAfter: &after}
 }
 
-// moveID is the same in a run that takes this write over.
+// moveID returns the query id of a move. A run that takes over this write gets the same id.
 func (w *Write) moveID(which string) string {
 	return server.ReservedPrefix + w.journal.beginning().WriteID + "_" + which
 }

@@ -21,7 +21,7 @@ var (
 type Commit struct {
 	// Record goes into the table's history. The commit fills in the table, the rows and the time.
 	Record catalog.Record
-	// Contents are the destination's after the commit, or nil if they are not kept up.
+	// Contents are the destination's after the commit, or nil if they are not tracked.
 	Contents *catalog.Contents
 	// Checksum, if given, lets a rerun recognise the rows in case this run never learns that it succeeded.
 	Checksum string
@@ -29,8 +29,8 @@ type Commit struct {
 	Replaced string
 }
 
-// Commit puts the staged rows in place. From here on a cancel has no effect, so
-// that the result tells what happened.
+// Commit puts the staged rows into the destination. Once it has begun, it ignores cancellation,
+// so that its result says whether the destination changed.
 func (w *Write) Commit(ctx context.Context, end Commit) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
@@ -107,7 +107,7 @@ func (w *Write) commitByMove(ctx context.Context, c *commit) error {
 	return err
 }
 
-// prepareMove deletes the replaced rows and takes the snapshot, in the table of that name on each node.
+// prepareMove deletes the replaced rows and takes the snapshot. table holds the destination's rows on each node.
 func (w *Write) prepareMove(ctx context.Context, c *commit, table string) (err error) {
 	if c.Replaced != "" {
 		err = w.db.RetryOnEach(ctx, w.nodes, func(ctx context.Context, _ int, n server.Node) error {
@@ -121,7 +121,7 @@ func (w *Write) prepareMove(ctx context.Context, c *commit, table string) (err e
 	return err
 }
 
-// finishMove carries a journaled commit out, into the table of that name on each node.
+// finishMove carries out a journaled move. table holds the destination's rows on each node.
 func (w *Write) finishMove(ctx context.Context, c *commit, table string, recovering bool) error {
 	if !c.Ready && c.Before == nil {
 		err := w.prepareMove(ctx, c, table)
@@ -259,8 +259,9 @@ func (w *Write) destination(ctx context.Context, c *commit) (*server.Table, erro
 
 // record saves the history and the contents of a commit whose rows are in place.
 //
-// ClickHouse does not sync an EXCHANGE, but on a journaling file system the synced insert into
-// the history makes it last. A power cut before that insert may undo it, which gives errGone.
+// ClickHouse does not sync an EXCHANGE. On a journaling file system, the synced insert into the
+// history makes the EXCHANGE durable too. A power cut before that insert may undo the EXCHANGE,
+// and record then returns errGone.
 func (w *Write) record(ctx context.Context, c *commit) error {
 	return w.db.Retry(ctx, func(ctx context.Context) error {
 		if err := c.Save(ctx, w.db); err != nil {

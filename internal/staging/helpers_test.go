@@ -36,7 +36,7 @@ func (s span) sql() string {
 	return fmt.Sprintf("SELECT number AS n, toIPv6(toIPv4(toUInt32(number * 256))) AS addr FROM numbers(%d, %d)", s[0], s[1]-s[0])
 }
 
-// A bench is servers with the destination "dest", and a writer that a test can stop at any statement.
+// A bench is a set of servers with the destination "dest", and a writer that a test can stop at any statement.
 type bench struct {
 	*testing.T
 	servers []*storetest.Server
@@ -116,7 +116,7 @@ func (b *bench) intercept(pass func(statement []byte) bool) {
 	}
 }
 
-// before runs an action once, while the first statement with that text waits. It says whether the statement arrives.
+// before runs an action once, while the first statement with that text waits. The action says whether the statement then arrives.
 func (b *bench) before(text string, action func() (arrives bool)) {
 	var done atomic.Bool
 	b.intercept(func(statement []byte) bool {

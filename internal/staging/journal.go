@@ -15,7 +15,8 @@ import (
 
 var errTakenOver = fmt.Errorf("it took over while this one was cut off from the server: %w", server.ErrBusy)
 
-// takenOver explains a missing table: a run that claims an area renames or drops the tables of the run before.
+// takenOver turns the error for a missing table into errTakenOver, because a run that claims an area
+// renames or drops the previous run's tables.
 func takenOver(err error) error {
 	if server.IsMissingTable(err) {
 		return errTakenOver
@@ -62,7 +63,7 @@ type Chunk struct {
 	Rows  []uint64 // on each node
 }
 
-// Keys are its own key and the bundled ones.
+// Keys returns the chunk's own key and the bundled keys.
 func (c Chunk) Keys() []string { return append([]string{c.Key}, c.Bundled...) }
 
 // countChunks counts bundled chunks too.
@@ -83,7 +84,8 @@ func sum(counts []uint64) (total uint64) {
 	return total
 }
 
-// A trim deletes rows from the staging table. It is journaled before, without Rows, and after.
+// A trim deletes rows from the staging table. It is journaled twice: without Rows before the
+// deletion, and with Rows after it.
 type trim struct {
 	Chunks int      // how many of the first chunks remain whole
 	Rows   []uint64 // that remain on each node
@@ -92,10 +94,10 @@ type trim struct {
 // A commit is the step that changes the destination.
 type commit struct {
 	catalog.Record
-	Contents *catalog.Contents `json:",omitempty"` // of the destination afterwards; nil if they are not kept up
+	Contents *catalog.Contents `json:",omitempty"` // of the destination after the commit; nil if they are not tracked
 	Checksum string            `json:",omitempty"` // see [Commit.Checksum]
 
-	// A commit that is no swap moves the staged rows into the destination.
+	// Move is true if the commit moves the staged rows into the destination, and false for a swap.
 	Move     bool   `json:",omitempty"`
 	Replaced string `json:",omitempty"` // see [Commit.Replaced]
 	Numbered bool   `json:",omitempty"` // the rows have a sequence, so the move needs no snapshot
@@ -124,7 +126,7 @@ func (j *journal) add(ctx context.Context, e entry) error {
 		return err
 	}
 	step := len(j.entries)
-	j.entries = append(j.entries, e) // also if the insert fails, for it may have arrived
+	j.entries = append(j.entries, e) // even if the insert fails, since the server may have stored it
 	return takenOver(j.db.Retry(ctx, func(ctx context.Context) error {
 		return j.db.Head.WithQueryID(j.stepID(step)).Exec(ctx, "INSERT INTO %s SELECT %d, %s", j.table, step, sqltext.String(string(text)))
 	}))
@@ -184,7 +186,7 @@ func (j *journal) staged(nodes int) (chunks []Chunk, rows []uint64) {
 	return chunks, rows
 }
 
-// openCommit is the commit that was begun and not seen to its end, or nil.
+// openCommit returns the commit that was journaled and not yet closed, or nil.
 func (j *journal) openCommit() *commit {
 	for _, e := range slices.Backward(j.entries) {
 		if e.Commit != nil || e.Closed {

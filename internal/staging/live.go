@@ -11,12 +11,12 @@ import (
 // A Live write adds rows straight to its destination, after a first commit.
 type Live struct {
 	w       *Write
-	table   string // the destination's on each node
+	table   string // the table that holds the destination's rows on each node
 	record  catalog.Record
 	batches int
 }
 
-// GoLive follows a successful [Write.Commit]. The write keeps its lock and its journal,
+// GoLive must follow a successful [Write.Commit]. The write keeps its lock and its journal,
 // so that it notices if another run takes over.
 func (w *Write) GoLive(ctx context.Context) (*Live, error) {
 	l := &Live{w: w, record: w.journal.openCommit().Record}

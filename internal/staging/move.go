@@ -78,9 +78,9 @@ func (w *Write) takeSnapshot(ctx context.Context, from, to string) (name string,
 	return name, takenOver(err)
 }
 
-// deleteRows deletes the rows that meet a condition. Each statement spares the data parts
-// that are newer than it, so one that reaches the server late cannot touch the rows that
-// have replaced these.
+// deleteRows deletes the rows that meet a condition. Each DELETE is limited to the data parts that
+// existed when it was sent. So a DELETE that reaches the server late cannot remove the new rows
+// that have replaced the old ones.
 func (w *Write) deleteRows(ctx context.Context, n server.Node, table, condition string) error {
 	for {
 		partitions, err := server.List[string](ctx, n, "SELECT DISTINCT _partition_id FROM "+schema.Quote(table)+" WHERE "+condition)
@@ -91,7 +91,7 @@ func (w *Write) deleteRows(ctx context.Context, n server.Node, table, condition 
 		if err != nil {
 			return err
 		}
-		// A run that had taken over before the mark was read might have added the new rows already.
+		// If another run took over before the mark was read, the mark may cover its new rows. Stop then.
 		if err := w.journal.checkOwned(ctx); err != nil {
 			return err
 		}

@@ -53,7 +53,7 @@ func TestAFewRowsOfAnotherProgramDoNotMisleadTheRecovery(t *testing.T) {
 	b.write(span{0, 100})
 	b.dieInCommit(b.stage(false, span{100, 300}, span{300, 500}), "", "MOVE PARTITION")
 	b.arrive(0, "rows", "dest", 1)
-	// It deletes a row that has arrived, and adds the like of one that has not. Both are witnesses.
+	// It deletes a row that has arrived, and adds a copy of one that has not. Both are witnesses.
 	witness := func(where string) (n int) {
 		_, err := fmt.Sscan(storetest.Rows(b, b.stores[0], "SELECT argMin(n, cityHash64(tuple(*))) FROM "+b.ownTables(0, "rows")[0]+" WHERE n % 2 = 0 AND "+where)[0], &n)
 		require.NoError(t, err)

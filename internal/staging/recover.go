@@ -17,8 +17,8 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// A run's tables are named _mpat_<database>_<destination>_<run>_<role>, with digests for
-// the first two. The name up to the run is the destination's area.
+// A run's tables are named _mpat_<database>_<destination>_<run>_<role>, where the database and
+// the destination are digests. Everything before <run> is the destination's area.
 const (
 	journalRole = "journal"
 	stagingRole = "rows"
@@ -196,8 +196,8 @@ func (w *Write) recordUnconfirmed(ctx context.Context, c *commit, saved *catalog
 	return w.record(ctx, c)
 }
 
-// discard drops all tables in the area. The journal goes before those that a commit needs,
-// so that no later run finds a commit without them.
+// discard drops all tables in the area. It drops the journal before the tables that a commit needs,
+// so that a later run never finds an open commit whose tables are gone.
 func (w *Write) discard(ctx context.Context) error {
 	if len(w.journal.entries) > 0 {
 		if err := w.dropScratch(ctx); err != nil {
@@ -252,14 +252,14 @@ func (w *Write) dropShardTables(ctx context.Context) error {
 	})
 }
 
-// dropTables drops those of the area's tables on a node that match. It spares the tables
-// of any later run, which exists if this one was cut off from the server for long enough to lose its lock.
+// dropTables drops the area's tables on a node whose names match. It spares the tables of a later
+// run. Such a run can exist if this run was cut off from the server long enough to lose its lock.
 func (w *Write) dropTables(ctx context.Context, n server.Node, matches func(name string) bool) error {
 	tables, err := n.TableNames(ctx, w.area)
 	if err != nil {
 		return err
 	}
-	var drops errgroup.Group // each waits for its files to be removed
+	var drops errgroup.Group // concurrent, since each DROP waits for its files to be removed
 	drops.SetLimit(8)
 	for _, name := range tables {
 		if matches(name) && (strings.HasPrefix(name, w.run) || slices.Contains(w.inherited, name)) {

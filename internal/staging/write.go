@@ -1,5 +1,5 @@
-// Package staging is the commit protocol: it gets rows into a table all or nothing,
-// whatever crashes meanwhile. docs/commits.md describes its states.
+// Package staging is the commit protocol: it writes rows to a table atomically, even if the
+// program or the server crashes meanwhile. docs/commits.md describes its states.
 //
 // A write goes through these steps:
 //
@@ -10,7 +10,15 @@
 //  4. [Write.Commit] puts the staged rows into the destination.
 //  5. [Write.End] drops the run's tables, or leaves its chunks for a rerun.
 //
-// A live write calls [Write.GoLive] after its commit, and [Live.Extend] for each later attempt.
+// A live write, such as a stream, keeps adding rows after its commit. It calls [Write.GoLive]
+// once, and then [Live.Extend] for each later attempt.
+//
+// # Terms
+//
+// A run is one program's write to one destination. The destination's area is the name prefix
+// that the tables of all its runs share. A commit is either a swap, which exchanges the
+// destination for a new table, or a move, which adds data parts to the destination. It is open
+// from its journal entry until it is known to be complete or to have failed.
 package staging
 
 import (
@@ -52,21 +60,21 @@ type Write struct {
 	nodes     []server.Node // that hold the rows
 	state     state
 	began     time.Time
-	tables    atomic.Int64 // made so far
+	tables    atomic.Int64 // how many names NewName has given out
 
 	keeping       sync.Mutex
 	merging       bool  // the staging table may be merging
 	mergesStarted bool  // this run has told it to
-	broken        error // of a Keep that failed, after which the journal must not grow
+	broken        error // the error of a failed Keep; no chunk may be journaled after it
 
-	dropping sync.WaitGroup // emptied attempts
+	dropping sync.WaitGroup // background drops of emptied attempts
 }
 
 type state uint8
 
 const (
 	staging    state = iota // the destination is as it was
-	committing              // it may have changed, so the run's tables must stay until someone finds out
+	committing              // the destination may have changed, so the run's tables must stay for recovery
 	finished                // nothing needs the run's tables any more
 )
 
@@ -104,7 +112,7 @@ func (w *Write) Rows() uint64 {
 	return sum(rows)
 }
 
-// NewName returns an unused name for a table that goes when the write ends.
+// NewName returns an unused name for a table that is dropped when the write ends.
 func (w *Write) NewName(role string) string {
 	return fmt.Sprintf("%s%s%d", w.run, role, w.tables.Add(1))
 }
@@ -146,8 +154,8 @@ func (w *Write) Begin(ctx context.Context, target Target, job Job) (resumed []Ch
 	})
 }
 
-// checkAlone fails if another run claimed the area while this run's lock had lapsed. A run normally stops
-// its predecessor by renaming that one's journal, but this run had no journal yet.
+// checkAlone fails if another run claimed the area while this run's lock had lapsed. A new run normally
+// stops the earlier run by renaming its journal, which it cannot do before that journal exists.
 func (w *Write) checkAlone(ctx context.Context) error {
 	journals, err := w.tablesOfRole(ctx, w.db.Head, journalRole)
 	if len(journals) > 1 {
@@ -162,7 +170,7 @@ func (w *Write) setSharded(sharded bool) {
 	}
 }
 
-// createLikeTarget makes an empty table, on one node, as the destination is to be.
+// createLikeTarget makes an empty table on one node, with the layout that the destination will have.
 func (w *Write) createLikeTarget(ctx context.Context, n server.Node, name string) error {
 	if !w.target.KeepsLayout {
 		return n.Exec(ctx, "%s\nSETTINGS %s", w.target.Layout.DDL(name), server.DurableSettings)
@@ -252,7 +260,7 @@ func (w *Write) End(ctx context.Context) {
 	begun := w.target.Table != ""
 	switch {
 	case w.state == committing: // a later run needs the tables
-	case len(w.journal.entries) == 0 && !begun: // there are none
+	case len(w.journal.entries) == 0 && !begun: // the run has made no tables
 	case w.state == finished:
 		err = w.db.RetryLong(ctx, w.discard)
 	case w.journal.beginning().Job != "" && slices.ContainsFunc(chunks, func(c Chunk) bool { return c.Key != "" }):
