@@ -69,7 +69,7 @@ func TestBadConfigs(t *testing.T) {
 		"one is missing":                                                       leastConfig + "security.protocol = ssl\nssl.key.pem = secret\n",
 		"line 5 is indented":                                                   leastConfig + "  sasl.password = secret\n",
 		"a line cannot be read":                                                leastConfig + "sasl.pasword = `secret\n",
-		"broker number 3 is neither":                                           strings.TrimSpace(leastConfig) + ",SASL_SSL://ark:secret@c:3\n",
+		"broker number 3 must be host:port":                                    strings.TrimSpace(leastConfig) + ",SASL_SSL://ark:secret@c:3\n",
 		"PLAINTEXT://c:3 does not go with the security protocol SSL":           strings.TrimSpace(leastConfig) + ",PLAINTEXT://c:3\nsecurity.protocol = SSL\n",
 		"line 5": leastConfig + "password secret\n",
 	} {
