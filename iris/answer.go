@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"sync"
-	"time"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/zstd"
@@ -30,7 +29,7 @@ type answer struct {
 	content native.Tail // decompressed, where ClickHouse does
 	zstd    *zstd.Decoder
 	end     error
-	arrived time.Time // when it ended
+	onEnd   func() // if set, is called once, when the last byte has been read
 }
 
 var zstdDecoders = sync.Pool{New: func() any {
@@ -62,7 +61,10 @@ func (a *answer) Read(p []byte) (int, error) {
 		return n, nil // the tail repeats its error
 	}
 	if err != nil && a.end == nil {
-		a.end, a.arrived = a.explain(err), time.Now()
+		a.end = a.explain(err)
+		if a.onEnd != nil {
+			a.onEnd()
+		}
 	}
 	return 0, a.end
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -77,7 +78,7 @@ func NewClient(options Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{api: api, web: service}, nil
+	return &Client{api: api, web: service, link: link{now: time.Now}}, nil
 }
 
 // Measurements lists those that match a query, oldest first. A superuser sees

@@ -127,7 +127,9 @@ func (d *database) row(ctx context.Context, columns int, sql string) ([]string, 
 
 // stream makes one attempt at passing the answer to a query to load.
 func (d *database) stream(ctx context.Context, sql string, rows int64, load func(io.Reader) error) error {
-	framed, start := rows <= maxFramedRows && (!d.client.link.slow() || d.client.noSettings.Load()), time.Now()
+	link := &d.client.link
+	framed := rows <= maxFramedRows && (!link.slow() || d.client.noSettings.Load())
+	start := link.now()
 	a, err := d.open(ctx, sql, framed)
 	if err != nil {
 		return err
@@ -136,10 +138,12 @@ func (d *database) stream(ctx context.Context, sql string, rows int64, load func
 	if !framed {
 		return a.feed(load)
 	}
+	var arrived time.Time
+	a.onEnd = func() { arrived = link.now() }
 	if err := a.feed(func(r io.Reader) error { return load(store.Framed(r)) }); err != nil {
 		return err
 	}
-	d.client.link.observe(a.arrived.Sub(start), time.Since(a.arrived))
+	link.observe(arrived.Sub(start), link.now().Sub(arrived))
 	return nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"net/http"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -89,26 +88,53 @@ func TestCutAfterPartOfAChunkIsStored(t *testing.T) {
 	assert.EqualValues(t, 1, r.fetchExactly(selection, iris.FetchOptions{}, table).Counts["retried requests"])
 }
 
+// The client's clock moves only when a chunk is requested or inserted, so the speed of the
+// machine cannot change the outcome. With one worker, the chunks are timed one after another.
 func TestFramesPassThroughUntilTheLinkProvesSlow(t *testing.T) {
 	testenv.Slow(t)
-	r := newRig(t, iristest.Options{})
-	selection, table := r.addOne(iristest.Generated{Prefixes: 50})
-	var passedOn atomic.Int64
-	r.engine.Intercept(func(_ bool, data []byte) bool {
-		passedOn.Add(int64(bytes.Count(data, []byte("decompress=1"))))
-		return true
-	})
-	r.Intercept(func(request iristest.Request) (none iristest.Fault) {
-		if request.IsChunk() && strings.Contains(request.URI, "compress=1") {
-			time.Sleep(2 * time.Second)
-		}
-		return none
-	})
-	r.fetchExactly(selection, iris.FetchOptions{ChunkRows: 500, Workers: 2, Full: true}, table)
-	framed := len(r.requests(containing("compress=1")))
-	assert.EqualValues(t, framed, passedOn.Load())
-	assert.GreaterOrEqual(t, framed, 2)
-	assert.Less(t, framed, len(r.requests(chunk)), "the later chunks come in zstd")
+	const insertTime = time.Second
+	for name, c := range map[string]struct {
+		downloadTime time.Duration
+		slow         bool
+	}{
+		"at the threshold":   {4 * insertTime, false},
+		"over the threshold": {4*insertTime + 1, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, iristest.Options{})
+			selection, table := r.addOne(iristest.Generated{Prefixes: 50})
+			var elapsed, passedOn atomic.Int64
+			r.client.SetLinkClock(func() time.Time { return june.Add(time.Duration(elapsed.Load())) })
+			r.Intercept(func(request iristest.Request) (none iristest.Fault) {
+				if request.IsChunk() {
+					elapsed.Add(int64(c.downloadTime))
+				}
+				return none
+			})
+			r.engine.Intercept(func(_ bool, data []byte) bool {
+				inserts := int64(bytes.Count(data, []byte("decompress=1")))
+				passedOn.Add(inserts)
+				elapsed.Add(inserts * int64(insertTime))
+				return true
+			})
+			r.fetchExactly(selection, iris.FetchOptions{ChunkRows: 1000, Workers: 1, Full: true}, table)
+
+			chunks := r.requests(chunk)
+			require.Greater(t, len(chunks), 2)
+			framed := len(chunks)
+			if c.slow {
+				framed = 2 // the client judges the link after two chunks
+			}
+			for i, request := range chunks {
+				want := "enable_http_compression=1"
+				if i < framed {
+					want = "compress=1"
+				}
+				assert.Contains(t, request.URI, want, "chunk %d", i)
+			}
+			assert.EqualValues(t, framed, passedOn.Load(), "the destination gets the frames as they are")
+		})
+	}
 }
 
 func TestPlanningSurvivesFaults(t *testing.T) {

@@ -12,6 +12,8 @@ const maxFramedRows = 2_000_000
 // own LZ4 frames cost both servers least, and the destination takes them as they are.
 // HTTP's zstd is a third smaller, which matters more where rows mostly wait for the network.
 type link struct {
+	now func() time.Time // the clock that times the chunks; tests replace it
+
 	mu                 sync.Mutex
 	chunks             int
 	receiving, storing time.Duration
