@@ -49,7 +49,7 @@ func newAnswer(body io.ReadCloser, encoding string) *answer {
 	case "gzip":
 		a.content.Source, err = gzip.NewReader(&a.wire)
 	default:
-		err = fmt.Errorf("the encoding %q was not asked for", encoding)
+		err = fmt.Errorf("the answer has the Content-Encoding %q, which the client did not ask for", encoding)
 	}
 	a.content.Err = err
 	return a
@@ -91,17 +91,17 @@ func (a *answer) feed(load func(io.Reader) error) error {
 	_, _ = io.CopyN(io.Discard, a, maxLeftover) // a.end keeps the error
 	switch {
 	case a.end == nil || errors.Is(a.end, io.EOF):
-		return amiss{err}
+		return unexplainedError{err}
 	case errors.Is(err, a.end):
 		return err
 	}
 	return fmt.Errorf("%w: %w", store.ErrIncomplete, a.end)
 }
 
-// amiss is the failure of an answer that shows no fault but its number of rows, or its shape.
-type amiss struct{ error }
+// unexplainedError is the failure of an answer that shows no fault but its number of rows, or its shape.
+type unexplainedError struct{ error }
 
-func (e amiss) Unwrap() error { return e.error }
+func (e unexplainedError) Unwrap() error { return e.error }
 
 func (a *answer) close() {
 	_ = a.body.Close() // all that matters has been read

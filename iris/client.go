@@ -61,9 +61,9 @@ type Client struct {
 	api *irisapi.Client
 	web *web.Client // for Iris's database
 
-	databases  sync.Map    // *database by measurement UUID
-	noSettings atomic.Bool // the database does not let its users turn HTTP compression on
-	link       link
+	databases         sync.Map    // *database by measurement UUID
+	noHTTPCompression atomic.Bool // the database does not let its users turn HTTP compression on
+	link              link
 }
 
 // NewClient checks the options. It sends nothing.

@@ -67,7 +67,7 @@ func (d *database) asUser(ctx context.Context, request func(*credentials) error)
 		case !renewed:
 			renewed = true
 		case known:
-			return fmt.Errorf("the database dropped its new user at once: %w", retry.Temporary(err))
+			return fmt.Errorf("the database accepted the renewed credentials and then refused them: %w", retry.Temporary(err))
 		default:
 			return fmt.Errorf("the database refuses the credentials that Iris issued: %w", err)
 		}

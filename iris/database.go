@@ -39,13 +39,13 @@ func (d *database) open(ctx context.Context, sql string, framed bool) (a *answer
 		compression := ""
 		if framed {
 			compression = "compress"
-		} else if !d.client.noSettings.Load() {
+		} else if !d.client.noHTTPCompression.Load() {
 			compression = httpCompression
 		}
 		a, err = d.send(ctx, user, sql, compression)
 		if compression == httpCompression && hasCode(err, codeReadOnly) {
 			// Under readonly=1, even that is a setting that cannot be changed.
-			d.client.noSettings.Store(true)
+			d.client.noHTTPCompression.Store(true)
 			a, err = d.send(ctx, user, sql, "")
 		}
 		return err
@@ -106,7 +106,7 @@ func (d *database) rows(ctx context.Context, columns int, sql string) (rows [][]
 		case document.Exception != "":
 			return native.Exception(web.Excerpt([]byte(document.Exception)))
 		case rows == nil || slices.ContainsFunc(rows, func(row []string) bool { return len(row) < columns }):
-			return fmt.Errorf("the database's answer is no table of %d columns", columns)
+			return fmt.Errorf("the database's answer is not a table of %d columns", columns)
 		}
 		return nil
 	})
@@ -128,7 +128,7 @@ func (d *database) row(ctx context.Context, columns int, sql string) ([]string, 
 // stream makes one attempt at passing the answer to a query to load.
 func (d *database) stream(ctx context.Context, sql string, rows int64, load func(io.Reader) error) error {
 	link := &d.client.link
-	framed := rows <= maxFramedRows && (!link.slow() || d.client.noSettings.Load())
+	framed := rows <= maxFramedRows && (!link.slow() || d.client.noHTTPCompression.Load())
 	start := link.now()
 	a, err := d.open(ctx, sql, framed)
 	if err != nil {

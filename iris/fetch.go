@@ -106,7 +106,7 @@ func (f *fetch) pieces(ctx context.Context) (pieces []store.Piece, err error) {
 		measurements[t.measurement] = append(measurements[t.measurement], t)
 	}
 	err = inParallel(ctx, f.options.Workers, slices.Collect(maps.Values(measurements)), func(ctx context.Context, tables []*table) error {
-		return identify(ctx, tables, f.layout)
+		return identifyAll(ctx, tables, f.layout)
 	})
 	if err != nil {
 		return nil, err
@@ -127,7 +127,7 @@ func (f *fetch) pieces(ctx context.Context) (pieces []store.Piece, err error) {
 func (f *fetch) plan(ctx context.Context, lacking []store.Piece) (_ store.Provenance, chunks []store.Chunk, err error) {
 	wanted := slices.DeleteFunc(slices.Clone(f.tables), func(t *table) bool { return !slices.Contains(lacking, t.piece) })
 	err = inParallel(ctx, f.options.Workers, wanted, func(ctx context.Context, t *table) error {
-		return t.named(t.plan(ctx, f.layout, int64(f.options.ChunkRows)))
+		return t.withName(t.plan(ctx, f.layout, int64(f.options.ChunkRows)))
 	})
 	if err != nil {
 		return store.Provenance{}, nil, err
@@ -163,13 +163,13 @@ func reportPlan(ctx context.Context, tables []*table) {
 		rows, chunks = rows+t.rows, chunks+int64(len(t.chunks))
 		mpat.Count(ctx, RowsLeftOutBySource, t.filtered)
 	}
-	mpat.Announce(ctx, fmt.Sprintf("%s, %s, %s", counted(int64(len(tables)), "table"), counted(chunks, "chunk"), counted(rows, "row")))
+	mpat.Announce(ctx, fmt.Sprintf("%s, %s, %s", plural(int64(len(tables)), "table"), plural(chunks, "chunk"), plural(rows, "row")))
 	for _, t := range tables {
-		mpat.Announce(ctx, fmt.Sprintf("  %s: %s in %s", t.name, counted(t.rows, "row"), counted(int64(len(t.chunks)), "chunk")))
+		mpat.Announce(ctx, fmt.Sprintf("  %s: %s in %s", t.name, plural(t.rows, "row"), plural(int64(len(t.chunks)), "chunk")))
 	}
 }
 
-func counted(n int64, noun string) string {
+func plural(n int64, noun string) string {
 	if n != 1 {
 		noun += "s"
 	}
@@ -209,7 +209,7 @@ func listAgents(tables []*table) string {
 			text.WriteString("no table")
 			continue
 		}
-		text.WriteString(counted(t.rows, "row"))
+		text.WriteString(plural(t.rows, "row"))
 		for _, addr := range t.sources {
 			fmt.Fprintf(&text, ", source %s", addr.Unmap())
 		}

@@ -25,7 +25,7 @@ func parseKey(values []string) (key, error) {
 		} else if addr, err := netip.ParseAddr(value); err == nil {
 			k[i] = sqltext.Addr(addr)
 		} else {
-			return nil, fmt.Errorf("the database gave %.50q as part of a sorting key", value)
+			return nil, fmt.Errorf("the database gave %.50q as a value of the sorting key, which has only numbers and addresses", value)
 		}
 	}
 	return k, nil

@@ -12,9 +12,9 @@ import (
 	"github.com/mpat-go/mpat/store"
 )
 
-// identify makes a piece of each of one measurement's tables. A daily run does this for
+// identifyAll makes a piece of each of one measurement's tables. A daily run does this for
 // every measurement that it has already stored, so it takes only two queries for them all.
-func identify(ctx context.Context, tables []*table, layout schema.Table) error {
+func identifyAll(ctx context.Context, tables []*table, layout schema.Table) error {
 	db, names := tables[0].db, make([]string, len(tables))
 	for i, t := range tables {
 		names[i] = t.name
@@ -22,7 +22,7 @@ func identify(ctx context.Context, tables []*table, layout schema.Table) error {
 	listing, err := db.rows(ctx, 4, "SELECT name, engine, toString(uuid), toString(ifNull(total_rows, 0)) FROM system.tables"+
 		" WHERE database = currentDatabase() AND "+sqltext.In("name", names))
 	if err != nil {
-		return tables[0].named(err)
+		return tables[0].withName(err)
 	}
 	listed := map[string][]string{}
 	for _, row := range listing {
@@ -35,7 +35,7 @@ func identify(ctx context.Context, tables []*table, layout schema.Table) error {
 	for _, t := range tables {
 		change, err := t.identify(ctx, listed[t.name], layout)
 		if err != nil {
-			return t.named(err)
+			return t.withName(err)
 		}
 		if !t.missing {
 			present, changes = append(present, t), append(changes, "toString(("+change+"))")
@@ -46,7 +46,7 @@ func identify(ctx context.Context, tables []*table, layout schema.Table) error {
 	}
 	row, err := db.row(ctx, len(present), "SELECT "+strings.Join(changes, ", "))
 	if err != nil {
-		return present[0].named(err)
+		return present[0].withName(err)
 	}
 	for i, t := range present {
 		t.piece.Version += " " + row[i]
@@ -66,7 +66,7 @@ func (t *table) identify(ctx context.Context, listed []string, layout schema.Tab
 		if err := t.describe(ctx, layout); err != nil || t.missing {
 			return "", err
 		}
-		if err := t.survey(ctx); err != nil {
+		if err := t.countBySource(ctx); err != nil {
 			return "", err
 		}
 		if t.piece.Rows, t.piece.Partial = t.rows, t.filtered > 0; t.filter != "" {

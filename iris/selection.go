@@ -33,7 +33,7 @@ func (s Selection) String() string { return s.text }
 // Validate reports a selection that is wrong whatever Iris holds.
 func (s Selection) Validate() error {
 	if s.tables == nil {
-		return errors.New("nothing is selected")
+		return errors.New("nothing is selected; make the selection with ByTable, ByMeasurement, ByQuery or ByDay")
 	}
 	return s.err
 }

@@ -137,7 +137,7 @@ func TestOtherLayoutsAreRefused(t *testing.T) {
 	alter("MODIFY COLUMN capture_timestamp DateTime('Asia/Tokyo'), DROP COLUMN round")
 	r.fetchExactly(selection, iris.FetchOptions{}, table)
 	_, err := r.fetch(selection, iris.FetchOptions{Full: true})
-	require.ErrorContains(t, err, "no results table: it has no round")
+	require.ErrorContains(t, err, "not a results table: it has no round")
 
 	alter("DROP COLUMN capture_timestamp, MODIFY COLUMN rtt Float32 CODEC(LZ4)")
 	_, err = r.fetch(selection, iris.FetchOptions{})

@@ -66,7 +66,7 @@ func (t *table) plan(ctx context.Context, layout schema.Table, chunkSize int64) 
 	if err := t.describe(ctx, layout); err != nil || t.missing {
 		return err
 	}
-	if err := t.survey(ctx); err != nil {
+	if err := t.countBySource(ctx); err != nil {
 		return err
 	}
 	// The rows of a chunk have one public address, so an agent with two that probed from both is planned once for each.
@@ -97,22 +97,22 @@ func (t *table) plan(ctx context.Context, layout schema.Table, chunkSize int64) 
 
 func (t *table) split(ctx context.Context, chunkSize int64) error {
 	if t.rows/chunkSize > maxChunks {
-		return fmt.Errorf("its %d rows make over %d chunks of %d; choose a larger chunk size", t.rows, maxChunks, chunkSize)
+		return fmt.Errorf("its %d rows would make over %d chunks of %d rows; choose a larger chunk size", t.rows, maxChunks, chunkSize)
 	}
 	if t.rows <= chunkSize {
 		t.addChunk(t.from(), t.rows)
 		return nil
 	}
 	// Plan from the leading key columns, which are cheap to read. Use the whole key only when one prefix exceeds a chunk.
-	err := t.cut(ctx, t.key[:min(prefixColumns, len(t.key))], chunkSize)
+	err := t.splitBy(ctx, t.key[:min(prefixColumns, len(t.key))], chunkSize)
 	if err == nil && slices.ContainsFunc(t.chunks, func(c store.Chunk) bool { return c.Rows > chunkSize+chunkSize/2 }) {
-		err = t.cut(ctx, t.key, chunkSize)
+		err = t.splitBy(ctx, t.key, chunkSize)
 	}
 	return err
 }
 
-// cut makes a chunk of each range between borders in the given columns.
-func (t *table) cut(ctx context.Context, columns []string, chunkSize int64) error {
+// splitBy makes a chunk of each range between borders in the given columns.
+func (t *table) splitBy(ctx context.Context, columns []string, chunkSize int64) error {
 	borders, err := t.borders(ctx, columns, chunkSize)
 	if err != nil {
 		return err
@@ -137,7 +137,7 @@ func (t *table) cut(ctx context.Context, columns []string, chunkSize int64) erro
 	}
 	// This also proves that the ranges neither overlap nor leave a gap.
 	if total != t.rows {
-		return fmt.Errorf("%d rows became %d: %w", t.rows, total, ErrSourceChanged)
+		return fmt.Errorf("it had %d rows, but its chunks add up to %d: %w", t.rows, total, ErrSourceChanged)
 	}
 	return nil
 }
@@ -191,11 +191,11 @@ func checkLayout(layout schema.Table, types map[string]string) error {
 	case types["capture_timestamp"] == "" && types["rtt"] != "":
 		return fmt.Errorf("it has a layout from before December 2021, which cannot be fetched: %s", strings.Join(faults, "; "))
 	}
-	return fmt.Errorf("it is no results table: %s", strings.Join(faults, "; "))
+	return fmt.Errorf("it is not a results table: %s", strings.Join(faults, "; "))
 }
 
-// survey counts the rows and finds the source addresses, of which an agent has one or two.
-func (t *table) survey(ctx context.Context) error {
+// countBySource counts the rows and finds the source addresses, of which an agent has one or two.
+func (t *table) countBySource(ctx context.Context) error {
 	row, err := t.db.row(ctx, 4, fmt.Sprintf("SELECT toString(sumIf(n, %[1]s)), toString(sumIf(n, NOT (%[1]s))), toString(sumIf(n, (%[1]s) AND %[3]s)),"+
 		" arrayStringConcat(arraySlice(arraySort(groupArrayIf(toString(probe_src_addr), %[1]s)), 1, 100), ' ')"+
 		" FROM (SELECT probe_src_addr, count() AS n FROM %[2]s GROUP BY probe_src_addr)", cmp.Or(t.filter, "n > 0"), sqltext.Name(t.name), fromIPv4))
@@ -236,7 +236,7 @@ func (t *table) borders(ctx context.Context, keyColumns []string, chunkSize int6
 			borders = append(borders, last)
 		}
 		if int64(len(borders)) > t.rows/chunkSize {
-			return nil, fmt.Errorf("it has more than its %d rows: %w", t.rows, ErrSourceChanged)
+			return nil, fmt.Errorf("it has more than the %d rows that were first counted: %w", t.rows, ErrSourceChanged)
 		}
 		if int64(len(rows)) < perScan {
 			return shorten(borders), nil
@@ -262,7 +262,7 @@ func parseCounts(texts []string) ([]int64, error) {
 	for i, text := range texts {
 		n, err := strconv.ParseUint(text, 10, 63)
 		if err != nil {
-			return nil, fmt.Errorf("the database gave %.50q as a count", text)
+			return nil, fmt.Errorf("the database gave %.50q where a row count was expected", text)
 		}
 		counts[i] = int64(n)
 	}
@@ -276,20 +276,20 @@ func (t *table) addChunk(from string, rows int64) {
 	// The source has this order already, and it spares the destination a sort.
 	sql := "SELECT " + t.selected + from + " ORDER BY " + strings.Join(t.key, ", ") + " FORMAT Native"
 	t.chunks = append(t.chunks, store.Chunk{ID: sql, Rows: rows, Read: func(ctx context.Context, load func(io.Reader) error) error {
-		return t.named(t.db.client.web.Retry(ctx, func() error {
+		return t.withName(t.db.client.web.Retry(ctx, func() error {
 			err := t.db.stream(ctx, sql, rows, load)
-			if !errors.As(err, new(amiss)) {
+			if !errors.As(err, new(unexplainedError)) {
 				return err
 			}
 			if now, countErr := t.count(ctx, from); countErr == nil && now[0] != rows {
-				return retry.Permanent(fmt.Errorf("a range of %d rows now has %d: %w", rows, now[0], ErrSourceChanged))
+				return retry.Permanent(fmt.Errorf("a chunk that was planned with %d rows now has %d: %w", rows, now[0], ErrSourceChanged))
 			}
 			return err
 		}))
 	}})
 }
 
-func (t *table) named(err error) error {
+func (t *table) withName(err error) error {
 	if err == nil {
 		return nil
 	}

@@ -119,7 +119,7 @@ func (c *capture) connect(ctx context.Context) error {
 		return err
 	}
 	if kind, _, _ := mime.ParseMediaType(response.Header.Get("Content-Type")); kind == "text/html" || kind == "text/event-stream" {
-		return fmt.Errorf("%s: %w, but %s", c.address(), ErrNotStream, kind)
+		return fmt.Errorf("%s: %w: its content type is %s", c.address(), ErrNotStream, kind)
 	}
 	return (&connection{capture: c, base: c.next}).read(ctx, response.Body)
 }
@@ -132,9 +132,9 @@ func wasConnected(err error) bool {
 	return errors.Is(err, web.ErrIdle) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
-// incident counts something that may happen thousands of times a second, and
+// countAndAnnounce counts something that may happen thousands of times a second, and
 // announces it once in ten seconds at most.
-func (c *capture) incident(ctx context.Context, what string, note func() string) {
+func (c *capture) countAndAnnounce(ctx context.Context, what string, note func() string) {
 	mpat.Count(ctx, what, 1)
 	if time.Since(c.announced[what]) < 10*time.Second {
 		return

@@ -27,7 +27,7 @@ const (
 const maxWait = time.Second
 
 // ErrNotStream means that the endpoint answered with something other than FIEs.
-var ErrNotStream = errors.New("the answer is no Retina stream")
+var ErrNotStream = errors.New("the answer is not a Retina stream")
 
 // Options configures a [Client]. The zero value works.
 type Options struct {

@@ -226,13 +226,13 @@ func TestAWrongURLFailsAtOnce(t *testing.T) {
 	page := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "<html>Swagger</html>") }))
 	defer page.Close()
 	endpoints := map[string]string{
-		"404 Not Found":                      strings.Replace(server.URL, "//", "//me:secret@", 1) + "s?key=secret",
-		"dial tcp":                           "http://" + closed.Addr().String(),
-		"HTTP response to HTTPS":             strings.Replace(server.URL, "http", "https", 1),
-		"no Retina stream, but text/html":    page.URL,
-		`line 1: it has no destination`:      serve(t, rt.Script{rt.Raw(`{"status":"ok"}`)}).URL,
-		"no Retina stream: line 1: invalid":  serve(t, rt.Script{rt.Raw(strings.Repeat("a,b\n", 1000)), rt.Stall()}).URL,
-		"line 1: it is over the limit of 64": serve(t, rt.Script{rt.Raw(strings.Repeat("x", 65<<20)), rt.Stall()}).URL,
+		"404 Not Found":          strings.Replace(server.URL, "//", "//me:secret@", 1) + "s?key=secret",
+		"dial tcp":               "http://" + closed.Addr().String(),
+		"HTTP response to HTTPS": strings.Replace(server.URL, "http", "https", 1),
+		"not a Retina stream: its content type is text/html": page.URL,
+		`line 1: it has no destination`:                      serve(t, rt.Script{rt.Raw(`{"status":"ok"}`)}).URL,
+		"not a Retina stream: line 1: invalid":               serve(t, rt.Script{rt.Raw(strings.Repeat("a,b\n", 1000)), rt.Stall()}).URL,
+		"line 1: it is over the limit of 64":                 serve(t, rt.Script{rt.Raw(strings.Repeat("x", 65<<20)), rt.Stall()}).URL,
 	}
 	require.NoError(t, closed.Close())
 	for want, endpoint := range endpoints {

@@ -139,7 +139,7 @@ func (c *connection) reject(ctx context.Context, line []byte, cause error) {
 	if c.firstBad == nil {
 		c.firstBad = describe()
 	}
-	c.incident(ctx, mpat.MalformedLines, func() string { return "skipping " + describe().Error() })
+	c.countAndAnnounce(ctx, mpat.MalformedLines, func() string { return "skipping " + describe().Error() })
 }
 
 // renumber turns the server's number into the run's, and counts what is missing before it.
@@ -148,10 +148,10 @@ func (c *connection) renumber(ctx context.Context, number uint64) uint64 {
 	switch step := int64(c.base + number - c.next); {
 	case step > 0:
 		mpat.Count(ctx, FIEsMissingInGaps, step)
-		c.incident(ctx, Gaps, func() string { return fmt.Sprintf("%d FIEs are missing before line %d", step, c.lines) })
+		c.countAndAnnounce(ctx, Gaps, func() string { return fmt.Sprintf("%d FIEs are missing before line %d", step, c.lines) })
 	case step < 0:
 		c.base = c.next - number
-		c.incident(ctx, StepsBack, func() string { return fmt.Sprintf("the sequence steps back at line %d", c.lines) })
+		c.countAndAnnounce(ctx, StepsBack, func() string { return fmt.Sprintf("the sequence number goes backwards at line %d", c.lines) })
 	}
 	c.next = c.base + number + 1
 	return c.next - 1

@@ -80,7 +80,7 @@ func (d *decoder) convert(m *message, name []byte, f *fie.FIE) error {
 		return fmt.Errorf("its agent_id is over the limit of %d bytes", maxAgentName)
 	}
 	f.SequenceNumber, f.DirectiveID, f.Protocol = m.Sequence, m.DirectiveID, m.Protocol
-	f.Source, f.Destination = plain(m.Source), plain(m.Destination)
+	f.Source, f.Destination = normalize(m.Source), normalize(m.Destination)
 	a := d.agent(name)
 	if f.AgentName, f.AgentID = a.name, a.addr; !f.AgentID.IsValid() {
 		f.AgentID = f.Source
@@ -99,7 +99,7 @@ func (d *decoder) agent(name []byte) agent {
 			d.agents = map[string]agent{}
 		}
 		addr, _ := netip.ParseAddr(string(name)) // most names are none
-		a = agent{name: string(name), addr: plain(addr)}
+		a = agent{name: string(name), addr: normalize(addr)}
 		d.agents[a.name] = a
 	}
 	return a
@@ -113,9 +113,9 @@ func (r *reply) hop() fie.Hop {
 	if !r.Sent.IsZero() && !r.Received.IsZero() {
 		rtt = r.Received.Sub(r.Sent)
 	}
-	return fie.NewHop(r.TTL, plain(r.Addr), r.Received, rtt)
+	return fie.NewHop(r.TTL, normalize(r.Addr), r.Received, rtt)
 }
 
-func plain(addr netip.Addr) netip.Addr { return addr.WithZone("").Unmap() }
+func normalize(addr netip.Addr) netip.Addr { return addr.WithZone("").Unmap() }
 
 func storable(t time.Time) bool { return uint64(t.Unix()) <= math.MaxUint32 || t.IsZero() }

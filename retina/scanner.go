@@ -153,7 +153,7 @@ func (s *scanner) time() time.Time {
 		s.failed = true
 		return time.Time{}
 	}
-	seconds := s.dayAt + 3600*s.pair(r[date:], 23) + 60*s.pair(r[date+3:], 59) + s.pair(r[date+6:], 59)
+	seconds := s.dayAt + 3600*s.twoDigits(r[date:], 23) + 60*s.twoDigits(r[date+3:], 59) + s.twoDigits(r[date+6:], 59)
 	s.rest = r[length:]
 	var nanoseconds uint64
 	if s.accept(".") {
@@ -180,8 +180,8 @@ func (s *scanner) enterDay(day [len("2006-01-02T")]byte) bool {
 	return err == nil
 }
 
-// pair reads two digits.
-func (s *scanner) pair(text []byte, most int64) int64 {
+// twoDigits reads two digits.
+func (s *scanner) twoDigits(text []byte, most int64) int64 {
 	tens, ones := int64(text[0]-'0'), int64(text[1]-'0')
 	if ones > 9 || 10*tens+ones > most {
 		s.failed = true

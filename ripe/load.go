@@ -44,7 +44,7 @@ type LoadOptions struct {
 // path, and a date in its name or in the options.
 func Load(ctx context.Context, db *store.Store, paths []string, dest store.Destination, options LoadOptions) (mpat.Stats, error) {
 	if len(paths) == 0 {
-		return mpat.Stats{}, fmt.Errorf("no file to load into %s", dest.Table)
+		return mpat.Stats{}, fmt.Errorf("no file was given to load into %s", dest.Table)
 	}
 	dest.Provenance.Source = cmp.Or(dest.Provenance.Source, strings.Join(files.Names(paths), ", "))
 	if options.MinPeers > 1 {
@@ -134,7 +134,7 @@ func (f *routeFile) read(ctx context.Context, emit func([]Prefix) error) error {
 			return err
 		}
 		if len(routes) > 0 && f.time.IsZero() {
-			f.date(ctx, routes[0].Snapshot)
+			f.setTime(ctx, routes[0].Snapshot)
 		}
 		prefixes, err := f.originsOf(ctx, routes)
 		if err != nil {
@@ -147,7 +147,7 @@ func (f *routeFile) read(ctx context.Context, emit func([]Prefix) error) error {
 	return nil
 }
 
-func (f *routeFile) date(ctx context.Context, stated time.Time) {
+func (f *routeFile) setTime(ctx context.Context, stated time.Time) {
 	t, basis, guessed := f.timeOf(stated)
 	if f.time = t; guessed && f.info == nil {
 		mpat.Count(ctx, UndatedURLs, 1)
@@ -164,7 +164,7 @@ func (f *routeFile) originsOf(ctx context.Context, routes []rib.Route) ([]Prefix
 	var members, rare int64
 	for _, route := range routes {
 		if f.MinPeers > 1 && route.Peers == nil {
-			return nil, errors.New("the file does not say how many peers see a route, so it cannot be filtered by that")
+			return nil, errors.New("the file does not say how many peers see a route, so a minimum number of peers cannot be applied")
 		}
 		for i, asn := range slices.Concat(route.Origins, route.Set) {
 			var peers uint32

@@ -121,16 +121,16 @@ func TestFaultsAreRetriedAndNeverStored(t *testing.T) {
 		return ripetest.Body(`{"status":"ok","data":{"query_time":"2026-06-01T08:00:00",` + text + `}}`)
 	}
 	for want, fault := range map[string]ripetest.Fault{
-		"in maintenance":          ripetest.Maintenance(),
-		"was cut":                 ripetest.Cut(),
-		"502 Bad Gateway":         ripetest.Status(502),
-		"429 Too Many":            ripetest.Status(429),
-		"not RIPEstat's JSON":     ripetest.Body("<html>Outage</html>"),
-		"lists none":              ripetest.EmptyLists(),
-		"no prefix lists":         data(`"resource":"174","prefixes":{}`),
-		`is about "175"`:          data(`"resource":"175","prefixes":{"v4":{"originating":[]}}`),
-		`"2001:db8::/32" as an I`: data(`"resource":"174","prefixes":{"v4":{"originating":["2001:db8::/32"]}}`),
-		`status is "error"`:       ripetest.Body(`{"status":"error","status_code":500,"data":{}}`),
+		"in maintenance":                   ripetest.Maintenance(),
+		"was cut":                          ripetest.Cut(),
+		"502 Bad Gateway":                  ripetest.Status(502),
+		"429 Too Many":                     ripetest.Status(429),
+		"not RIPEstat's JSON":              ripetest.Body("<html>Outage</html>"),
+		"lists none":                       ripetest.EmptyLists(),
+		"no prefix lists":                  data(`"resource":"174","prefixes":{}`),
+		`is about another resource, "175"`: data(`"resource":"175","prefixes":{"v4":{"originating":[]}}`),
+		`"2001:db8::/32" as an I`:          data(`"resource":"174","prefixes":{"v4":{"originating":["2001:db8::/32"]}}`),
+		`status is "error"`:                ripetest.Body(`{"status":"error","status_code":500,"data":{}}`),
 	} {
 		server, client := serve(t, ripetest.Options{})
 		query, dest := client.ASNs(3356, 174).At(dawn), store.Destination{Table: "prefixes", Policy: store.Replace}

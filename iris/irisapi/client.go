@@ -53,8 +53,8 @@ type Client struct {
 	web                *web.Client
 	username, password string
 
-	token    web.Renewable[string]
-	ordinary atomic.Bool // the account may not list everybody's measurements
+	token        web.Renewable[string]
+	notSuperuser atomic.Bool // the account may not list everybody's measurements
 }
 
 // NewClient checks the options. It sends nothing.

@@ -101,12 +101,12 @@ func (c *Client) Measurements(ctx context.Context, query Query) ([]Measurement, 
 }
 
 func (c *Client) listVisible(ctx context.Context, since time.Time, found map[uuid.UUID]Measurement) error {
-	if !c.ordinary.Load() {
+	if !c.notSuperuser.Load() {
 		err := c.list(ctx, "measurements/", url.Values{"only_mine": {"false"}}, since, found)
 		if !web.HasStatus(err, http.StatusForbidden) {
 			return err
 		}
-		c.ordinary.Store(true)
+		c.notSuperuser.Store(true)
 	}
 	// An account that may not probe has no listing of its own.
 	if err := c.list(ctx, "measurements/", url.Values{}, since, found); err != nil && !web.HasStatus(err, http.StatusForbidden) {

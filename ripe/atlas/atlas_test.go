@@ -239,7 +239,7 @@ func TestFileSink(t *testing.T) {
 		assert.Len(t, entries, 1)
 	}
 	_, err := atlas.NewFile(filepath.Join(t.TempDir(), "out.json.bz2")).Open(t.Context())
-	require.ErrorContains(t, err, "the only compression is .gz")
+	require.ErrorContains(t, err, "the only supported compression is .gz")
 }
 
 // Whatever is accepted is written as valid JSON that reads back to the same text.

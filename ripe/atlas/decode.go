@@ -266,7 +266,7 @@ func (d *decoder) path(hops *[]Hop) error {
 			return jsonread.Text(&d.Decoder, &h.Error)
 		case "result":
 			if h.Replies != nil {
-				return errors.New("given twice")
+				return errors.New("the hop has this key twice")
 			}
 			first := len(d.replies)
 			err := jsonread.List(&d.Decoder, &d.replies, d.replyKey)

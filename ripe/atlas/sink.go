@@ -22,7 +22,7 @@ type fileSink string
 func (path fileSink) Open(context.Context) (mpat.Writer[Result], error) {
 	suffix := strings.ToLower(filepath.Ext(string(path)))
 	if suffix != ".gz" && files.IsCompressedName(string(path)) {
-		return nil, fmt.Errorf("cannot write %s: the only compression is .gz", path)
+		return nil, fmt.Errorf("cannot write %s: the only supported compression is .gz", path)
 	}
 	file, err := files.Create(string(path))
 	if err != nil {

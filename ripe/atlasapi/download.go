@@ -22,7 +22,7 @@ import (
 const maxWindowResults = 100 * resultsPerWindow
 
 // errAskForLess ends the attempts at a request, so that a shorter one can follow.
-var errAskForLess = errors.New("asking for half as much at a time")
+var errAskForLess = errors.New("halving the time range of each request")
 
 // A download reads one window, in as many requests as it takes.
 type download struct {
@@ -111,7 +111,7 @@ func (d *download) read(ctx context.Context, w window) error {
 		bounds.add(w, results)
 		results = slices.DeleteFunc(results, func(r atlas.Result) bool { return !w.holds(&r) || !d.isNew(ctx, &r) })
 		if len(d.seen) > maxWindowResults {
-			return retry.Permanent(fmt.Errorf("the window is over the limit of %d results; choose a shorter one", maxWindowResults))
+			return retry.Permanent(fmt.Errorf("the window is over the limit of %d results; choose a shorter window", maxWindowResults))
 		}
 		if err := d.emit(results); err != nil {
 			return err

@@ -37,7 +37,7 @@ func (o FetchOptions) Validate() error {
 	case o.Window != 0 && (o.Window < minWindow || o.Window%time.Second != 0):
 		return fmt.Errorf("the window is %v; it must be whole seconds, and at least %v", o.Window, minWindow)
 	case o.Workers < 0 || o.Workers > maxWorkers:
-		return fmt.Errorf("%d workers: want 1 to %d", o.Workers, maxWorkers)
+		return fmt.Errorf("cannot use %d workers: the number must be from 1 to %d", o.Workers, maxWorkers)
 	}
 	return nil
 }

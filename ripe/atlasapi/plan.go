@@ -57,7 +57,7 @@ func (c *Client) plan(ctx context.Context, s Selection, options FetchOptions) ([
 		case start >= last:
 			mpat.Announce(ctx, fmt.Sprintf("measurement %d did not run in the selected time: %s", m.ID, m.lifetime()))
 		case int64(len(windows))+(last-start)/step > maxWindows:
-			return nil, fmt.Errorf("the selection is over the limit of %d windows; select less, or longer windows", maxWindows)
+			return nil, fmt.Errorf("the selection is over the limit of %d windows; select less time or fewer measurements, or choose a longer window", maxWindows)
 		}
 		for start < last {
 			next := min(start-start%step+step, end)

@@ -99,7 +99,7 @@ func (t *table) add(route Route) error {
 
 // date takes the time at which a dump starts. A file may join several, such as one
 // of each family, but merging the dumps of different hours would invent a table.
-func (t *table) date(start time.Time) error {
+func (t *table) setSnapshot(start time.Time) error {
 	if start.Unix() <= 0 { // not stated
 		return nil
 	}
@@ -107,7 +107,7 @@ func (t *table) date(start time.Time) error {
 		t.snapshot = start
 	}
 	if start.Sub(t.snapshot).Abs() >= time.Hour {
-		return fmt.Errorf("the file joins the dumps of %s and %s; give each as a file of its own",
+		return fmt.Errorf("the file joins the dumps of %s and %s; give each dump as a separate file",
 			t.snapshot.Format(time.RFC3339), start.Format(time.RFC3339))
 	}
 	return nil

@@ -142,17 +142,17 @@ func addrSize(ipv6 bool) int {
 
 // date takes the record's time for the snapshot's, if a dump can start here. Later
 // records have later times, since writing a dump takes minutes.
-func (r *mrtReader) date(startsDump bool) error {
+func (r *mrtReader) noteTime(startsDump bool) error {
 	if !startsDump && !r.to.snapshot.IsZero() {
 		return nil
 	}
-	return r.to.date(time.Unix(int64(binary.BigEndian.Uint32(r.header[:])), 0).UTC())
+	return r.to.setSnapshot(time.Unix(int64(binary.BigEndian.Uint32(r.header[:])), 0).UTC())
 }
 
 // decodeTableDump reads one peer's route to one prefix.
 func (r *mrtReader) decodeTableDump(body *cursor, addrSize int) error {
 	body.take(2) // view
-	if err := r.date(body.uint16() == 0); err != nil {
+	if err := r.noteTime(body.uint16() == 0); err != nil {
 		return err
 	}
 	addr := body.take(addrSize)
@@ -187,7 +187,7 @@ func (r *mrtReader) decodePeerTable(body *cursor) error {
 		}
 		r.peerTable = append(r.peerTable, number)
 	}
-	return r.date(true)
+	return r.noteTime(true)
 }
 
 // decodeRIB reads every peer's route to one prefix.
@@ -208,12 +208,12 @@ func (r *mrtReader) decodeRIB(body *cursor, addrSize, pathIDSize int) error {
 			return err
 		}
 	}
-	return r.date(false)
+	return r.noteTime(false)
 }
 
 func prefixOf(start []byte, addrSize, length int) (packedPrefix, error) {
 	if length > 8*addrSize {
-		return packedPrefix{}, fmt.Errorf("a prefix of %d bits has the length %d", 8*addrSize, length)
+		return packedPrefix{}, fmt.Errorf("the prefix length is %d, but the address has only %d bits", length, 8*addrSize)
 	}
 	var raw [16]byte
 	copy(raw[:], start)

@@ -190,7 +190,7 @@ func TestBadMRT(t *testing.T) {
 	for _, c := range [][2]string{
 		{good + resized(good[12:len(good)-1]), "offset 37: its content does not match its length"},
 		{resized(good[12:] + "x"), "offset 0: its content does not match its length"},
-		{resized(u32(0) + "\x21abcde" + u16(0)), "a prefix of 32 bits has the length 33"},
+		{resized(u32(0) + "\x21abcde" + u16(0)), "the prefix length is 33, but the address has only 32 bits"},
 		{good[:8] + u32(maxRecord+1), "over the limit of 16 MiB"},
 		{ribRecord("1.0.0.0/8", crowded...), "over the limit of 1024 ASes"},
 		{record(typeUpdates, 4, "x"), "BGP updates, not a routing table"},

@@ -226,7 +226,7 @@ func (u *unpickler) global() error {
 
 func (u *unpickler) pushClass(module, name string) error {
 	if top, _, _ := strings.Cut(module, "."); top != "radix" || name != "Radix" {
-		return fmt.Errorf("it names %.80q, but only radix.Radix is read", module+"."+name)
+		return fmt.Errorf("the pickle refers to the class %.80q, but only radix.Radix is read", module+"."+name)
 	}
 	return u.push(value{kind: kindClass})
 }

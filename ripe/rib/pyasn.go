@@ -25,7 +25,7 @@ func newPyasnParser(to *table) lineParser {
 			key, value, _ := strings.Cut(text, ":")
 			switch strings.TrimSpace(key) {
 			case "Original file": // the MRT dump that the table was made from
-				return to.date(files.TimeInName(strings.TrimSpace(value)))
+				return to.setSnapshot(files.TimeInName(strings.TrimSpace(value)))
 			case "Prefixes", "Prefixes-v4", "Prefixes-v6":
 				n, _ := strconv.ParseInt(strings.TrimSpace(value), 10, 32)
 				missing += n

@@ -61,7 +61,7 @@ func TestTrap26PickleIsNeverExecuted(t *testing.T) {
 	marker := filepath.Join(t.TempDir(), "made")
 	for _, class := range []string{"cos\nmkdir\n", "\x8c\x02os\x8c\x05mkdir\x93"} {
 		_, err := parse("\x80\x02" + class + "U" + string([]byte{byte(len(marker))}) + marker + "\x85R.")
-		assert.ErrorContains(t, err, `it names "os.mkdir", but only radix.Radix is read`)
+		assert.ErrorContains(t, err, `the pickle refers to the class "os.mkdir", but only radix.Radix is read`)
 	}
 	assert.NoDirExists(t, marker)
 }

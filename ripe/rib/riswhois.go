@@ -33,7 +33,7 @@ func newRISWhoisParser(to *table) lineParser {
 				return nil
 			}
 			generated, _ := time.Parse(time.UnixDate+".", date) // zero, and so unknown, if spelled otherwise
-			return to.date(generated.UTC())
+			return to.setSnapshot(generated.UTC())
 		},
 		row: func(l line) error {
 			fields, err := l.columns("origin", "prefix", "peers")

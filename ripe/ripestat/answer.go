@@ -59,7 +59,7 @@ func parseAnswer(body []byte, asn uint32, wanted time.Time) (answer, error) {
 		return answer{}, fmt.Errorf("the answer has no prefix lists or no query time%s", r.reason())
 	}
 	if strings.TrimPrefix(data.Resource, "AS") != fmt.Sprint(asn) {
-		return answer{}, fmt.Errorf("the answer is about %.40q", data.Resource)
+		return answer{}, fmt.Errorf("the answer is about another resource, %.40q", data.Resource)
 	}
 	served, err := time.Parse(timeLayout, strings.TrimSuffix(data.QueryTime, "Z"))
 	if err != nil {

@@ -63,7 +63,7 @@ func NewClient(options Options) (*Client, error) {
 	case !sourceAppPattern.MatchString(options.SourceApp):
 		return nil, fmt.Errorf("the source app %q may have only letters, digits, - and _", options.SourceApp)
 	case options.Workers < 0 || options.Workers > maxWorkers:
-		return nil, fmt.Errorf("%d workers: RIPEstat allows 1 to %d requests at once", options.Workers, maxWorkers)
+		return nil, fmt.Errorf("cannot use %d workers: RIPEstat allows 1 to %d requests at once", options.Workers, maxWorkers)
 	}
 	return &Client{web: service, sourceApp: options.SourceApp, slots: make(chan struct{}, cmp.Or(options.Workers, maxWorkers))}, nil
 }
