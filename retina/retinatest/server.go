@@ -154,9 +154,6 @@ func Skip(n uint64) Step { return Step{func(c *connection) { c.sequence += n }} 
 // Raw sends text as it is, such as a malformed line or half of one. It uses no sequence number.
 func Raw(text string) Step { return Step{func(c *connection) { c.write([]byte(text)) }} }
 
-// Pause sends nothing for a while.
-func Pause(d time.Duration) Step { return Step{func(c *connection) { c.pause(d) }} }
-
 // Await sends nothing until a channel is closed.
 func Await(done <-chan struct{}) Step { return Step{func(c *connection) { c.await(done) }} }
 
