@@ -1,4 +1,5 @@
-// Package retry holds the one loop with which this module repeats failed work.
+// Package retry repeats failed work with exponential backoff. It is the only retry loop of
+// this module: fill in a [Policy] and call [Policy.Do].
 package retry
 
 import (
@@ -11,16 +12,17 @@ import (
 	"github.com/cenkalti/backoff/v5"
 )
 
-// maxAdvisedWait is the longest wait that a server can ask for.
+// maxAdvisedWait caps the wait that a server can ask for, as with Retry-After.
 const maxAdvisedWait = 10 * time.Minute
 
-// A Policy says how often, and how patiently, something is tried. The zero value works.
+// A Policy says how many times work is attempted, and how long to wait between the attempts.
+// The zero value works.
 type Policy struct {
-	Attempts int           // in all, default 5; 1 turns retries off; negative means no limit
-	Patience time.Duration // how long to go on after the first failure; default no limit
-	Delay    time.Duration // before the second attempt, default 500 ms; it doubles, give or take a fifth
-	MaxDelay time.Duration // at which the doubling stops, default 30 s; never below Delay
-	// Permanent tells the errors that no retry can mend. The default is [IsPermanent].
+	Attempts int           // including the first, default 5; 1 turns retries off; negative means no limit
+	Patience time.Duration // how long to keep trying after the first failure; default no limit
+	Delay    time.Duration // before the second attempt, default 500 ms; it then doubles, with 20% jitter
+	MaxDelay time.Duration // the delay at which the doubling stops, default 30 s; never below Delay
+	// Permanent reports whether an error is not worth retrying. The default is [IsPermanent].
 	Permanent func(error) bool
 	// Notify, if set, is called before each wait.
 	Notify func(err error, wait time.Duration)
@@ -32,10 +34,11 @@ type Advisor interface {
 	RetryAdvice() (helps bool, wait time.Duration)
 }
 
-// Permanent marks an error that no retry can mend. It keeps a nil error nil.
+// Permanent marks an error as not worth retrying. It returns nil for a nil error.
 func Permanent(err error) error { return backoff.Permanent(err) }
 
-// Temporary marks an error that a retry may mend, whatever its own advice says.
+// Temporary marks an error as worth retrying, even if it wraps an [Advisor] that says
+// otherwise.
 func Temporary(err error) error { return temporary{err} }
 
 type temporary struct{ error }
@@ -59,8 +62,8 @@ func adviceOf(err error) (helps bool, wait time.Duration) {
 	return true, 0
 }
 
-// Do calls attempt until it succeeds or fails for good, the attempts or the
-// patience are used up, or ctx ends. A wait lasts at least as long as the error
+// Do calls attempt until it succeeds or returns a permanent error, until Attempts or Patience
+// is used up, or until ctx ends. If the error is an [Advisor], Do waits at least as long as it
 // advises, up to ten minutes.
 func (p Policy) Do(ctx context.Context, attempt func() error) error {
 	delay := cmp.Or(p.Delay, 500*time.Millisecond)
@@ -102,7 +105,7 @@ func (p Policy) Do(ctx context.Context, attempt func() error) error {
 	}
 }
 
-// Sleep waits for d, or returns the cause for which ctx ended first.
+// Sleep waits for d. If ctx ends first, it returns the context's cause.
 func Sleep(ctx context.Context, d time.Duration) error {
 	select {
 	case <-time.After(d):

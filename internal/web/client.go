@@ -1,5 +1,6 @@
-// Package web is what the HTTP clients of this module share: options, requests with
-// retries and an idle timeout, downloads that resume, and errors without credentials.
+// Package web is the HTTP client beneath this module's service clients. It provides their
+// common options, requests with retries and an idle timeout, downloads that resume, and errors
+// that show no credentials.
 package web
 
 import (
@@ -18,11 +19,12 @@ import (
 
 const userAgent = "mpat (+https://github.com/mpat-go/mpat)"
 
-// Options are the fields that the options of every public client have.
+// Options holds the fields that every public client's Options has. The documentation of
+// package mpat describes them.
 type Options struct {
 	Endpoint    string
 	HTTPClient  *http.Client
-	Attempts    int // in the defaults, negative means no limit
+	Attempts    int // may be negative only in NewClient's defaults, where that means no limit
 	RetryDelay  time.Duration
 	IdleTimeout time.Duration
 }
@@ -32,7 +34,7 @@ type Client struct {
 	Endpoint *url.URL
 
 	options Options
-	secrets []string // to hide in whatever a server or a transport says
+	secrets []string // credentials to remove from the error texts of servers and transports
 }
 
 // NewClient checks the options, and fills those that are zero from the defaults.
@@ -51,9 +53,11 @@ func NewClient(options, defaults Options) (*Client, error) {
 	return &Client{Endpoint: endpoint, options: options, secrets: secretsIn(endpoint)}, nil
 }
 
-// Authorize gives an Authorization header to every request for the endpoint's scheme, host
-// and port, and to no other. Set on the request instead, the header would follow a
-// redirect to a subdomain, another port or plain HTTP. Call it before the first request.
+// Authorize adds an Authorization header to every request for the endpoint's scheme, host and
+// port, and to no other request. Call it before the first request.
+//
+// The transport adds the header. If it were set on the request, net/http would also send it
+// after a redirect to a subdomain, to another port or to plain HTTP.
 func (c *Client) Authorize(header string) {
 	client := *c.options.HTTPClient
 	client.Transport = authorizer{cmp.Or(client.Transport, http.DefaultTransport), c.Endpoint, header}
@@ -74,8 +78,8 @@ func (a authorizer) RoundTrip(request *http.Request) (*http.Response, error) {
 	return a.transport.RoundTrip(request)
 }
 
-// Policy is the client's way to retry. It counts each retry and announces it, after
-// the subject unless that is empty.
+// Policy returns the client's retry policy, which counts and announces each retry. A subject
+// that is not empty, such as a file's name, begins the announcement.
 func (c *Client) Policy(ctx context.Context, subject string) retry.Policy {
 	if subject != "" {
 		subject += ": "
@@ -86,12 +90,12 @@ func (c *Client) Policy(ctx context.Context, subject string) retry.Policy {
 	}}
 }
 
-// Retry repeats an attempt by the client's [Client.Policy].
+// Retry calls attempt, and retries it according to [Client.Policy].
 func (c *Client) Retry(ctx context.Context, attempt func() error) error {
 	return c.Policy(ctx, "").Do(ctx, attempt)
 }
 
-// URL is a path beneath the endpoint, with the parameters as its query.
+// URL returns the address of a path beneath the endpoint, with the parameters as its query.
 func (c *Client) URL(path string, parameters url.Values) *url.URL {
 	base := *c.Endpoint
 	base.Path = cmp.Or(base.Path, "/") // or the joined path would lack its first slash
@@ -100,7 +104,8 @@ func (c *Client) URL(path string, parameters url.Values) *url.URL {
 	return address
 }
 
-// NewRequest is [http.NewRequestWithContext] for a URL that is parsed already, which cannot fail.
+// NewRequest is like [http.NewRequestWithContext], but it takes a parsed URL and so cannot
+// fail. It also sets the User-Agent.
 func NewRequest(ctx context.Context, method string, address *url.URL, body string) *http.Request {
 	request, _ := http.NewRequestWithContext(ctx, method, "", strings.NewReader(body))
 	request.URL = address
@@ -126,8 +131,10 @@ func (c *Client) Do(request *http.Request) (*http.Response, error) {
 }
 
 // Send makes one attempt at a request and returns the response, whatever its status.
-// The wait for the headers, and each read of the body, fails with [ErrIdle] after the
-// idle timeout. Time between reads does not count, and the whole has no limit.
+//
+// The idle timeout applies to the wait for the headers and to each read of the body, which
+// then fail with [ErrIdle]. The time between reads does not count, and the request as a whole
+// has no time limit.
 func (c *Client) Send(request *http.Request) (*http.Response, error) {
 	response, err := c.send(request)
 	if err != nil {

@@ -14,14 +14,15 @@ import (
 	"github.com/mpat-go/mpat/internal/retry"
 )
 
-// ErrChanged ends a download whose file is no longer the one that it began to deliver.
+// ErrChanged means that the file changed on the server during a download, so the bytes that
+// were already delivered cannot be continued.
 var ErrChanged = errors.New("the file changed on the server while it was being read")
 
 var errBadRange = errors.New("the server did not resume where the download stopped")
 
-// Download returns the file at a URL, as it is stored. It asks for it at the first read,
-// and again after a fault, with the attempts counted from the last byte that arrived.
-// Its errors leave it to the caller to name the file.
+// Download returns a reader of the file at a URL, without decompressing it. The first read
+// sends the request. After a failure the download resumes, and the count of attempts starts
+// again whenever a byte arrives. The errors do not name the file, so the caller should.
 func (c *Client) Download(ctx context.Context, address *url.URL) io.ReadCloser {
 	return &download{client: c, ctx: ctx, url: address, policy: c.Policy(ctx, Redact(address))}
 }
@@ -29,9 +30,9 @@ func (c *Client) Download(ctx context.Context, address *url.URL) io.ReadCloser {
 // A download reads one version of the file at a URL, each byte once, over as many
 // requests as that takes.
 //
-// After a cut it asks for the rest, if the server has named the version. Otherwise
-// it gets the whole file again and skips what was delivered, having checked that
-// those bytes are the same.
+// After a broken connection it sends a Range request for the rest, if the server gave an ETag
+// or a time that identifies the version. Otherwise it requests the whole file again, checks
+// that the start equals the bytes already delivered, and skips them.
 type download struct {
 	client *Client
 	ctx    context.Context
@@ -42,11 +43,11 @@ type download struct {
 	version   version
 	delivered int64
 	digest    maphash.Hash // of the delivered bytes
-	lastEnd   int64        // where the last response of unstated length ended
+	lastEnd   int64        // the offset at which the last response without a stated length ended
 	ended     bool
 }
 
-// A version tells one state of a file on a server from another.
+// A version identifies the content that a file has on the server at one time.
 type version struct {
 	validator string // for If-Range; empty if resuming is not safe
 	size      int64  // -1 if unknown
@@ -78,7 +79,7 @@ func (d *download) readOnce(p []byte) (int, error) {
 		}
 	}
 	n, err := d.response.Body.Read(p)
-	if n > 0 || err == nil { // a body repeats its error at the next read
+	if n > 0 || err == nil { // if there is an error too, the body returns it again at the next read
 		_, _ = d.digest.Write(p[:n])
 		d.delivered += int64(n)
 		return n, nil
@@ -86,15 +87,15 @@ func (d *download) readOnce(p []byte) (int, error) {
 	endIsMarked := d.response.ContentLength >= 0 || len(d.response.TransferEncoding) > 0 || d.response.ProtoMajor > 1
 	_ = d.Close()
 	switch {
-	case err != io.EOF: // a wrapped EOF is a cut
+	case err != io.EOF: // only a bare EOF is a clean end; a wrapped EOF is a broken connection
 		return 0, err
 	case d.delivered < d.version.size:
 		return 0, io.ErrUnexpectedEOF
 	case d.version.size >= 0 || endIsMarked:
 		d.ended = true
 	default:
-		// The server ends a body by hanging up, which is also how a cut looks. Believe
-		// the end when a second response has it in the same place.
+		// This server ends a body by closing the connection, which looks the same as a broken
+		// connection. Accept the end only when a second response ends at the same offset.
 		d.ended = d.delivered > 0 && d.delivered == d.lastEnd
 		d.lastEnd = d.delivered
 		if d.delivered == 0 {
@@ -113,7 +114,7 @@ func (d *download) request() (err error) {
 		request.Header.Set("Range", fmt.Sprintf("bytes=%d-", d.delivered))
 		request.Header.Set("If-Range", d.version.validator)
 	}
-	if d.response, err = d.client.send(request); err != nil { //nolint:bodyclose // Close does
+	if d.response, err = d.client.send(request); err != nil { //nolint:bodyclose // d.Close closes it
 		return err
 	}
 	switch code := d.response.StatusCode; code {
@@ -126,7 +127,7 @@ func (d *download) request() (err error) {
 	case http.StatusOK:
 		return d.skipDelivered()
 	}
-	status := statusOf(d.response) // a page says no more than its status
+	status := statusOf(d.response) // the body is left unread, as an error page adds nothing to the status
 	return reworded{"the server answered " + status.Status, status}
 }
 
@@ -139,8 +140,9 @@ func (d *download) continues() bool {
 	return err == nil && first == d.delivered && (version{validator(header), size}) == d.version
 }
 
-// skipDelivered passes over the start of a whole file. If that is the same as
-// before, the caller gets exactly this response's file, even if its end is new.
+// skipDelivered reads past the delivered bytes in a response that holds the whole file, and
+// fails if they differ. The rest of the file may have changed. That is harmless, because the
+// caller then gets exactly the file in this response.
 func (d *download) skipDelivered() error {
 	var digest maphash.Hash
 	digest.SetSeed(d.digest.Seed())
@@ -163,8 +165,9 @@ func (d *download) skipDelivered() error {
 	return nil
 }
 
-// validator returns what names a version exactly. A weak ETag does not, and nor
-// does a time so recent that the file may have changed again within its second.
+// validator returns a value for If-Range that identifies the file's version exactly, or "" if
+// the header has none. A weak ETag is not exact. Nor is a recent Last-Modified, because the
+// file may have changed again within the same second.
 func validator(header http.Header) string {
 	if tag := header.Get("ETag"); tag != "" && !strings.HasPrefix(tag, "W/") {
 		return tag

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// HTTP1Client speaks HTTP/1, which gives each worker a TCP connection of its
-// own. It follows no redirect, so credentials go only where they were meant to.
+// HTTP1Client uses only HTTP/1, so that each concurrent request has a TCP connection of its
+// own. It follows no redirects, so credentials reach only the host that they were meant for.
 var HTTP1Client = &http.Client{
 	Transport: &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,

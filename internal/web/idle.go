@@ -11,7 +11,8 @@ import (
 // ErrIdle means that a server sent nothing for the length of the idle timeout.
 var ErrIdle = errors.New("the server sent nothing")
 
-// A watchedBody cancels its request when the headers or a read take too long.
+// A watchedBody is a response body that cancels its request when the wait for the headers, or
+// one read, lasts longer than the idle timeout.
 type watchedBody struct {
 	body   io.ReadCloser
 	ctx    context.Context // for the request
@@ -20,7 +21,8 @@ type watchedBody struct {
 	idle   time.Duration
 }
 
-// watch starts the timer for the headers.
+// watch starts the idle timer for the response's headers. The caller sets the body once they
+// have arrived.
 func watch(ctx context.Context, idle time.Duration) *watchedBody {
 	b := &watchedBody{idle: idle}
 	b.ctx, b.cancel = context.WithCancelCause(ctx)
@@ -43,7 +45,8 @@ func (b *watchedBody) Close() error {
 	return b.body.Close()
 }
 
-// explain keeps an idle timeout from passing for the caller's own cancellation.
+// explain returns the [ErrIdle] error in place of err if the idle timer cancelled the request.
+// Otherwise the timeout would look like a cancellation by the caller.
 func (b *watchedBody) explain(err error) error {
 	if cause := context.Cause(b.ctx); errors.Is(cause, ErrIdle) {
 		return cause

@@ -10,7 +10,7 @@ import (
 
 const maxDocument = 32 << 20
 
-// DecodeJSON reads an answer that is small enough to hold whole.
+// DecodeJSON reads a whole JSON document of up to 32 MiB into memory, and decodes it.
 func DecodeJSON(body io.Reader, into any) error {
 	document, err := io.ReadAll(io.LimitReader(body, maxDocument+1))
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 
 const (
 	maxExcerpt = 400 // characters
-	minToken   = 8   // characters; a shorter value in an endpoint's query is taken for a setting
+	minToken   = 8   // characters; a shorter value in an endpoint's query is assumed not to be a secret
 )
 
 // ParseEndpoint reads the address of a service. Its error does not repeat the
@@ -25,12 +25,13 @@ func ParseEndpoint(text string) (*url.URL, error) {
 	return u, nil
 }
 
-// Redact gives a URL without its user, password and query, for messages and records.
+// Redact returns a URL without its user, password and query, so that it can be shown or
+// stored.
 func Redact(u *url.URL) string {
 	return (&url.URL{Scheme: u.Scheme, Host: u.Host, Path: u.Path}).String()
 }
 
-// These find the query and the login of a URL in other text.
+// These patterns find the query and the user:password of any URL within a text.
 var (
 	queryPattern = regexp.MustCompile(`\?[\w.%-]+=[^\s"'<>]*`)
 	loginPattern = regexp.MustCompile(`://[^\s/@]+@`)
@@ -72,7 +73,8 @@ func BasicAuth(username, password string) string {
 	return "Basic " + base64.StdEncoding.EncodeToString([]byte(username+":"+password))
 }
 
-// SecretsInAuthorization returns the token in an Authorization header, and any password in that.
+// SecretsInAuthorization returns the token in an Authorization header. For Basic
+// authentication it also returns the password that the token encodes.
 func SecretsInAuthorization(header string) []string {
 	scheme, token, _ := strings.Cut(header, " ")
 	if login, err := base64.StdEncoding.DecodeString(token); err == nil && scheme == "Basic" {
@@ -82,8 +84,9 @@ func SecretsInAuthorization(header string) []string {
 	return []string{token}
 }
 
-// withoutURLs removes every [url.Error] from a transport's error, since each holds a whole
-// URL. What remains can still quote one, such as the target of a bad redirect.
+// withoutURLs unwraps every [url.Error] in a transport's error, because each prints a whole
+// URL. The remaining text can still quote a URL, such as the target of a bad redirect, so it
+// goes through [Client.Excerpt].
 func (c *Client) withoutURLs(err error) error {
 	for {
 		whole, ok := errors.AsType[*url.Error](err)
@@ -94,7 +97,8 @@ func (c *Client) withoutURLs(err error) error {
 	}
 }
 
-// A reworded error has a text of its own, and still matches its cause.
+// A reworded error replaces the text of its cause. [errors.Is] and [errors.As] still find the
+// cause.
 type reworded struct {
 	text  string
 	cause error

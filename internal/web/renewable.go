@@ -8,12 +8,13 @@ import (
 	"golang.org/x/sync/semaphore"
 )
 
-// A Renewable is a secret that many requests share, and that one of them at a
-// time replaces. The zero value holds none.
+// A Renewable caches a secret, such as a token, that concurrent requests share. When the
+// secret is missing, one request obtains a new one while the others wait. The zero value holds
+// no secret.
 type Renewable[T any] struct {
 	current atomic.Pointer[T]
 	once    sync.Once
-	turn    *semaphore.Weighted // a mutex that a cancelled context can leave
+	turn    *semaphore.Weighted // a mutex whose wait ends when the context is cancelled
 }
 
 // Current returns the secret, or nil if there is none.

@@ -27,7 +27,7 @@ type StatusError struct {
 // Unwrap returns the error that users match.
 func (e *StatusError) Unwrap() error { return &e.HTTPError }
 
-// RetryAdvice tells package retry that another attempt may help after 408, 429 or 5xx.
+// RetryAdvice implements retry.Advisor. Another attempt may help after 408, 429 or 5xx.
 func (e *StatusError) RetryAdvice() (helps bool, wait time.Duration) {
 	code := e.StatusCode
 	return code == http.StatusRequestTimeout || code == http.StatusTooManyRequests || code >= 500, e.RetryAfter
@@ -39,7 +39,7 @@ func HasStatus(err error, codes ...int) bool {
 	return ok && slices.Contains(codes, status.StatusCode)
 }
 
-// Check returns nil for a 2xx response. Of any other it closes the body and
+// Check returns nil for a 2xx response. For any other status it reads and closes the body, and
 // returns a [*StatusError].
 func (c *Client) Check(response *http.Response) error {
 	if response.StatusCode/100 == 2 {
@@ -63,7 +63,7 @@ func statusOf(response *http.Response) *StatusError {
 		Status:     strings.TrimSpace(fmt.Sprint(code, " ", http.StatusText(code))),
 		RetryAfter: retryAfter(response.Header.Get("Retry-After")),
 	}}
-	if request := response.Request; request != nil { // a user's transport may leave it out
+	if request := response.Request; request != nil { // a custom transport may leave Request nil
 		failure.Method, failure.URL = request.Method, Redact(request.URL)
 	}
 	return failure

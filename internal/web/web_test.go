@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// get reads a handler's answer through a URL that holds secrets.
+// get serves the handler, and reads its answer through a URL that holds credentials.
 func get(t *testing.T, idle, pause time.Duration, handler http.HandlerFunc) (string, error) {
 	server := httptest.NewServer(handler)
 	defer server.Close()
