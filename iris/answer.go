@@ -16,17 +16,17 @@ import (
 )
 
 const (
-	maxLeftover   = 1 << 20  // read past damaged data, in search of its cause
+	maxLeftover   = 1 << 20  // bytes to read past damaged data, to find an exception that explains it
 	maxZstdWindow = 32 << 20 // ClickHouse's is 2 MiB by default
 )
 
-// An answer is the decompressed body of a query's response. Where the body ends
-// in an exception, reading fails with it, so such text is never taken for the
-// last bytes of the data.
+// An answer is the decompressed body of a query's response. If the body ends in the text of an
+// exception, Read returns that exception in place of io.EOF, so that the text is never taken
+// for the last bytes of the data.
 type answer struct {
 	body    io.Closer
-	wire    native.Tail // as sent, where the proxy adds its text
-	content native.Tail // decompressed, where ClickHouse does
+	wire    native.Tail // the body as sent; the proxy appends its errors here
+	content native.Tail // the decompressed body; ClickHouse appends its exceptions here
 	zstd    *zstd.Decoder
 	end     error
 	onEnd   func() // if set, is called once, when the last byte has been read
@@ -58,7 +58,7 @@ func newAnswer(body io.ReadCloser, encoding string) *answer {
 func (a *answer) Read(p []byte) (int, error) {
 	n, err := a.content.Read(p)
 	if n > 0 {
-		return n, nil // the tail repeats its error
+		return n, nil // if there is an error too, a.content returns it again at the next read
 	}
 	if err != nil && a.end == nil {
 		a.end = a.explain(err)
@@ -69,9 +69,10 @@ func (a *answer) Read(p []byte) (int, error) {
 	return 0, a.end
 }
 
-// explain prefers the servers' account of why the content ended to the decompressor's.
+// explain returns the best reason why the content ended: an exception from ClickHouse or the
+// proxy, else a network error, else err, which comes from the decompressor.
 func (a *answer) explain(err error) error {
-	_, _ = io.CopyN(io.Discard, &a.wire, maxLeftover) // the tail keeps the error
+	_, _ = io.CopyN(io.Discard, &a.wire, maxLeftover) // a.wire.Err keeps the error
 	if exception := cmp.Or(a.content.Exception(), a.wire.Exception()); exception != nil {
 		return exception
 	}
@@ -81,8 +82,9 @@ func (a *answer) explain(err error) error {
 	return err
 }
 
-// feed passes the answer to the store's load, and tells why that found it incomplete.
-// Any other failure of load is the destination's, which asking Iris again cannot mend.
+// feed passes the answer to the store's load function. If load finds the data incomplete, feed
+// adds the reason why the answer ended, where there is one. Any other error comes from the
+// destination. It is marked permanent, because asking Iris again cannot help.
 func (a *answer) feed(load func(io.Reader) error) error {
 	err := load(a)
 	if !errors.Is(err, store.ErrIncomplete) {
@@ -98,7 +100,8 @@ func (a *answer) feed(load func(io.Reader) error) error {
 	return fmt.Errorf("%w: %w", store.ErrIncomplete, a.end)
 }
 
-// unexplainedError is the failure of an answer that shows no fault but its number of rows, or its shape.
+// An unexplainedError means that the store found an answer incomplete, although neither the
+// servers nor the network reported a fault. The table may have changed.
 type unexplainedError struct{ error }
 
 func (e unexplainedError) Unwrap() error { return e.error }

@@ -18,11 +18,11 @@ type (
 	Options = irisapi.Options
 	// A Measurement is one run of a probing tool.
 	Measurement = irisapi.Measurement
-	// An Agent is one probing machine's share of a measurement.
+	// An Agent is one probing machine of a measurement.
 	Agent = irisapi.Agent
-	// A State is how far a measurement or one of its agents has come.
+	// A State says how far a measurement or one of its agents has progressed.
 	State = irisapi.State
-	// A Query picks measurements. The zero Query matches every finished one:
+	// A Query selects measurements. The zero Query matches every finished measurement:
 	//
 	//	iris.Query{}.Between(from, to).Tagged(regexp.MustCompile("zeph")).InState(iris.AnyState)
 	Query = irisapi.Query
@@ -46,7 +46,7 @@ const (
 	AnyState     = irisapi.AnyState // in a query, matches every state
 )
 
-// The conditions under which Iris refuses a request. Match them with [errors.Is].
+// The errors for requests that Iris refuses. Match them with [errors.Is].
 var (
 	ErrLogin    = irisapi.ErrLogin
 	ErrNotFound = irisapi.ErrNotFound
@@ -62,7 +62,7 @@ type Client struct {
 	web *web.Client // for Iris's database
 
 	databases         sync.Map    // *database by measurement UUID
-	noHTTPCompression atomic.Bool // the database does not let its users turn HTTP compression on
+	noHTTPCompression atomic.Bool // set once the database has refused the setting enable_http_compression
 	link              link
 }
 
@@ -81,19 +81,20 @@ func NewClient(options Options) (*Client, error) {
 	return &Client{api: api, web: service, link: link{now: time.Now}}, nil
 }
 
-// Measurements lists those that match a query, oldest first. A superuser sees
-// everybody's; any other account sees its own and the public ones.
+// Measurements lists the measurements that match a query, oldest first. A superuser sees all
+// measurements; any other account sees its own and the public ones.
 func (c *Client) Measurements(ctx context.Context, query Query) ([]Measurement, error) {
 	return c.api.Measurements(ctx, query)
 }
 
-// Measurement looks one up by its UUID. If it is unknown or hidden from the
-// account, the error is [ErrNotFound].
+// Measurement looks up a measurement by its UUID. If it is unknown or hidden from the account,
+// the error is [ErrNotFound].
 func (c *Client) Measurement(ctx context.Context, id uuid.UUID) (Measurement, error) {
 	return c.api.Measurement(ctx, id)
 }
 
-// Agents says how each agent of a measurement fared, which a listing does not.
+// Agents returns the agents of a measurement with their names, addresses and states.
+// [Client.Measurements] gives only their UUIDs.
 func (c *Client) Agents(ctx context.Context, measurement uuid.UUID) ([]Agent, error) {
 	return c.api.Agents(ctx, measurement)
 }

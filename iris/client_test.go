@@ -169,7 +169,8 @@ func TestMeasurementAndAgents(t *testing.T) {
 
 func TestStateIsTheMeasurementsOwn(t *testing.T) {
 	r := newRig(t, iristest.Options{})
-	// Iris's filter would list the first as finished, and miss the other two.
+	// Iris's own state filter looks at single agents. Asked for "finished", it would list the
+	// first and third of these, which are ongoing, and miss the second, which has ended.
 	running := r.add(iristest.Measurement{Created: june, Agents: inStates(iris.Finished, iris.Ongoing)})
 	ended := r.add(iristest.Measurement{Created: june.Add(time.Hour), Agents: inStates(iris.Canceled, iris.AgentFailure)})
 	waiting := r.add(iristest.Measurement{Created: june.Add(2 * time.Hour), Agents: inStates(iris.Finished, iris.Created)})

@@ -15,24 +15,26 @@ import (
 )
 
 const (
-	// The proxy hears of a new user about a second late.
+	// The proxy in front of Iris's ClickHouse learns of a new user about a second after the
+	// API has issued it. Until then it answers 401, so the client polls.
 	newUserPatience = 5 * time.Second
 	newUserPoll     = 200 * time.Millisecond
 )
 
-// credentials are one temporary user of Iris's ClickHouse.
+// credentials are the login of one temporary user of Iris's ClickHouse.
 type credentials struct {
 	endpoint           *url.URL
 	database           string
 	username, password string
 	issued, renewAt    time.Time   // renewAt is zero if the lifetime is unknown
-	accepted           atomic.Bool // the proxy has known this user
+	accepted           atomic.Bool // a request as this user has succeeded
 }
 
-// A database is Iris's ClickHouse as the user for one measurement sees it.
+// A database is Iris's ClickHouse, accessed as the temporary user that may read one
+// measurement's tables.
 type database struct {
 	client      *Client
-	measurement uuid.UUID // nil for none, which serves only a superuser
+	measurement uuid.UUID // uuid.Nil for a table outside any measurement, which only a superuser can read
 	credentials web.Renewable[credentials]
 }
 
@@ -41,13 +43,15 @@ func (c *Client) database(measurement uuid.UUID) *database {
 	return d.(*database)
 }
 
-// asUser makes a request that the proxy answers with 401 until it knows the user,
-// and again once the user has expired or the proxy has restarted.
+// asUser calls request with the current credentials, and handles status 401. The proxy answers
+// 401 while it does not know a new user yet, and asUser then waits and tries again. It also
+// answers 401 after the user has expired or the proxy has restarted, and asUser then renews
+// the credentials, once.
 func (d *database) asUser(ctx context.Context, request func(*credentials) error) error {
 	for renewed := false; ; {
 		user, err := d.user(ctx)
 		if err != nil {
-			return retry.Permanent(err) // it has had its own retries
+			return retry.Permanent(err) // the API client has already retried
 		}
 		known := user.accepted.Load()
 		err = request(user)
@@ -74,6 +78,8 @@ func (d *database) asUser(ctx context.Context, request func(*credentials) error)
 	}
 }
 
+// user returns the current credentials. It gets new ones if there are none, or if nine tenths
+// of their lifetime have passed.
 func (d *database) user(ctx context.Context) (*credentials, error) {
 	if user := d.credentials.Current(); user != nil && !user.renewAt.IsZero() && time.Now().After(user.renewAt) {
 		d.credentials.Discard(user)
@@ -90,7 +96,8 @@ func (d *database) newUser(ctx context.Context) (*credentials, error) {
 	if user.endpoint, err = web.ParseEndpoint(given.URL); err != nil {
 		return nil, fmt.Errorf("the database address that Iris gave: %w", err)
 	}
-	// If our clock is so far ahead that they seem expired, they are used until refused.
+	// If the local clock is so far ahead that the credentials seem expired already, renewAt
+	// stays zero and they are used until the proxy refuses them.
 	if lifetime := time.Until(given.Expires); lifetime > 0 {
 		user.renewAt = user.issued.Add(lifetime / 10 * 9)
 	}

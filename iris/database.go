@@ -19,7 +19,7 @@ import (
 	"github.com/mpat-go/mpat/store"
 )
 
-// ClickHouse's error codes, as its header X-ClickHouse-Exception-Code has them.
+// ClickHouse's error codes, as they appear in the header X-ClickHouse-Exception-Code.
 const (
 	codeUnknownTable = "60"
 	codeReadOnly     = "164"
@@ -33,7 +33,8 @@ func hasCode(err error, codes ...string) bool {
 	return ok && slices.Contains(codes, status.Header.Get("X-ClickHouse-Exception-Code"))
 }
 
-// open makes one attempt at a query. Unless it asks for frames, it asks for HTTP compression.
+// open makes one attempt at a query. If framed is set, it asks for ClickHouse's own LZ4
+// frames. Otherwise it asks for HTTP compression, where the database allows that.
 func (d *database) open(ctx context.Context, sql string, framed bool) (a *answer, err error) {
 	err = d.asUser(ctx, func(user *credentials) (err error) {
 		compression := ""
@@ -44,18 +45,20 @@ func (d *database) open(ctx context.Context, sql string, framed bool) (a *answer
 		}
 		a, err = d.send(ctx, user, sql, compression)
 		if compression == httpCompression && hasCode(err, codeReadOnly) {
-			// Under readonly=1, even that is a setting that cannot be changed.
+			// A user with readonly=1 may change no setting, not even this one.
 			d.client.noHTTPCompression.Store(true)
 			a, err = d.send(ctx, user, sql, "")
 		}
 		return err
 	})
 	if hasCode(err, codeAccessDenied, codeReadOnly) {
-		err = retry.Permanent(err) // these can come with status 500
+		err = retry.Permanent(err) // these errors can come with status 500, which would be retried
 	}
 	return a, err
 }
 
+// send posts a query. Compression is the name of the URL parameter that turns compression on,
+// or empty for none.
 func (d *database) send(ctx context.Context, user *credentials, sql, compression string) (*answer, error) {
 	address, parameters := *user.endpoint, url.Values{"database": {user.database}}
 	if compression != "" {
@@ -68,8 +71,8 @@ func (d *database) send(ctx context.Context, user *credentials, sql, compression
 	if compression == httpCompression {
 		request.Header.Set("Accept-Encoding", "zstd, gzip")
 	}
-	request.Header["Idempotency-Key"] = nil     // lets net/http send it again if a kept connection turns out closed
-	response, err := d.client.web.Send(request) //nolint:bodyclose // the answer does
+	request.Header["Idempotency-Key"] = nil     // lets net/http resend the POST if a reused connection turns out to be closed
+	response, err := d.client.web.Send(request) //nolint:bodyclose // answer.close closes it
 	if err != nil {
 		return nil, err
 	}
@@ -86,8 +89,9 @@ func (d *database) send(ctx context.Context, user *credentials, sql, compression
 	return a, nil
 }
 
-// rows runs a query whose answer is small and all strings. The format is one JSON
-// document, so that an answer that was cut cannot pass for a shorter one.
+// rows runs a query whose result is small and has only string columns, with retries. It asks
+// for one JSON document, so that a truncated answer fails to parse and is never taken for a
+// result with fewer rows.
 func (d *database) rows(ctx context.Context, columns int, sql string) (rows [][]string, err error) {
 	err = d.client.web.Retry(ctx, func() error {
 		a, err := d.open(ctx, sql+" FORMAT JSONCompact", false)
@@ -113,7 +117,7 @@ func (d *database) rows(ctx context.Context, columns int, sql string) (rows [][]
 	return rows, err
 }
 
-// row is rows for a query that gives exactly one.
+// row is like rows, for a query that must return exactly one row.
 func (d *database) row(ctx context.Context, columns int, sql string) ([]string, error) {
 	rows, err := d.rows(ctx, columns, sql)
 	if err != nil {
@@ -125,7 +129,8 @@ func (d *database) row(ctx context.Context, columns int, sql string) ([]string, 
 	return rows[0], nil
 }
 
-// stream makes one attempt at passing the answer to a query to load.
+// stream makes one attempt at a chunk's query, and passes the answer to load. It chooses the
+// compression from the expected number of rows and the speed of the [link].
 func (d *database) stream(ctx context.Context, sql string, rows int64, load func(io.Reader) error) error {
 	link := &d.client.link
 	framed := rows <= maxFramedRows && (!link.slow() || d.client.noHTTPCompression.Load())
@@ -147,9 +152,10 @@ func (d *database) stream(ctx context.Context, sql string, rows int64, load func
 	return nil
 }
 
-// unframed reads an error's text, which ClickHouse may have put in frames and its proxy has not.
+// unframed returns the text of an error response to a request for LZ4 frames. ClickHouse may
+// compress its errors into frames too, whereas the proxy's errors are plain text.
 func unframed(body io.Reader) io.ReadCloser {
-	text, _ := io.ReadAll(io.LimitReader(body, native.TailBytes)) // whatever came will do
+	text, _ := io.ReadAll(io.LimitReader(body, native.TailBytes)) // an incomplete text is still useful
 	if content, _ := io.ReadAll(io.LimitReader(compress.NewReader(bytes.NewReader(text)), native.TailBytes)); len(content) > 0 {
 		text = content
 	}

@@ -22,7 +22,7 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// fakeIris stands in for the service, for which the options are iris.OptionsFromEnv().
+// fakeIris starts a fake Iris. For the real service, use iris.OptionsFromEnv() as the options.
 func fakeIris(ctx context.Context) (_ iris.Options, dsn string, stop func()) {
 	if err := local.Install(ctx, os.Stderr); err != nil {
 		log.Fatal(err)

@@ -19,7 +19,7 @@ import (
 	"github.com/mpat-go/mpat/store/storetest"
 )
 
-// accepting is a transport that stands for a server which knows only one encoding.
+// accepting is a transport that simulates a server which supports only the named encoding.
 type accepting string
 
 func (a accepting) RoundTrip(r *http.Request) (*http.Response, error) {

@@ -26,9 +26,9 @@ const (
 
 // FetchOptions says how results are read. The zero value works.
 type FetchOptions struct {
-	Full      bool // every column, in the layout [schema.Results]; default those of [schema.ResultsLite]
-	ChunkRows int  // rows a request, rounded to whole prefixes or flows; default DefaultChunkRows
-	Workers   int  // requests under way at once, default DefaultWorkers
+	Full      bool // fetch every column, in the layout [schema.Results]; default only those of [schema.ResultsLite]
+	ChunkRows int  // rows per request, rounded to whole prefixes or flows; default DefaultChunkRows
+	Workers   int  // concurrent requests, default DefaultWorkers
 }
 
 func (o FetchOptions) codec() store.Codec[Result] {
@@ -38,12 +38,13 @@ func (o FetchOptions) codec() store.Codec[Result] {
 	return LiteCodec
 }
 
-// Fetch copies the selected tables into one, all or nothing, and resumes after an
-// interruption. Each row gets its measurement's UUID, and its agent's [Agent.Name]
-// and public address. The table's history names the measurements and their agents.
+// Fetch copies the selected tables into the destination table, all or nothing. After an
+// interruption, the same call resumes. Each row gets its measurement's UUID, and its agent's
+// [Agent.Name] and public address. The destination's history names the measurements and their
+// agents.
 //
-// An append skips the agents' tables that the destination holds, and replaces the
-// rows of those that have changed since, as an ongoing measurement's do.
+// Under [store.Append], Fetch skips the source tables that the destination already holds. If
+// such a table has changed since, as in an ongoing measurement, its earlier rows are replaced.
 //
 // Agents that have no table or did not finish are announced and counted. If no table
 // exists, the error is [ErrNotFound].
@@ -61,7 +62,7 @@ func (c *Client) Fetch(ctx context.Context, db *store.Store, selection Selection
 // IPv4 flows may all come before its IPv6 flows.
 func (c *Client) Results(selection Selection, options FetchOptions) mpat.Source[Result] {
 	return mpat.SourceFunc[Result](func(ctx context.Context, emit func([]Result) error) error {
-		transfer, err := c.transfer(selection, options) // one for each run, as it holds the run's plan
+		transfer, err := c.transfer(selection, options) // a transfer holds one run's plan, so each run needs its own
 		if err != nil {
 			return err
 		}
@@ -95,7 +96,8 @@ type fetch struct {
 	tables    []*table
 }
 
-// pieces finds the selected tables, and their versions.
+// pieces finds the selected tables, and returns a piece with the current version of each table
+// that exists.
 func (f *fetch) pieces(ctx context.Context) (pieces []store.Piece, err error) {
 	if f.tables, err = f.selection.tables(ctx, f.client); err != nil {
 		return nil, err
@@ -123,7 +125,7 @@ func (f *fetch) pieces(ctx context.Context) (pieces []store.Piece, err error) {
 	return pieces, nil
 }
 
-// plan cuts the tables of the lacking pieces into chunks.
+// plan splits into chunks the tables whose pieces the destination lacks.
 func (f *fetch) plan(ctx context.Context, lacking []store.Piece) (_ store.Provenance, chunks []store.Chunk, err error) {
 	wanted := slices.DeleteFunc(slices.Clone(f.tables), func(t *table) bool { return !slices.Contains(lacking, t.piece) })
 	err = inParallel(ctx, f.options.Workers, wanted, func(ctx context.Context, t *table) error {
@@ -135,7 +137,8 @@ func (f *fetch) plan(ctx context.Context, lacking []store.Piece) (_ store.Proven
 	for _, t := range wanted {
 		chunks = append(chunks, t.chunks...)
 	}
-	// A missing table is reported with its measurement, and not again by every later run.
+	// Report a missing table only when another table of its measurement is fetched. Otherwise
+	// every later append would report it again.
 	reported := slices.DeleteFunc(slices.Clone(f.tables), func(t *table) bool {
 		return !slices.ContainsFunc(wanted, func(w *table) bool { return w == t || t.missing && w.measurement == t.measurement })
 	})
@@ -176,7 +179,7 @@ func plural(n int64, noun string) string {
 	return fmt.Sprint(n, " ", noun)
 }
 
-// reportAgents tells of all that makes the rows other than one would assume.
+// reportAgents counts and announces the agents whose rows are absent or may be incomplete.
 func reportAgents(ctx context.Context, tables []*table) {
 	for _, t := range tables {
 		if !t.listed {
@@ -194,7 +197,8 @@ func reportAgents(ctx context.Context, tables []*table) {
 	}
 }
 
-// listAgents records how each agent fared, which the rows do not say.
+// listAgents describes each agent's state, row count and source addresses, for the
+// destination's history. The rows themselves do not show that an agent failed.
 func listAgents(tables []*table) string {
 	var text strings.Builder
 	for i, t := range tables {

@@ -24,8 +24,8 @@ import (
 	"github.com/mpat-go/mpat/store/storetest"
 )
 
-// awkwardRows have few values in each column of the key, so that borders fall in
-// every column and among equal keys. Captured numbers them.
+// awkwardRows returns rows with few distinct values in each key column, so that chunk borders
+// fall in every column and between equal keys. Each row has its own Captured time.
 func awkwardRows(seed uint64, n int) []iris.Result {
 	random := rand.New(rand.NewPCG(seed, 0))
 	addr := func(texts ...string) netip.Addr { return netip.MustParseAddr(texts[random.IntN(len(texts))]) }
@@ -119,7 +119,8 @@ func TestTypedRows(t *testing.T) {
 
 func TestRangesCoverEveryRowOnce(t *testing.T) {
 	testenv.Slow(t)
-	// The second profile is as near to ClickHouse 22.8 as the engine comes.
+	// The second settings profile makes the engine behave as much like ClickHouse 22.8 as it
+	// can.
 	for name, settings := range map[string]map[string]string{"new": nil, "old": {"compatibility": "22.8", "enable_analyzer": "0"}} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, iristest.Options{Settings: settings})
@@ -135,7 +136,8 @@ func TestRangesCoverEveryRowOnce(t *testing.T) {
 func TestEqualKeysStayInOneRange(t *testing.T) {
 	testenv.Slow(t)
 	r := newRig(t, iristest.Options{})
-	// With one row a chunk, a planning query covers 10,000 rows: fewer than share a key here.
+	// With one row per chunk, a planning query covers 10,000 rows. Here 11,000 rows share each
+	// key.
 	rows := awkwardRows(1, 3)
 	selection, table := r.addOne(iristest.Rows(mpat.Items(slices.Repeat(rows, 11_000)...)))
 	r.fetchExactly(selection, iris.FetchOptions{ChunkRows: 1}, table)

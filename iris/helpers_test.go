@@ -23,7 +23,8 @@ import (
 
 var june = time.Date(2026, 6, 1, 0, 0, 0, 0, time.UTC)
 
-// A rig is a fake Iris and a destination, with the table "out", on one engine.
+// A rig is a fake Iris and a destination database on one engine. Fetches write to the table
+// "out".
 type rig struct {
 	*iristest.Server
 	t      *testing.T
@@ -95,7 +96,8 @@ func (r *rig) fetch(selection iris.Selection, options iris.FetchOptions) (mpat.S
 	return r.client.Fetch(r.context(), r.db, selection, store.Destination{Table: "out", Policy: store.Replace}, options)
 }
 
-// fetchExactly requires that a fetch gives the rows of the tables, each as often as they have it.
+// fetchExactly fetches the selection, and requires that "out" holds exactly the rows of the
+// source tables, duplicates included.
 func (r *rig) fetchExactly(selection iris.Selection, options iris.FetchOptions, tables ...string) mpat.Stats {
 	r.t.Helper()
 	stats, err := r.fetch(selection, options)
@@ -104,7 +106,7 @@ func (r *rig) fetchExactly(selection iris.Selection, options iris.FetchOptions, 
 	if options.Full {
 		layout = schema.Results()
 	}
-	columns := strings.Join(layout.Inserted()[:len(layout.Inserted())-4], ", ") // without the identity
+	columns := strings.Join(layout.Inserted()[:len(layout.Inserted())-4], ", ") // without the four columns that the store fills
 	sum := "SELECT count(), sum(cityHash64(toString((" + columns + ")))) FROM "
 	sources := "(SELECT " + columns + " FROM " + strings.Join(tables, " UNION ALL SELECT "+columns+" FROM ") + ")"
 	require.Equal(r.t, storetest.Rows(r.t, r.Store(), sum+sources), storetest.Rows(r.t, r.db, sum+"out"))
@@ -116,7 +118,7 @@ func (r *rig) count(from string) string {
 	return storetest.Rows(r.t, r.db, "SELECT count() FROM "+from)[0]
 }
 
-// spoil applies a fault to the next requests that match, and to no more.
+// spoil applies a fault to the given number of next requests that match.
 func (r *rig) spoil(times int64, match func(iristest.Request) bool, fault iristest.Fault) {
 	var seen atomic.Int64
 	r.Intercept(func(request iristest.Request) iristest.Fault {
@@ -127,7 +129,8 @@ func (r *rig) spoil(times int64, match func(iristest.Request) bool, fault iriste
 	})
 }
 
-// before calls a function ahead of the nth request that matches, from 1.
+// before calls act just before the server handles the nth request that matches, counted from
+// 1.
 func (r *rig) before(n int64, match func(iristest.Request) bool, act func()) {
 	var seen atomic.Int64
 	r.Intercept(func(request iristest.Request) iristest.Fault {

@@ -10,13 +10,14 @@ import (
 	"github.com/mpat-go/mpat/internal/sqltext"
 )
 
-// sortingKey is that of Iris's results tables.
+// sortingKey is the ORDER BY of Iris's results tables.
 var sortingKey = []string{"probe_protocol", "probe_src_addr", "probe_dst_prefix", "probe_dst_addr", "probe_src_port", "probe_dst_port", "probe_ttl"}
 
-// A key is the values of the key's first columns in one row, as SQL literals.
+// A key holds one row's values in the leading columns of the sorting key, as SQL literals.
 type key []string
 
-// parseKey reads numbers and addresses, so no other text of the server's returns to it as SQL.
+// parseKey turns values from the server into a key. It accepts only numbers and addresses,
+// because the values go back to the server as SQL.
 func parseKey(values []string) (key, error) {
 	k := make(key, len(values))
 	for i, value := range values {
@@ -34,9 +35,13 @@ func parseKey(values []string) (key, error) {
 // prefixColumns is the length of a key that ends with the destination prefix.
 const prefixColumns = 3
 
-// shorten moves each of the ascending borders to the end of its prefix, or, if the
-// next one is in that too, of its destination, and so on. Every row of a range is
-// compared with its borders, and each further column makes that dearer.
+// shorten removes duplicates from the ascending borders, and drops trailing columns from each.
+// The server compares every row of a range with the range's borders, so fewer columns are
+// faster.
+//
+// A border keeps the columns up to the destination prefix, which moves it to the end of that
+// prefix. If the next border is in the same prefix, it keeps as many more columns as it takes
+// to tell the two apart.
 func shorten(borders []key) []key {
 	borders = slices.CompactFunc(borders, slices.Equal)
 	for i, border := range borders {
@@ -49,9 +54,9 @@ func shorten(borders []key) []key {
 	return borders
 }
 
-// between is the condition that a row's key is above one key and at most another;
-// a nil key leaves that end open. It is spelled column by column, because
-// ClickHouse does not use its index to compare tuples.
+// between returns the conditions for above < key <= upTo. A nil key leaves that end open. The
+// comparison is written column by column, because ClickHouse does not use its index to compare
+// tuples.
 func between(columns []string, above, upTo key) []string {
 	var terms []string
 	for len(above) > 1 && len(upTo) > 1 && above[0] == upTo[0] {
@@ -67,7 +72,8 @@ func between(columns []string, above, upTo key) []string {
 	return terms
 }
 
-// compare orders keys by the first column in which they differ, and applies last if that is the last.
+// compare returns SQL that compares the columns with k lexicographically. It uses the operator
+// last for k's final column, and the operator differs for the columns before it.
 func compare(columns []string, k key, differs, last string) string {
 	if len(k) == 1 {
 		return fmt.Sprintf("%s %s %s", columns[0], last, k[0])

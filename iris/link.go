@@ -5,12 +5,14 @@ import (
 	"time"
 )
 
-// maxFramedRows keeps a chunk's frames, which are held whole, far below the store's limit.
+// maxFramedRows is the largest chunk that is requested in LZ4 frames. The store holds all
+// frames of a chunk in memory, and this keeps them far below its size limit.
 const maxFramedRows = 2_000_000
 
-// A link chooses between the two ways in which ClickHouse compresses an answer. Its
-// own LZ4 frames cost both servers least, and the destination takes them as they are.
-// HTTP's zstd is a third smaller, which matters more where rows mostly wait for the network.
+// A link measures the network path to Iris, to choose between the two ways in which ClickHouse
+// can compress an answer. ClickHouse's own LZ4 frames cost both servers the least processor
+// time, and the destination accepts them unchanged. HTTP compression with zstd is a third
+// smaller, so it is faster when the network is the bottleneck.
 type link struct {
 	now func() time.Time // the clock that times the chunks; tests replace it
 
@@ -19,7 +21,7 @@ type link struct {
 	receiving, storing time.Duration
 }
 
-// observe notes where the time of a chunk in frames went.
+// observe records how long a chunk in LZ4 frames took to receive, and then to store.
 func (l *link) observe(receiving, storing time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -28,6 +30,8 @@ func (l *link) observe(receiving, storing time.Duration) {
 	l.storing += storing
 }
 
+// slow reports whether receiving has taken over four times as long as storing, in total over
+// at least two chunks.
 func (l *link) slow() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()

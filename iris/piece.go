@@ -12,8 +12,9 @@ import (
 	"github.com/mpat-go/mpat/store"
 )
 
-// identifyAll makes a piece of each of one measurement's tables. A daily run does this for
-// every measurement that it has already stored, so it takes only two queries for them all.
+// identifyAll sets the piece, including its version, of each table of one measurement. A daily
+// append does this for every measurement that it has already stored, so it must be cheap: for
+// MergeTree tables without a filter, it takes two queries in total.
 func identifyAll(ctx context.Context, tables []*table, layout schema.Table) error {
 	db, names := tables[0].db, make([]string, len(tables))
 	for i, t := range tables {
@@ -54,8 +55,9 @@ func identifyAll(ctx context.Context, tables []*table, layout schema.Table) erro
 	return nil
 }
 
-// identify fills in the table's piece from its row in system.tables, which is nil if there is none.
-// It returns a query for the rest of the version: a value that changes even if rows are replaced by as many others.
+// identify fills in t.piece from listed, the table's row in system.tables, which is nil if
+// there is no such row. It returns a query whose result completes the piece's version. That
+// result changes even when rows are replaced by the same number of other rows.
 func (t *table) identify(ctx context.Context, listed []string, layout schema.Table) (change string, err error) {
 	t.piece = store.Piece{Platform: schema.Iris, MeasurementID: t.measurement.String(), AgentName: t.agent.Name, ID: t.name}
 	if t.measurement == uuid.Nil {

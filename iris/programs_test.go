@@ -20,7 +20,7 @@ import (
 	"github.com/mpat-go/mpat/store/storetest"
 )
 
-// A program is an example, built, with the environment in which it runs.
+// A program is a built example program, with the environment in which it runs.
 type program struct {
 	t    *testing.T
 	path string
@@ -43,13 +43,13 @@ func (p program) command(line string) *exec.Cmd {
 	return cmd
 }
 
-// run requires an exit code.
+// run runs the program and requires the given exit code.
 func (p program) run(code int, line string) (stdout, stderr string) {
 	p.t.Helper()
 	var out, errs bytes.Buffer
 	cmd := p.command(line)
 	cmd.Stdout, cmd.Stderr = &out, &errs
-	_ = cmd.Run() // the exit code tells
+	_ = cmd.Run() // the exit code is checked below
 	require.Equal(p.t, code, cmd.ProcessState.ExitCode(), "%s: %s", line, &errs)
 	return out.String(), errs.String()
 }

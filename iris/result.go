@@ -8,7 +8,8 @@ import (
 // A Result is one reply to a probe: a row of a results table.
 type Result = fie.Reply
 
-// LiteCodec writes tables of the layout [schema.ResultsLite], and reads those of either layout.
+// LiteCodec writes tables of the layout [schema.ResultsLite]. It reads tables of that layout
+// and of [schema.Results].
 var LiteCodec = fie.ReplyCodec(schema.ResultsLite())
 
 // Codec writes and reads tables of the layout [schema.Results].

@@ -30,7 +30,7 @@ type Selection struct {
 // String describes the selection in words.
 func (s Selection) String() string { return s.text }
 
-// Validate reports a selection that is wrong whatever Iris holds.
+// Validate reports what is wrong with the selection, without asking Iris.
 func (s Selection) Validate() error {
 	if s.tables == nil {
 		return errors.New("nothing is selected; make the selection with ByTable, ByMeasurement, ByQuery or ByDay")
@@ -40,9 +40,9 @@ func (s Selection) Validate() error {
 
 var resultsName = regexp.MustCompile(`__([0-9a-f_]{36})__(.+)$`)
 
-// ByTable selects one table of Iris's database by its name, which is taken as it
-// is. Only a superuser can read a table that is not named after a measurement;
-// its rows get the table's name as their measurement_id.
+// ByTable selects one table of Iris's database by its exact name. If the name holds no
+// measurement's UUID, only a superuser can read the table, and its rows get the table's name
+// as their measurement_id.
 func ByTable(name string) Selection {
 	s := Selection{text: "table " + sqltext.Name(name)}
 	if name == "" {
@@ -59,7 +59,9 @@ func ByTable(name string) Selection {
 		if t.measurement == uuid.Nil {
 			return []*table{t}, nil
 		}
-		// The rows get the same identity as by any other selection, unless Iris has forgotten the measurement.
+		// Look up the agent, so that the rows get the same agent name and address as with any
+		// other selection. If the API does not show the measurement, the agent's id in the
+		// table's name serves as its name.
 		agents, err := c.Agents(ctx, t.measurement)
 		if i := slices.IndexFunc(agents, func(a Agent) bool { return a.Table == name }); i >= 0 {
 			t.agent = agents[i]
@@ -71,15 +73,16 @@ func ByTable(name string) Selection {
 	return s
 }
 
-// ByMeasurement selects the table of each agent of a measurement, whatever its state.
+// ByMeasurement selects the table of each agent of a measurement, whatever the measurement's
+// state.
 func ByMeasurement(id uuid.UUID) Selection {
 	return Selection{text: "measurement " + id.String(), tables: func(ctx context.Context, c *Client) ([]*table, error) {
 		return c.tablesOf(ctx, Measurement{UUID: id})
 	}}
 }
 
-// ByQuery selects every measurement that a query matches. The query must have both
-// ends of its range, so that a slip does not fetch all of Iris.
+// ByQuery selects every measurement that a query matches. The query must set both times in
+// [Query.Between], so that a mistake does not fetch all of Iris.
 func ByQuery(query Query) Selection {
 	s := Selection{text: query.String(), err: query.Validate()}
 	if from, to := query.Range(); from.IsZero() || to.IsZero() {
@@ -101,7 +104,8 @@ func ByQuery(query Query) Selection {
 // A Kind is one of the series that Iris measures every day.
 type Kind uint8
 
-// The kinds. A measurement is of a kind if one of its tags contains the name.
+// The kinds. A measurement is of a kind if one of its tags contains the kind's name, "zeph" or
+// "ipv6".
 const (
 	Zeph Kind = iota // IPv4, several times a day
 	IPv6             // the IPv6 hit list
@@ -159,9 +163,10 @@ func ByDay(day Day) Selection {
 	return s
 }
 
-// tablesOf orders each measurement's agents, as Iris does not and a plan must.
+// tablesOf returns the table of every agent of the measurements. It sorts each measurement's
+// agents, because Iris lists them in no fixed order and a plan must be the same in every run.
 func (c *Client) tablesOf(ctx context.Context, measurements ...Measurement) ([]*table, error) {
-	const lookups = 4 // at once
+	const lookups = 4 // concurrent requests
 	one := mpat.From(mpat.Items(measurements...)).Rebatch(1, 0)
 	return mpat.Collect(ctx, mpat.Transform(one, func(ctx context.Context, m []Measurement) (tables []*table, err error) {
 		agents, err := c.Agents(ctx, m[0].UUID)

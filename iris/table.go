@@ -20,48 +20,51 @@ import (
 	"github.com/mpat-go/mpat/store"
 )
 
-// These keep each planning query short, whatever the size of the table.
+// These limits keep each planning query quick, whatever the size of the table.
 const (
 	rowsPerScan    = 25_000_000
 	chunksPerScan  = 10_000
 	countsPerQuery = 20
 )
 
-// maxChunks limits a table's plan, which is held in memory.
+// maxChunks limits the number of chunks in a table's plan, which is held in memory.
 const maxChunks = 100_000
 
-// ErrSourceChanged means that a table gained or lost rows during a fetch, as those
-// of an ongoing measurement do. The destination is unchanged, and a new fetch starts afresh.
+// ErrSourceChanged means that a source table gained or lost rows during a fetch, as the tables
+// of an ongoing measurement do. The destination is unchanged, and the next fetch starts from
+// the beginning.
 var ErrSourceChanged = errors.New("the table changed during the fetch; try again, or wait until its measurement has finished")
 
 var fromIPv4 = sqltext.InIPv4Range("probe_src_addr")
 
-// A table is one of Iris's, and what a plan has learnt of it.
+// A table is a results table in Iris's database, with what planning has learnt about it.
 type table struct {
 	name        string
-	measurement uuid.UUID // nil if unknown
-	agent       Agent     // as much as is known
-	listed      bool      // it was selected as an agent's, and so may be missing
+	measurement uuid.UUID // uuid.Nil if unknown
+	agent       Agent     // only the name, or nothing, if the API does not know the table
+	listed      bool      // the name comes from a measurement's list of agents, so the table may not exist
 
 	db       *database
 	filter   string
 	selected string   // the columns to fetch
-	key      []string // those of sortingKey that it has
+	key      []string // the columns of sortingKey that the table has
 	missing  bool
 	piece    store.Piece
-	rows     int64 // that pass the filter
-	filtered int64 // that do not
-	ipv4Rows int64 // of those that pass
+	rows     int64 // rows that pass the filter
+	filtered int64 // rows that the filter leaves out
+	ipv4Rows int64 // rows that pass the filter and have an IPv4 source
 	sources  []netip.Addr
 	chunks   []store.Chunk
 }
 
+// from returns the FROM and WHERE clauses for the rows that meet the conditions and the
+// filter.
 func (t *table) from(conditions ...string) string {
 	return " FROM " + sqltext.Name(t.name) + where(append(conditions, t.filter)...)
 }
 
-// plan cuts the table into chunks. It gives the same ones for the same rows,
-// however ClickHouse has merged them.
+// plan splits the table into chunks. The same rows always give the same chunks, however
+// ClickHouse has merged the table's data parts.
 func (t *table) plan(ctx context.Context, layout schema.Table, chunkSize int64) error {
 	if err := t.describe(ctx, layout); err != nil || t.missing {
 		return err
@@ -69,7 +72,8 @@ func (t *table) plan(ctx context.Context, layout schema.Table, chunkSize int64) 
 	if err := t.countBySource(ctx); err != nil {
 		return err
 	}
-	// The rows of a chunk have one public address, so an agent with two that probed from both is planned once for each.
+	// All rows of a chunk get the same public address. An agent has one for IPv4 and one for
+	// IPv6, so the rows of each family are planned separately.
 	type family struct {
 		condition string
 		rows      int64
@@ -111,7 +115,8 @@ func (t *table) split(ctx context.Context, chunkSize int64) error {
 	return err
 }
 
-// splitBy makes a chunk of each range between borders in the given columns.
+// splitBy finds the borders between chunks in the given key columns, counts the rows between
+// each pair of borders, and replaces t.chunks with these ranges.
 func (t *table) splitBy(ctx context.Context, columns []string, chunkSize int64) error {
 	borders, err := t.borders(ctx, columns, chunkSize)
 	if err != nil {
@@ -142,8 +147,8 @@ func (t *table) splitBy(ctx context.Context, columns []string, chunkSize int64) 
 	return nil
 }
 
-// describe asks for the table itself, as system.columns would not tell a missing
-// table from a forbidden one.
+// describe reads the table's columns and checks them against the layout. It uses DESCRIBE,
+// because in system.columns a forbidden table looks the same as a missing table.
 func (t *table) describe(ctx context.Context, layout schema.Table) error {
 	columns, err := t.db.rows(ctx, 2, "DESCRIBE TABLE "+sqltext.Name(t.name))
 	switch {
@@ -166,7 +171,8 @@ func (t *table) describe(ctx context.Context, layout schema.Table) error {
 	return checkLayout(layout, types)
 }
 
-// irisColumns are the columns of a layout that Iris has. The store adds the identity.
+// irisColumns returns the columns of a layout that Iris has. The store fills the others, which
+// identify the platform, the measurement and the agent.
 func irisColumns(layout schema.Table) []string {
 	return slices.DeleteFunc(layout.Inserted(), func(name string) bool {
 		column, _ := layout.Column(name)
@@ -181,7 +187,7 @@ func checkLayout(layout schema.Table, types map[string]string) error {
 		switch have := types[name]; {
 		case have == "":
 			faults = append(faults, "it has no "+name)
-		case have != want.Type && !strings.HasPrefix(have, want.Type+"("): // a time zone
+		case have != want.Type && !strings.HasPrefix(have, want.Type+"("): // a DateTime may name a time zone
 			faults = append(faults, fmt.Sprintf("%s is %s, not %s", name, have, want.Type))
 		}
 	}
@@ -194,7 +200,8 @@ func checkLayout(layout schema.Table, types map[string]string) error {
 	return fmt.Errorf("it is not a results table: %s", strings.Join(faults, "; "))
 }
 
-// countBySource counts the rows and finds the source addresses, of which an agent has one or two.
+// countBySource counts the table's rows and lists their source addresses. An agent usually has
+// one or two.
 func (t *table) countBySource(ctx context.Context) error {
 	row, err := t.db.row(ctx, 4, fmt.Sprintf("SELECT toString(sumIf(n, %[1]s)), toString(sumIf(n, NOT (%[1]s))), toString(sumIf(n, (%[1]s) AND %[3]s)),"+
 		" arrayStringConcat(arraySlice(arraySort(groupArrayIf(toString(probe_src_addr), %[1]s)), 1, 100), ' ')"+
@@ -217,8 +224,8 @@ func (t *table) countBySource(ctx context.Context) error {
 	return nil
 }
 
-// borders finds the key of every chunkSize-th row. Each query goes on in the
-// table's own order from where the last one ended, so every row is read once.
+// borders returns the key of every chunkSize-th row, in the order of the sorting key. Each
+// query continues after the last key of the previous query, so the table is read only once.
 func (t *table) borders(ctx context.Context, keyColumns []string, chunkSize int64) ([]key, error) {
 	columns, perScan := strings.Join(keyColumns, ", "), min(max(1, rowsPerScan/chunkSize), chunksPerScan)
 	var borders []key
@@ -244,7 +251,8 @@ func (t *table) borders(ctx context.Context, keyColumns []string, chunkSize int6
 	}
 }
 
-// count takes the FROM and WHERE clauses of ranges.
+// count returns the number of rows in each range, with one query. A range is given as its FROM
+// and WHERE clauses.
 func (t *table) count(ctx context.Context, ranges ...string) ([]int64, error) {
 	counts := make([]string, len(ranges))
 	for i, from := range ranges {
@@ -269,11 +277,15 @@ func parseCounts(texts []string) ([]int64, error) {
 	return counts, nil
 }
 
+// addChunk adds a chunk for a range, unless the range is empty. If the chunk later arrives
+// incomplete for no visible reason, the range is counted again to see whether the table has
+// changed.
 func (t *table) addChunk(from string, rows int64) {
 	if rows == 0 {
 		return
 	}
-	// The source has this order already, and it spares the destination a sort.
+	// Iris stores the rows in this order, so ORDER BY costs it little and saves the
+	// destination a sort.
 	sql := "SELECT " + t.selected + from + " ORDER BY " + strings.Join(t.key, ", ") + " FORMAT Native"
 	t.chunks = append(t.chunks, store.Chunk{ID: sql, Rows: rows, Read: func(ctx context.Context, load func(io.Reader) error) error {
 		return t.withName(t.db.client.web.Retry(ctx, func() error {

@@ -24,7 +24,7 @@ const (
 	DefaultIdleTimeout = 2 * time.Minute
 )
 
-// The conditions under which Iris refuses a request. Match them with [errors.Is].
+// The errors for requests that Iris refuses. Match them with [errors.Is].
 var (
 	ErrLogin    = errors.New("the username or password is wrong, or the account is inactive")
 	ErrNotFound = errors.New("not found")
@@ -71,8 +71,9 @@ func NewClient(options Options) (*Client, error) {
 	return &Client{web: service, username: options.Username, password: options.Password}, nil
 }
 
-// get decodes an answer of the API. A token is used until it is refused, since
-// its lifetime is not told and it keeps working while logins are suspended.
+// get requests a path of the API, with retries, and decodes the JSON answer. It uses a token
+// until Iris refuses it, and then logs in again. Iris does not state a token's lifetime, and a
+// token keeps working while logins are suspended for maintenance.
 func (c *Client) get(ctx context.Context, path string, parameters url.Values, into any) error {
 	attempt := func() error {
 		token, err := c.token.Get(ctx, c.login)
@@ -103,7 +104,7 @@ func (c *Client) login(ctx context.Context) (*string, error) {
 	}
 	err := c.call(request, &answer)
 	if status, ok := errors.AsType[*web.StatusError](err); ok {
-		status.Message = "" // it can repeat the form
+		status.Message = "" // the body can quote the form, which holds the password
 	}
 	switch {
 	case web.HasStatus(err, http.StatusBadRequest):

@@ -13,15 +13,17 @@ import (
 	"github.com/mpat-go/mpat/internal/web"
 )
 
-// Credentials are a temporary user of Iris's ClickHouse, over HTTP.
+// Credentials are the login of a temporary user of Iris's ClickHouse, and the URL of its HTTP
+// interface.
 type Credentials struct {
 	URL, Database      string
 	Username, Password string
 	Expires            time.Time // zero if Iris does not say
 }
 
-// Credentials asks Iris for a user that may read a measurement's tables. With [uuid.Nil]
-// as the measurement, only a superuser gets one that can read any.
+// Credentials asks Iris for a database user that may read a measurement's tables. If the
+// measurement is [uuid.Nil] or is not found, a superuser gets a user that may read every
+// table, and other accounts get a user that may read none.
 func (c *Client) Credentials(ctx context.Context, measurement uuid.UUID) (Credentials, error) {
 	var answer struct {
 		ClickHouse struct {
@@ -37,7 +39,8 @@ func (c *Client) Credentials(ctx context.Context, measurement uuid.UUID) (Creden
 	if measurement != uuid.Nil {
 		err = ask(url.Values{"measurement_uuid": {measurement.String()}})
 	}
-	// A superuser can read a table whose measurement is gone. Anyone else is then denied it.
+	// A table can outlive its measurement, and a superuser can still read it. Other accounts
+	// get credentials too, but the database then denies them access.
 	if measurement == uuid.Nil || web.HasStatus(err, http.StatusNotFound) {
 		err = ask(nil)
 	}

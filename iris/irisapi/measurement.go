@@ -16,7 +16,7 @@ import (
 	"github.com/mpat-go/mpat/internal/web"
 )
 
-// A State is how far a measurement or one of its agents has come.
+// A State says how far a measurement or one of its agents has progressed.
 type State uint8
 
 // The states. A measurement whose agents ended in different ways is Finished.
@@ -48,30 +48,32 @@ type Measurement struct {
 	State          State
 	Created        time.Time
 	Started, Ended time.Time   // zero until every agent has started, or ended
-	Agents         []uuid.UUID // nil for an agent whose id is no UUID; [Client.Agents] tells more
+	Agents         []uuid.UUID // uuid.Nil for an agent whose id is not a UUID; [Client.Agents] gives the details
 }
 
-// An Agent is one probing machine's part in a measurement.
+// An Agent is one probing machine of a measurement.
 type Agent struct {
 	ID       string    // Iris's agent_uuid, which is free text
-	UUID     uuid.UUID // the same, or nil if it is no UUID
+	UUID     uuid.UUID // ID as a UUID, or uuid.Nil if it is not one
 	Hostname string
-	// Name is the agent_name of its rows. It is the host name, with a slash and
-	// the id added if another agent of the measurement has the same.
+	// Name is the agent_name of the agent's rows. It is the host name, or the ID if the host
+	// name is unknown. If two agents of the measurement share a host name, it is
+	// "hostname/ID".
 	Name                   string
 	PublicIPv4, PublicIPv6 netip.Addr // zero if Iris does not know them
 	State                  State
 	Table                  string // its results table, which exists once its first round is prepared
 }
 
-// Measurement looks one up by its UUID. If it is unknown or hidden from the
-// account, the error is [ErrNotFound].
+// Measurement looks up a measurement by its UUID. If it is unknown or hidden from the account,
+// the error is [ErrNotFound].
 func (c *Client) Measurement(ctx context.Context, id uuid.UUID) (Measurement, error) {
 	record, err := c.record(ctx, id)
 	return record.measurement(), err
 }
 
-// Agents says how each agent of a measurement fared, which a listing does not.
+// Agents returns the agents of a measurement with their names, addresses and states.
+// [Client.Measurements] gives only their UUIDs.
 func (c *Client) Agents(ctx context.Context, measurement uuid.UUID) ([]Agent, error) {
 	record, err := c.record(ctx, measurement)
 	var agents []Agent
@@ -105,7 +107,7 @@ func (c *Client) record(ctx context.Context, id uuid.UUID) (measurementRecord, e
 	return record, nil
 }
 
-// A measurementRecord is a measurement as the API spells it.
+// A measurementRecord is a measurement in the API's JSON.
 type measurementRecord struct {
 	UUID    uuid.UUID `json:"uuid"`
 	Tool    string    `json:"tool"`
@@ -140,7 +142,7 @@ func uuidOrNil(text string) uuid.UUID {
 	return uuid.Nil
 }
 
-// An apiTime is in UTC unless it names a zone.
+// An apiTime is a time in the API's JSON. A time without a zone is in UTC.
 type apiTime struct{ value time.Time }
 
 func (t *apiTime) UnmarshalText(text []byte) error {

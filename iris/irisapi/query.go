@@ -20,7 +20,7 @@ import (
 
 const pageSize = 200 // the most that Iris allows
 
-// A Query picks measurements. The zero Query matches every finished one, and each
+// A Query selects measurements. The zero Query matches every finished measurement, and each
 // method returns a changed copy:
 //
 //	irisapi.Query{}.Between(from, to).Tagged(regexp.MustCompile("zeph")).InState(irisapi.AnyState)
@@ -40,7 +40,7 @@ func (q Query) Between(from, to time.Time) Query {
 // Range returns the times given to [Query.Between].
 func (q Query) Range() (from, to time.Time) { return q.from, q.to }
 
-// InState keeps the measurements in a state other than the default, [Finished].
+// InState keeps the measurements in the given state. The default is [Finished].
 func (q Query) InState(state State) Query {
 	q.state = state
 	return q
@@ -53,7 +53,7 @@ func (q Query) Tagged(pattern *regexp.Regexp) Query {
 	return q
 }
 
-// Validate reports a query that [Client.Measurements] would refuse.
+// Validate reports what is wrong with the query, without asking Iris.
 func (q Query) Validate() error {
 	if !q.to.IsZero() && q.to.Before(q.from) {
 		return fmt.Errorf("the range ends at %s, before it begins at %s", timeText(q.to), timeText(q.from))
@@ -84,8 +84,8 @@ func (q Query) matches(m Measurement) bool {
 		(q.tag == nil || slices.ContainsFunc(m.Tags, q.tag.MatchString))
 }
 
-// Measurements lists those that match a query, oldest first. A superuser sees
-// everybody's; any other account sees its own and the public ones.
+// Measurements lists the measurements that match a query, oldest first. A superuser sees all
+// measurements; any other account sees its own and the public ones.
 func (c *Client) Measurements(ctx context.Context, query Query) ([]Measurement, error) {
 	if err := query.Validate(); err != nil {
 		return nil, err
@@ -108,7 +108,7 @@ func (c *Client) listVisible(ctx context.Context, since time.Time, found map[uui
 		}
 		c.notSuperuser.Store(true)
 	}
-	// An account that may not probe has no listing of its own.
+	// Iris answers 403 if the account may not probe, and so has no measurements of its own.
 	if err := c.list(ctx, "measurements/", url.Values{}, since, found); err != nil && !web.HasStatus(err, http.StatusForbidden) {
 		return err
 	}
@@ -119,8 +119,11 @@ func (c *Client) listVisible(ctx context.Context, since time.Time, found map[uui
 	return err
 }
 
-// list reads a listing, which is newest first, back to a time. It leaves Iris's own
-// filters unused: tags match only whole, and the state is that of any one agent.
+// list adds the measurements of a listing to found. Listings are newest first, so it stops
+// after the page that reaches back before since.
+//
+// It does not use Iris's own filters. The tag filter matches only whole tags, and the state
+// filter matches a measurement if any one of its agents is in that state.
 func (c *Client) list(ctx context.Context, path string, parameters url.Values, since time.Time, found map[uuid.UUID]Measurement) error {
 	parameters.Set("limit", strconv.Itoa(pageSize))
 	for offset := 0; ; {
@@ -139,7 +142,8 @@ func (c *Client) list(ctx context.Context, path string, parameters url.Values, s
 		if page.Next == "" || n == 0 || page.Results[n-1].Created.value.Before(since) {
 			return nil
 		}
-		// Pages overlap, lest a deletion or a tie in the order move an entry across their border.
+		// Let the pages overlap. Otherwise an entry could be missed when a deletion, or a tie
+		// in the order, moves it to a page that was already read.
 		offset += n - n/10
 	}
 }

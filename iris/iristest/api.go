@@ -52,7 +52,7 @@ func (s *Server) apiHandler() http.Handler {
 			})
 			w.Header().Set("Content-Type", "application/json")
 			w.WriteHeader(result.status)
-			_ = json.NewEncoder(w).Encode(result.body) // the client has left, or the status takes no body
+			_ = json.NewEncoder(w).Encode(result.body) // fails only if the client has disconnected or the status allows no body
 		})
 	}
 	handle("POST /auth/jwt/login", s.login)
@@ -135,7 +135,8 @@ func (s *Server) list(r *http.Request, listed func(Measurement) bool) reply {
 	}}
 }
 
-// number is negative if the parameter is malformed.
+// number returns an integer parameter. It returns absent if the parameter is missing, and -1
+// if it is malformed.
 func number(parameters url.Values, name string, absent int) int {
 	if !parameters.Has(name) {
 		return absent
@@ -147,7 +148,8 @@ func number(parameters url.Values, name string, absent int) int {
 	return n
 }
 
-// find calls use with a measurement that the account may see.
+// find calls use with the measurement of that id. It answers 404 if there is none that the
+// account may see.
 func (s *Server) find(id string, role Role, use func(Measurement) reply) reply {
 	wanted, err := uuid.Parse(id)
 	if err != nil {
@@ -188,7 +190,7 @@ func (s *Server) services(r *http.Request, role Role) reply {
 	return s.find(r.FormValue("measurement_uuid"), role, issue)
 }
 
-// zoneless spells a time as Python's isoformat does.
+// zoneless formats a time in UTC without a zone, as Python's isoformat does.
 func zoneless(t time.Time) string {
 	return strings.TrimSuffix(t.UTC().Format("2006-01-02T15:04:05.000000"), ".000000")
 }

@@ -23,7 +23,8 @@ func (f dataFunc) create(ctx context.Context, db *store.Store, table string) err
 	return f(ctx, db, table)
 }
 
-// resultsLayout is that of Iris's own tables, which have another order and no identity.
+// resultsLayout returns the layout of Iris's own tables. Unlike [schema.Results], they have
+// Iris's sorting key, no partitions, and no columns for the platform, measurement and agent.
 func resultsLayout() schema.Table {
 	layout := schema.Results()
 	layout.Columns, layout.PartitionBy = slices.DeleteFunc(layout.Columns, func(c schema.Column) bool { return c.Addable }), ""
@@ -31,7 +32,7 @@ func resultsLayout() schema.Table {
 	return layout
 }
 
-// Rows is a table of what a source yields, such as mpat.Items.
+// Rows fills a table with the rows of a source, such as mpat.Items.
 func Rows(source mpat.Source[iris.Result]) Data {
 	return dataFunc(func(ctx context.Context, db *store.Store, table string) error {
 		_, err := mpat.From(source).Run(ctx, fie.ReplyCodec(resultsLayout()).Sink(db, store.Destination{Table: table}))
@@ -39,8 +40,8 @@ func Rows(source mpat.Source[iris.Result]) Data {
 	})
 }
 
-// Existing is a table with the layout and the rows of an unpartitioned MergeTree
-// table of the same engine. It shares that table's files, so it costs no time or space.
+// Existing copies the layout and the rows of an unpartitioned MergeTree table on the same
+// ClickHouse server. The copy shares the original's files, so it takes no time or space.
 func Existing(database, table string) Data {
 	original := schema.Quote(database) + "." + schema.Quote(table)
 	return dataFunc(func(ctx context.Context, db *store.Store, table string) error {

@@ -15,45 +15,46 @@ import (
 	"github.com/klauspost/compress/zstd"
 )
 
-// A Request is one that the API or the proxy received.
+// A Request is a request that the API or the proxy received.
 type Request struct {
 	Method string
 	URI    string // path and query
 	SQL    string // empty for the API
 }
 
-// IsChunk reports whether the request asks for rows, as opposed to planning.
+// IsChunk reports whether the request downloads rows, as opposed to planning a fetch.
 func (r Request) IsChunk() bool { return strings.HasSuffix(r.SQL, "FORMAT Native") }
 
-// Requests lists all that the server has received, in order.
+// Requests lists every request that the server has received, in order.
 func (s *Server) Requests() (requests []Request) {
 	s.locked(func() { requests = slices.Clone(s.requests) })
 	return requests
 }
 
-// Intercept lets a function choose the fault of each later request. It is called
-// from many goroutines, before the request is looked at, and may block or call the
-// server's methods. A nil one ends the interception.
+// Intercept sets a function that chooses the fault for each later request, or removes it if
+// choose is nil. The function is called before the request is authenticated or handled, from
+// many goroutines at once. It may block, and may call the server's methods.
 func (s *Server) Intercept(choose func(Request) Fault) { s.locked(func() { s.intercept = choose }) }
 
-// A Fault spoils one answer. The zero Fault leaves it alone.
+// A Fault makes one answer fail. The zero Fault leaves the answer unchanged.
 type Fault struct {
 	Status int    // if set, the answer is this status and a line of text
 	Ending Ending // if set, the answer is a success that breaks off in this way
-	After  int    // at this many bytes of its content, before compression; if negative, so many before the end
+	After  int    // the offset in the uncompressed content at which it breaks off; if negative, counted from the end
 }
 
 // An Ending is a way in which an answer breaks off after status 200.
 type Ending uint8
 
-// The endings. Those with text say "injected fault", or the proxy's own words.
+// The endings. The three exceptions contain the words "injected fault", and ProxyTimeout has
+// chproxy's own message.
 const (
 	Cut             Ending = iota + 1 // the connection drops, as at the proxy's write timeout
 	CleanCut                          // the data stops and the proxy ends its response as usual, as when ClickHouse dies
-	Stall                             // nothing more comes until the client leaves
-	BareException                     // the text of ClickHouse 22.8
-	MarkedException                   // that of 25.1 to 25.10
-	TaggedException                   // that of 25.11 and later
+	Stall                             // nothing more is sent until the client disconnects
+	BareException                     // an exception as ClickHouse 22.8 writes it
+	MarkedException                   // an exception as ClickHouse 25.1 to 25.10 write it
+	TaggedException                   // an exception as ClickHouse 25.11 and later write it
 	ProxyTimeout                      // the proxy's one-hour limit, whose text is never compressed
 )
 
@@ -62,7 +63,7 @@ const (
 	exceptionTag  = "abcdefghijklmnop"
 )
 
-// Text is what the ending puts after the data.
+// Text returns the error text that the ending sends after the data, or "" if it sends none.
 func (e Ending) Text() string {
 	switch e {
 	case BareException:
@@ -98,7 +99,7 @@ func (s *Server) withFault(w http.ResponseWriter, r *http.Request, sql string, s
 		maps.Copy(w.Header(), whole.Header())
 		if whole.Code != http.StatusOK {
 			w.WriteHeader(whole.Code)
-			_, _ = whole.Body.WriteTo(w) // the client has left
+			_, _ = whole.Body.WriteTo(w) // fails only if the client has disconnected
 			return
 		}
 		fault.breakOff(w, r, whole.Body.Bytes())
@@ -107,7 +108,8 @@ func (s *Server) withFault(w http.ResponseWriter, r *http.Request, sql string, s
 	}
 }
 
-// breakOff ignores write errors: they mean that the client has left.
+// breakOff sends the content up to f.After, and then the ending. It ignores write errors,
+// which only mean that the client has disconnected.
 func (f Fault) breakOff(w http.ResponseWriter, r *http.Request, content []byte) {
 	if f.After < 0 {
 		f.After += len(content)
@@ -143,7 +145,8 @@ type encoder interface {
 	Flush() error
 }
 
-// newEncoder compresses as ClickHouse would have for the request.
+// newEncoder returns the Content-Encoding and the compressor that ClickHouse would use for the
+// request.
 func newEncoder(r *http.Request, out io.Writer) (string, encoder) {
 	accepted := r.Header.Get("Accept-Encoding")
 	switch {

@@ -12,20 +12,20 @@ import (
 // The generator's IPv4 destinations and routers lie between 11.0.0.0 and 224.0.0.0.
 const maxPrefixes = (224 - 11) << 16
 
-// Generated is synthetic traceroutes, made in the server. The same values give the
-// same rows. Each prefix has six flows of 10 to 25 hops, whose paths fan out with
-// distance and cross load balancers and MPLS tunnels. Some hops are silent, and one
-// probe in fifty is answered twice. The rows arrive in two rounds.
+// Generated is [Data] of synthetic traceroutes, which ClickHouse generates. The same field
+// values give the same rows. Each prefix has six flows of 10 to 25 hops, whose paths fan out
+// with distance and cross load balancers and MPLS tunnels. Some hops are silent, and one probe
+// in fifty is answered twice. The rows arrive in two rounds.
 type Generated struct {
 	Seed     int  // decides the destinations and the routers
 	Prefixes int  // /24s or /64s, at about 90 rows each; up to 13.9 million
 	IPv6     bool // default IPv4
 	Agent    int  // from 0 to 255; decides the first hops, and the source address 10.0.N.2 or 2001:db8:N::2
 	Day      int  // when the replies were captured, in days after 1 June 2026
-	Detours  int  // on the way to so many of the first prefixes, the router at TTL 12 is another
+	Detours  int  // the paths to the first Detours prefixes have a different router at TTL 12
 }
 
-// Agents is n agents that probe the same destinations, each from a source address of its own.
+// Agents returns n agents that probe the same destinations, each from its own source address.
 func Agents(n int, data Generated) []Agent {
 	agents := make([]Agent, n)
 	for i := range agents {

@@ -10,14 +10,15 @@ import (
 	"time"
 )
 
-// A Link is the network between the server and its clients. Zero means no limit.
+// A Link simulates the network between the server and its clients. A zero field adds no delay
+// or limit.
 type Link struct {
 	Latency             time.Duration // round trip: added to each request, and twice to a new connection, for TCP and TLS
-	Bandwidth           int           // bytes a second from the server, in all
-	ConnectionBandwidth int           // bytes a second on each connection
+	Bandwidth           int           // bytes per second from the server, over all connections
+	ConnectionBandwidth int           // bytes per second on each connection
 }
 
-// A pacer hands out the times at which bytes may leave.
+// A pacer limits bandwidth by telling each write how long to wait.
 type pacer struct {
 	bytesPerSecond int
 
@@ -25,7 +26,8 @@ type pacer struct {
 	free time.Time
 }
 
-// burst makes up for sleeps that last too long.
+// burst is how much unused time a pacer may catch up on, since sleeps often last longer than
+// asked.
 const burst = 20 * time.Millisecond
 
 func (p *pacer) reserve(bytes int) time.Duration {
@@ -77,7 +79,7 @@ func (c *linkConn) Write(p []byte) (written int, err error) {
 	return written, nil
 }
 
-// listen serves a handler at the far end of the link.
+// listen starts a server for the handler, with the link's latency and bandwidth.
 func (s *Server) listen(handler http.Handler) *httptest.Server {
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		pause(r.Context(), s.options.Link.Latency)

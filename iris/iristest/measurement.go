@@ -15,20 +15,20 @@ import (
 	"github.com/mpat-go/mpat/schema"
 )
 
-// A Measurement is one for the server to offer. Every field has a default.
+// A Measurement describes a measurement for [Server.Add]. Every field has a default.
 type Measurement struct {
 	UUID    uuid.UUID // default random
 	Owner   Role      // default Ordinary
 	Tool    string    // default diamond-miner
 	Tags    []string  // "visibility:public" shows it to everybody
 	Created time.Time // default now
-	Agents  []Agent   // from whose states its own follows
+	Agents  []Agent   // their states determine the measurement's state
 }
 
-// An Agent is one of a measurement's.
+// An Agent describes one agent of a [Measurement].
 type Agent struct {
 	UUID                   uuid.UUID  // default random
-	ID                     string     // in place of UUID, for an id that is none
+	ID                     string     // used in place of UUID, for an id that is not a UUID
 	Hostname               string     // default agent-0, agent-1 and so on
 	PublicIPv4, PublicIPv6 netip.Addr // default unknown
 	State                  iris.State // default Finished
@@ -56,7 +56,8 @@ func (s *Server) Add(ctx context.Context, m Measurement) (uuid.UUID, error) {
 	return m.UUID, nil
 }
 
-// SetData gives an agent of a measurement, counted from 0, other rows, as an ongoing measurement gets them.
+// SetData replaces the rows of an agent's table, to simulate an ongoing measurement. Agent is
+// an index into the measurement's Agents.
 func (s *Server) SetData(ctx context.Context, id uuid.UUID, agent int, data Data) error {
 	var table string
 	s.locked(func() {
@@ -110,7 +111,7 @@ func (m Measurement) state() iris.State {
 	return iris.Finished
 }
 
-// summary is the measurement as a listing has it.
+// summary returns the measurement as it appears in a listing.
 func (m Measurement) summary() object {
 	agents := []object{}
 	for _, agent := range m.Agents {

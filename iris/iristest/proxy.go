@@ -18,7 +18,8 @@ import (
 
 const maxQueryBytes = 1 << 20
 
-// passedParameters are those that chproxy does not drop, besides the query and param_*.
+// passedParameters are the URL parameters that chproxy forwards to ClickHouse, besides query
+// and param_*. It drops all others.
 var passedParameters = []string{
 	"database", "default_format", "enable_http_compression", "compress", "decompress", "max_result_rows",
 	"result_overflow_mode", "extremes", "session_id", "session_timeout", "log_comment",
@@ -134,8 +135,9 @@ func (s *Server) catalogFilters(user databaseUser) string {
 // tableExpression finds tables and table functions in the output of EXPLAIN AST.
 var tableExpression = regexp.MustCompile(`(?m)TableExpression .*\n *(TableIdentifier|Function) (.*?)(?: \(alias .*\)| \(children \d+\))*$`)
 
-// forbiddenTable returns one that the query reads and the user may not. A query
-// that does not parse has none, and gets the engine's own error.
+// forbiddenTable returns a table that the query reads and the user may not read, or "" if
+// there is none. It also returns "" for a query that does not parse, so that the client gets
+// the engine's own syntax error.
 func (s *Server) forbiddenTable(ctx context.Context, user databaseUser, parameters url.Values, sql string) (string, error) {
 	response, err := s.send(ctx, parameters, "EXPLAIN AST "+sql, "identity")
 	if err != nil {

@@ -22,11 +22,11 @@ import (
 // Options configures a [Server]. The zero value is a healthy Iris on a fast link.
 type Options struct {
 	Link               Link
-	CredentialLifetime time.Duration     // of a database user, default 3 hours
-	NewUserDelay       time.Duration     // until the proxy knows a new database user; default none
+	CredentialLifetime time.Duration     // how long a database user is valid, default 3 hours
+	NewUserDelay       time.Duration     // time until the proxy accepts a new database user; default none
 	NoCredentials      bool              // the deployment has no credential service
 	NoCompression      bool              // database users may not even set enable_http_compression
-	Settings           map[string]string // the database users' profile
+	Settings           map[string]string // ClickHouse settings for every query of a database user
 }
 
 // A Role is one of the server's accounts.
@@ -63,8 +63,9 @@ type Server struct {
 	requests     []Request
 }
 
-// Start serves Iris from a new database on the ClickHouse at an HTTP URL, such as
-// that of local.Engine.DSN. The URL's account must be able to create databases.
+// Start starts a fake Iris, with its tables in a new database. EngineURL is the HTTP URL of a
+// ClickHouse, such as local.Engine.DSN returns. The URL's account must be able to create
+// databases.
 func Start(ctx context.Context, engineURL string, options Options) (*Server, error) {
 	engine, err := web.ParseEndpoint(engineURL)
 	if err != nil {
@@ -105,19 +106,20 @@ func (s *Server) Account(role Role) iris.Options {
 	return iris.Options{Endpoint: s.api.URL, Username: usernames[role], Password: s.password}
 }
 
-// Env is [Server.Account] as the variables that [iris.OptionsFromEnv] reads, for a child process.
+// Env returns [Server.Account] as the environment variables that [iris.OptionsFromEnv] reads,
+// for a child process.
 func (s *Server) Env(role Role) []string {
 	return []string{"IRIS_ENDPOINT=" + s.api.URL, "IRIS_USERNAME=" + usernames[role], "IRIS_PASSWORD=" + s.password}
 }
 
-// Store is the database behind the proxy, in which to compare or change the source.
-// The server closes it.
+// Store returns the database behind the proxy, so that a test can read or change the source
+// tables. [Server.Close] closes it.
 func (s *Server) Store() *store.Store { return s.db }
 
-// ExpireTokens ends every session of the API.
+// ExpireTokens invalidates every API token, so that clients must log in again.
 func (s *Server) ExpireTokens() { s.locked(func() { clear(s.tokens) }) }
 
-// ExpireCredentials voids every database user, as a restart of the proxy does.
+// ExpireCredentials invalidates every database user, as a restart of the proxy does.
 func (s *Server) ExpireCredentials() { s.locked(func() { clear(s.users) }) }
 
 // SetMaintenance suspends or resumes logins. Tokens keep working.

@@ -46,7 +46,8 @@ func send(t *testing.T, method, address, body string, header ...string) (int, st
 	return response.StatusCode, string(must(io.ReadAll(response.Body)))
 }
 
-// logIn returns a function that gets a path of the API, without the client.
+// logIn returns a function that sends a GET request for a path of the API, bypassing
+// iris.Client.
 func logIn(t *testing.T, server *iristest.Server, role iristest.Role) func(path string) (int, string) {
 	account := server.Account(role)
 	_, body := send(t, "POST", account.Endpoint+"/auth/jwt/login", url.Values{"username": {account.Username}, "password": {account.Password}}.Encode(),
