@@ -19,8 +19,10 @@ import (
 	"github.com/mpat-go/mpat/internal/web"
 )
 
-// maxRefusals is how often an endpoint that has streamed may refuse or answer with
-// something else, as a proxy does while the server behind it is replaced.
+// maxRefusals is the number of refusals, with no FIE between them, that ends a capture which
+// has already received FIEs. A refusal is a 4xx status that is not normally retried, or a body
+// that is not a stream. A proxy can answer that way while the server behind it is being
+// replaced.
 const maxRefusals = 10
 
 var (
@@ -33,14 +35,15 @@ type capture struct {
 	*Client
 	id        string // the MeasurementID of its FIEs
 	emit      func([]fie.FIE) error
-	reuse     bool // batches, which emit does not keep
+	reuse     bool // emit does not keep a batch, so its memory can be reused
 	decoder   decoder
 	next      uint64 // the sequence number after the last FIE's; 0 before the first
 	refusals  int    // since the last FIE
 	announced map[string]time.Time
 }
 
-// newCaptureID has a random suffix, since two captures can start in one second.
+// newCaptureID returns the current time with a random suffix, since two captures can start in
+// the same second.
 func newCaptureID() string {
 	return time.Now().UTC().Format(time.RFC3339) + "-" + strings.ToLower(rand.Text()[:6])
 }
@@ -52,8 +55,10 @@ func (c *capture) run(ctx context.Context) error {
 		mpat.Count(ctx, Reconnects, 1)
 		mpat.Announce(ctx, fmt.Sprintf("Retina: %v; reconnecting in %v", err, wait.Round(time.Millisecond)))
 	}
-	// A connection that delivered, or was only quiet, ends one series of attempts,
-	// and its error begins the next, so that the delay starts small again.
+	// The backoff must start again after a connection that delivered FIEs or was only idle. So
+	// attempt saves that connection's error in lost and returns nil, which ends policy.Do. The
+	// next policy.Do gets the saved error from its first attempt, and so reports it and waits
+	// the shortest delay.
 	var lost, fatal error
 	attempt := func() error {
 		if err := lost; err != nil {
@@ -83,7 +88,8 @@ func (c *capture) run(ctx context.Context) error {
 	}
 }
 
-// Errors that are told apart by where they came from.
+// These types mark where an error came from, for isFatal: a later stage of the pipeline, or a
+// request that reached no server.
 type (
 	emitError        struct{ error }
 	unreachableError struct{ error }
@@ -92,6 +98,8 @@ type (
 func (e emitError) Unwrap() error        { return e.error }
 func (e unreachableError) Unwrap() error { return e.error }
 
+// isFatal reports whether an error ends the capture, and counts refusals. Before the first
+// FIE, an unreachable or refusing endpoint is probably a wrong URL, so it is fatal at once.
 func (c *capture) isFatal(err error) bool {
 	switch {
 	case errors.As(err, new(emitError)):
@@ -105,7 +113,8 @@ func (c *capture) isFatal(err error) bool {
 	return false
 }
 
-// connect reads one connection to its end, which is always an error.
+// connect opens one connection and reads it to its end. It always returns an error, which is
+// errEnded after a clean end of the body.
 func (c *capture) connect(ctx context.Context) error {
 	response, err := c.web.Send(web.NewRequest(ctx, http.MethodGet, c.web.Endpoint, ""))
 	if err != nil {
@@ -124,7 +133,8 @@ func (c *capture) connect(ctx context.Context) error {
 	return (&connection{capture: c, base: c.next}).read(ctx, response.Body)
 }
 
-// wasConnected tells a request that was cut or left waiting from one that found no HTTP server.
+// wasConnected reports whether a failed request had reached a server and then broke or timed
+// out, as opposed to finding no HTTP server.
 func wasConnected(err error) bool {
 	if op, ok := errors.AsType[*net.OpError](err); ok {
 		return op.Op == "read" || op.Op == "write"
@@ -132,8 +142,8 @@ func wasConnected(err error) bool {
 	return errors.Is(err, web.ErrIdle) || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }
 
-// countAndAnnounce counts something that may happen thousands of times a second, and
-// announces it once in ten seconds at most.
+// countAndAnnounce counts an event that may happen thousands of times a second. It announces
+// each kind of event at most once in ten seconds.
 func (c *capture) countAndAnnounce(ctx context.Context, what string, note func() string) {
 	mpat.Count(ctx, what, 1)
 	if time.Since(c.announced[what]) < 10*time.Second {

@@ -19,7 +19,7 @@ const (
 	DefaultEndpoint    = "http://iprl.dioptra.io/api/v1/stream"
 	DefaultBatchSize   = 1000
 	DefaultBuffer      = 500_000                // 40 seconds of the stream at its full rate
-	DefaultRetryDelay  = 250 * time.Millisecond // short, as the FIEs that pass meanwhile are lost
+	DefaultRetryDelay  = 250 * time.Millisecond // short, because the FIEs that Retina sends during the wait are lost
 	DefaultIdleTimeout = time.Minute
 )
 
@@ -33,13 +33,13 @@ var ErrNotStream = errors.New("the answer is not a Retina stream")
 type Options struct {
 	Endpoint    string        // the stream's URL, default DefaultEndpoint
 	HTTPClient  *http.Client  // default http.DefaultClient; it must have no Timeout, which would cut a healthy stream
-	Duration    time.Duration // after which a run ends, and until which it follows; by default it ends with the stream
-	Follow      bool          // reconnect after a clean end of the body too; set it if you end runs yourself
-	BatchSize   int           // FIEs that make a batch without waiting a second, default DefaultBatchSize
+	Duration    time.Duration // how long a run lasts, which implies Follow; by default a run ends with the stream
+	Follow      bool          // reconnect even after a clean end of the body; set it if a run should last until you stop it
+	BatchSize   int           // a batch leaves when it has this many FIEs, or after a second; default DefaultBatchSize
 	Buffer      int           // FIEs that may wait for the sink before reading pauses, default DefaultBuffer; at least BatchSize
 	IdleTimeout time.Duration // silence after which a connection is given up, default DefaultIdleTimeout
 	Attempts    int           // connections that may fail in a row, default no limit; 1 turns reconnecting off
-	RetryDelay  time.Duration // before a reconnect, default DefaultRetryDelay; it doubles up to 30 s while they fail
+	RetryDelay  time.Duration // before a reconnect, default DefaultRetryDelay; it doubles up to 30 s while reconnects fail
 }
 
 // OptionsFromEnv reads MPAT_RETINA_ENDPOINT.
@@ -70,36 +70,41 @@ func NewClient(options Options) (*Client, error) {
 	return &Client{options: options, web: service}, nil
 }
 
-// Fetch writes the stream to a table, which can be queried meanwhile. It ends with
-// the stream or [Options.Duration], or when stop, which may be nil, is closed, and first
-// stores all that was received. Cancelling ctx gives up what is not stored yet.
+// Fetch writes the stream to a table, which can be queried while it grows. The run ends when
+// the stream ends, when [Options.Duration] has passed, or when stop is closed; stop may be
+// nil. In each case Fetch first stores all that it has received. Cancelling ctx discards what
+// is not stored yet.
 //
-// The policy takes effect with the first batch. Inserts are retried, without
-// duplicates, for the store's Patience. Otherwise it is as [Client.FIEs] says.
+// The destination's policy takes effect when the first batch is stored, so any old rows stay
+// until then. A failed insert is retried for up to [store.Options.Patience], and is never
+// stored twice. [Client.FIEs] describes the rows and the handling of faults.
 func (c *Client) Fetch(ctx context.Context, db *store.Store, dest store.Destination, stop <-chan struct{}) (mpat.Stats, error) {
 	dest.Provenance.Source = cmp.Or(dest.Provenance.Source, c.address())
 	sink := fie.Codec.Gather(db, dest, c.options.BatchSize, maxWait, c.options.Buffer)
 	return c.source(true).StopOn(stop).Run(ctx, sink)
 }
 
-// FIEs is the stream as a pipeline, for your own stages and sinks. A batch leaves
-// when it has BatchSize FIEs or is a second old, and holds all that arrived while
-// the later stages were busy.
+// FIEs returns the stream as a pipeline, for your own stages and sinks. A batch leaves when it
+// has BatchSize FIEs or is a second old. If the later stages are busy, it grows to hold all
+// that arrives meanwhile.
 //
-// Each FIE has the platform "retina". Its measurement is the run: the UTC start time and
-// a random suffix, as in 2026-06-11T09:30:00Z-k3f7qa, the same over all reconnects.
+// Each FIE has the platform "retina". Its MeasurementID names the run, and stays the same over
+// all reconnects. It is the UTC start time and a random suffix, as in
+// 2026-06-11T09:30:00Z-k3f7qa.
 //
-// Sequence numbers are the server's, except that each connection continues above
-// the one before, so they rise throughout and keep their gaps.
+// The server numbers the FIEs of each connection from 0. The client adds an offset after a
+// reconnect, so that sequence numbers rise throughout the run and gaps stay visible.
 //
-// An endpoint that cannot be reached, refuses the request or is no stream
-// ([ErrNotStream]) fails at once. After the first FIE, an unreachable one is tried
-// without end, and the other two faults ten times.
+// Before the first FIE, the run fails at once if the endpoint cannot be reached, refuses the
+// request or is not a stream ([ErrNotStream]). After the first FIE, an unreachable endpoint is
+// retried up to [Options.Attempts], by default without limit. The other two faults then end
+// the run when they happen ten times with no FIE between them.
 func (c *Client) FIEs() mpat.Pipeline[fie.FIE] {
 	return c.source(false).Gather(c.options.BatchSize, maxWait, c.options.Buffer)
 }
 
-// source yields what each read brings. It may reuse a batch only if the receiver copies it at once.
+// source yields one batch for each read of the response body. Set reuse only if the receiver
+// copies each batch at once, because the next read then overwrites it.
 func (c *Client) source(reuse bool) mpat.Pipeline[fie.FIE] {
 	return mpat.From(mpat.SourceFunc[fie.FIE](func(ctx context.Context, emit func([]fie.FIE) error) error {
 		if c.options.Duration > 0 {

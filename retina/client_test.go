@@ -37,7 +37,7 @@ func connect(t *testing.T, endpoint string, options retina.Options) *retina.Clie
 	return client
 }
 
-// read runs a client to its end, or until it has given stopAt FIEs.
+// read runs a client until it ends, or until it has yielded stopAt FIEs.
 func read(t *testing.T, client *retina.Client, stopAt int) (fies []fie.FIE, _ counts, _ error) {
 	stopped, stop := context.WithCancel(t.Context())
 	defer stop()
@@ -51,7 +51,8 @@ func read(t *testing.T, client *retina.Client, stopAt int) (fies []fie.FIE, _ co
 	return fies, stats.Counts, err
 }
 
-// takeIdentities leaves FIEs as the server sent them, and returns their measurements.
+// takeIdentities clears the fields that the client adds to the FIEs, and returns their
+// measurement ids.
 func takeIdentities(t *testing.T, fies []fie.FIE) map[string]bool {
 	captures := map[string]bool{}
 	for i := range fies {
@@ -75,7 +76,7 @@ func shifted(fies []fie.FIE, by uint64) []fie.FIE {
 	return fies
 }
 
-// faulty is a stream with every fault that a capture survives, and what must come of it.
+// faulty returns a stream with every fault that a capture survives, and the expected result.
 func faulty(t *testing.T) (*rt.Server, []fie.FIE, counts) {
 	f := rt.Generate(1, 3000)
 	server := serve(t,

@@ -18,7 +18,8 @@ const (
 	readSize  = 256 << 10
 	shortLine = 100 // bytes; no FIE is shorter
 
-	// A body that begins with this much of anything but FIEs is no stream.
+	// A body is not a stream if it has this many lines or bytes before its first FIE, and at
+	// least one malformed line.
 	maxForeignLines = 1000
 	maxForeignBytes = 64 << 20
 )
@@ -28,16 +29,17 @@ var errLongLine = fmt.Errorf("it is over the limit of %d KiB", maxLine>>10)
 // A connection turns one response into FIEs.
 type connection struct {
 	*capture
-	base      uint64 // is added to the server's sequence numbers
+	base      uint64 // the offset that is added to the server's sequence numbers
 	batch     []fie.FIE
 	lines     int
 	bytes     int
 	delivered bool
 	firstBad  error
-	skipping  bool // the rest of a line that is too long
+	skipping  bool // the rest of a line that is too long is being discarded
 }
 
-// read emits what each read of the body brings, so nothing is held back when the next one blocks.
+// read decodes the body and emits a batch after each read, so that no FIE is held back while
+// the next read blocks.
 func (c *connection) read(ctx context.Context, body io.Reader) error {
 	buffer := make([]byte, 0, readSize)
 	for {
@@ -62,7 +64,8 @@ func (c *connection) read(ctx context.Context, body io.Reader) error {
 	}
 }
 
-// takeLines takes every whole line, and returns what follows the last.
+// takeLines decodes every complete line of data into a new c.batch, and returns the incomplete
+// line that follows them.
 func (c *connection) takeLines(ctx context.Context, data []byte) []byte {
 	if c.batch = c.batch[:0]; !c.reuse {
 		c.batch = make([]fie.FIE, 0, min(bytes.Count(data, []byte{'\n'}), len(data)/shortLine))
@@ -86,7 +89,8 @@ func (c *connection) takeLines(ctx context.Context, data []byte) []byte {
 	}
 }
 
-// finish deals with a last line that has no line feed, and says how the body ended.
+// finish handles a last line that has no line feed. It returns errEnded if the body ended
+// cleanly, and otherwise the read error.
 func (c *connection) finish(ctx context.Context, last []byte, err error) error {
 	last = bytes.TrimSpace(last)
 	if errors.Is(err, io.EOF) {
@@ -102,8 +106,9 @@ func (c *connection) finish(ctx context.Context, last []byte, err error) error {
 	return fmt.Errorf("reading %s: %w", c.address(), err)
 }
 
-// endsMidLine detects a cut that a proxy has turned into a clean end of the body.
-// Text that is no JSON, in a body without any FIE, is another kind of answer instead.
+// endsMidLine reports whether the body stops in the middle of a line, as when a proxy turns a
+// broken connection into a clean end. If the body had no FIE and the text does not start like
+// a JSON object, it reports false: that answer is not a stream at all.
 func (c *connection) endsMidLine(last []byte) bool {
 	if bytes.HasPrefix(last, []byte("{")) {
 		return !json.Valid(last)
@@ -142,9 +147,10 @@ func (c *connection) reject(ctx context.Context, line []byte, cause error) {
 	c.countAndAnnounce(ctx, mpat.MalformedLines, func() string { return "skipping " + describe().Error() })
 }
 
-// renumber turns the server's number into the run's, and counts what is missing before it.
+// renumber converts the server's sequence number into the run's, and counts any gap before it.
 func (c *connection) renumber(ctx context.Context, number uint64) uint64 {
-	// The base may have wrapped round; the difference is right all the same.
+	// After a step back, base may have wrapped around. The difference is still right, because
+	// the arithmetic is modulo 2^64.
 	switch step := int64(c.base + number - c.next); {
 	case step > 0:
 		mpat.Count(ctx, FIEsMissingInGaps, step)

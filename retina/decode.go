@@ -13,11 +13,12 @@ import (
 
 const (
 	maxAgentName = 255     // bytes
-	maxAgents    = 1024    // whose names are kept for reuse
-	maxSequence  = 1 << 48 // 700 years of the stream; a number beyond would use up a table's
+	maxAgents    = 1024    // agent names that the decoder caches
+	maxSequence  = 1 << 48 // 700 years of the stream; a larger number could exhaust a table's sequence numbers
 )
 
-// A message is a line as the server writes it. ip_version is left out, as the destination tells it.
+// A message is one line of the stream. It has no field for ip_version, which follows from the
+// destination address.
 type message struct {
 	Agent struct {
 		Name string `json:"agent_id"`
@@ -47,10 +48,11 @@ type decoder struct {
 
 type agent struct {
 	name string     // shared by all its FIEs
-	addr netip.Addr // if the name is one
+	addr netip.Addr // the name as an IP address, if it is one
 }
 
-// decode tries the scanner first, and leaves every line that is spelled otherwise to encoding/json.
+// decode reads one line into f. It tries the fast scanner first, and falls back on
+// encoding/json for any line that the scanner does not accept.
 func (d *decoder) decode(line []byte, f *fie.FIE) (err error) {
 	var m message
 	name, scanned := d.scanner.scan(line, &m)
@@ -64,12 +66,13 @@ func (d *decoder) decode(line []byte, f *fie.FIE) (err error) {
 }
 
 func unmarshal(line []byte) (message, error) {
-	m := message{Sequence: math.MaxUint64} // so that its absence shows
+	m := message{Sequence: math.MaxUint64} // so that convert refuses a line without sequence_number
 	err := json.Unmarshal(line, &m)
 	return m, err
 }
 
-// convert refuses whatever a table could not hold, so that no line can fail an insert.
+// convert fills f from a message. It refuses any value that a table could not hold, so that
+// one bad line cannot make an insert fail.
 func (d *decoder) convert(m *message, name []byte, f *fie.FIE) error {
 	switch {
 	case !m.Destination.IsValid():
@@ -98,7 +101,7 @@ func (d *decoder) agent(name []byte) agent {
 		if d.agents == nil || len(d.agents) == maxAgents {
 			d.agents = map[string]agent{}
 		}
-		addr, _ := netip.ParseAddr(string(name)) // most names are none
+		addr, _ := netip.ParseAddr(string(name)) // most names are not addresses
 		a = agent{name: string(name), addr: normalize(addr)}
 		d.agents[a.name] = a
 	}

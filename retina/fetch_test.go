@@ -111,7 +111,7 @@ func TestReadingGoesOnWhileInsertsStall(t *testing.T) {
 	server := serve(t, rt.Script{rt.Send(f[0]), rt.Await(send), rt.Send(f[1:]...), rt.Stall()})
 	ctx, read := watch(t.Context())
 	wait := start(ctx, connect(t, server.URL, retina.Options{}), db, store.Fail, stop)
-	awaitRows(t, db, 1) // a quiet stream holds nothing back
+	awaitRows(t, db, 1) // the first FIE is stored although no more arrive
 
 	engine.Intercept(func(bool, []byte) bool {
 		<-resume

@@ -29,7 +29,7 @@ func TestProgram(t *testing.T) {
 		command.Env, command.Stdout, command.Stderr = append(os.Environ(), "MPAT_CLICKHOUSE="+engine.DSN(), "MPAT_DATABASE="), &out, &out
 		require.NoError(t, command.Start())
 		return command.Process, func(code int) string {
-			_ = command.Wait() // the code tells
+			_ = command.Wait() // the caller checks the exit code
 			require.Equal(t, code, command.ProcessState.ExitCode(), out.String())
 			return out.String()
 		}

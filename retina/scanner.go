@@ -7,17 +7,17 @@ import (
 	"time"
 )
 
-// A scanner reads lines that are spelled exactly as the server writes them: its
-// keys in its order, no spaces, no escapes, times in UTC. That is many times as
-// fast as a JSON parser. It gives up on any other line, valid or not.
+// A scanner reads lines that are formatted exactly as the server writes them: the same keys in
+// the same order, no spaces, no escapes, and times in UTC. It is many times as fast as a JSON
+// parser. It gives up on any other line, even if that is valid JSON.
 type scanner struct {
 	rest   []byte
 	failed bool
 	day    [len("2006-01-02T")]byte
-	dayAt  int64 // when that day begins; unset while day is
+	dayAt  int64 // the Unix time at which day, the last date that was parsed, begins
 }
 
-// scan fills in all of m but the agent's name, which it returns as part of the line.
+// scan fills in all of m except the agent's name, which it returns as a subslice of line.
 func (s *scanner) scan(line []byte, m *message) (name []byte, ok bool) {
 	s.rest, s.failed = line, false
 	s.expect(`{"agent":{"agent_id":"`)
@@ -74,7 +74,8 @@ func (s *scanner) expect(text string) {
 	}
 }
 
-// text returns all up to the next quote, if it is ASCII without escapes.
+// text returns the bytes up to the next quote. The scan fails unless they are printable ASCII
+// without escapes.
 func (s *scanner) text() []byte {
 	text := s.rest[:max(0, bytes.IndexByte(s.rest, '"'))]
 	s.rest = s.rest[len(text):]
@@ -100,7 +101,7 @@ func (s *scanner) digits() (value uint64, length int) {
 	return value, length
 }
 
-// number refuses leading zeros, as JSON does.
+// number reads a decimal number no greater than most. It refuses leading zeros, as JSON does.
 func (s *scanner) number(most uint64) uint64 {
 	start := s.rest
 	value, length := s.digits()
@@ -110,7 +111,8 @@ func (s *scanner) number(most uint64) uint64 {
 	return value
 }
 
-// ipv4 reads a dotted address up to a quote, without the string that netip would need.
+// ipv4 reads a dotted address up to a quote. It avoids allocating the string that
+// netip.ParseAddr would need.
 func (s *scanner) ipv4() (_ netip.Addr, ok bool) {
 	var packed, octet uint32
 	dots, start := 0, 0
@@ -145,7 +147,7 @@ func (s *scanner) addr() netip.Addr {
 	return addr
 }
 
-// time reads a time up to its zone.
+// time reads an RFC 3339 time, and stops before its zone.
 func (s *scanner) time() time.Time {
 	const date, length = len(s.day), len("2006-01-02T15:04:05")
 	r := s.rest
@@ -168,7 +170,8 @@ func (s *scanner) time() time.Time {
 	return time.Unix(seconds, int64(nanoseconds)).UTC()
 }
 
-// enterDay parses a date only when it differs from the last one.
+// enterDay sets s.day and s.dayAt, and reports whether the date is valid. It parses the date
+// only if it differs from the previous one.
 func (s *scanner) enterDay(day [len("2006-01-02T")]byte) bool {
 	if day == s.day && day[0] != 0 {
 		return true
@@ -180,7 +183,7 @@ func (s *scanner) enterDay(day [len("2006-01-02T")]byte) bool {
 	return err == nil
 }
 
-// twoDigits reads two digits.
+// twoDigits reads a number of two digits that is no greater than most.
 func (s *scanner) twoDigits(text []byte, most int64) int64 {
 	tens, ones := int64(text[0]-'0'), int64(text[1]-'0')
 	if ones > 9 || 10*tens+ones > most {

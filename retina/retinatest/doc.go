@@ -9,6 +9,6 @@
 //	defer server.Close()
 //	client, err := retina.NewClient(retina.Options{Endpoint: server.URL})
 //
-// Like the real one, it numbers each connection's lines from 0, and sends its
-// headers with the first of them.
+// Like the real server, it numbers each connection's lines from 0, and sends the HTTP headers
+// only with the first line.
 package retinatest

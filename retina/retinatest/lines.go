@@ -10,8 +10,8 @@ import (
 	"github.com/mpat-go/mpat/fie"
 )
 
-// Line spells an FIE as the server does, without the line feed. A side is sent its
-// RTT before it was received, and is left out if it has no address.
+// Line formats an FIE as the server does, without the line feed. A hop's sent_timestamp is its
+// Received time minus its RTT. A hop without an address is left out.
 func Line(f fie.FIE) string { return string(appendLine(nil, f)) }
 
 func appendLine(b []byte, f fie.FIE) []byte {
@@ -33,9 +33,10 @@ func appendHop(b []byte, side string, hop fie.Hop) []byte {
 		side, hop.TTL, hop.Addr, hop.Received.Add(-hop.RTT).Format(time.RFC3339Nano), hop.Received.Format(time.RFC3339Nano))
 }
 
-// Generate makes up n FIEs, numbered from 0, with both families, absent sides and
-// sources, and 64-bit directives. The same seed gives the same ones, and each
-// comes back from a client equal to what it was, with a platform and a measurement added.
+// Generate returns n synthetic FIEs, numbered from 0. They include IPv4 and IPv6, missing hops
+// and sources, and directive ids that need 64 bits. The same seed gives the same FIEs. A
+// client that receives them yields equal values, apart from the Platform and MeasurementID
+// that it adds.
 func Generate(seed uint64, n int) []fie.FIE {
 	random := rand.New(rand.NewPCG(seed, 0))
 	agents := []string{"retina-asia-east1", "retina-europe-north1", "retina-us-west4"}

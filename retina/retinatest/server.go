@@ -22,15 +22,16 @@ type Server struct {
 	connections atomic.Int64
 }
 
-// A Script is what one connection gets. After the last step the body ends
-// cleanly, which the real server never lets it: end with [Cut] or [Stall] for that.
+// A Script lists what the server does on one connection. After the last step the body ends
+// cleanly. The real server never ends a body, so to behave like it, end the script with [Cut]
+// or [Stall].
 type Script []Step
 
-// A Step is part of a [Script].
+// A Step is one action of a [Script].
 type Step struct{ run func(*connection) }
 
-// NewServer starts a server that gives the nth connection the nth script. Any
-// further ones get nothing, as on an idle system.
+// NewServer starts a server that runs the nth script on the nth connection. Any further
+// connections stay open and receive nothing, as when Retina is idle.
 func NewServer(scripts ...Script) *Server {
 	closed, stop := context.WithCancel(context.Background())
 	s := &Server{stop: stop}
@@ -117,7 +118,8 @@ func (c *connection) pause(d time.Duration) {
 	c.await(done)
 }
 
-// Send sends FIEs as fast as the client takes them, under the connection's next numbers.
+// Send sends FIEs as fast as the client reads them. It replaces their sequence numbers with
+// the connection's next numbers.
 func Send(fies ...fie.FIE) Step {
 	return Step{func(c *connection) {
 		for _, f := range fies {
@@ -126,8 +128,8 @@ func Send(fies ...fie.FIE) Step {
 	}}
 }
 
-// Live sends FIEs as the real server does: they arrive at their own rate, and a
-// client that falls more than ring of them behind loses the oldest.
+// Live sends FIEs as the real server does. They are produced at a fixed rate into a ring
+// buffer of the given size, and a client that falls further behind than that loses the oldest.
 func Live(perSecond, ring int, fies ...fie.FIE) Step {
 	return Step{func(c *connection) {
 		start := time.Now()
