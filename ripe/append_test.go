@@ -19,7 +19,7 @@ import (
 
 var appending = store.Destination{Table: "prefixes", Policy: store.Append}
 
-// origins lists the AS of every row, by snapshot and then by number.
+// origins lists the AS of every row, sorted by snapshot and then by AS number.
 func origins(t *testing.T, db *store.Store) string {
 	return strings.Join(storetest.Rows(t, db, "SELECT asn FROM prefixes ORDER BY query_time, asn"), " ")
 }

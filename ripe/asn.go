@@ -10,7 +10,7 @@ import (
 	"github.com/mpat-go/mpat/internal/asn"
 )
 
-// Tier1 lists the tier-1 ASes, as mp does.
+// Tier1 returns the numbers of the tier-1 ASes. The list is the same as the command mp's.
 func Tier1() []uint32 {
 	return []uint32{
 		3356,  // Lumen
@@ -32,7 +32,7 @@ func Tier1() []uint32 {
 	}
 }
 
-// looseLabel finds the space in "AS 3356", which separates nothing.
+// looseLabel matches the space in "AS 3356", which must not be taken for a separator.
 var looseLabel = regexp.MustCompile(`(?i)\b(ASN?)[\s\p{Z}]+(\d)`)
 
 // ParseASNs reads a list as people type it, such as "AS3356, as174 1299". Commas,

@@ -13,7 +13,7 @@ const (
 	DefaultIdleTimeout = ripestat.DefaultIdleTimeout
 )
 
-// An ASError says which AS failed a query.
+// An ASError names the AS whose request made a query fail.
 type ASError = ripestat.ASError
 
 // Causes of an [ASError]. Match them with [errors.Is].
@@ -25,7 +25,8 @@ var (
 // OptionsFromEnv reads MPAT_RIPE_STAT_ENDPOINT.
 func OptionsFromEnv() Options { return ripestat.OptionsFromEnv() }
 
-// A Client makes queries to RIPEstat, which can be stored in tables. It is safe for concurrent use.
+// A Client makes queries to RIPEstat, whose results can be stored in tables. It is safe for
+// concurrent use.
 type Client struct{ stat *ripestat.Client }
 
 // NewClient checks the options. It does not connect.

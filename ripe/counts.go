@@ -1,6 +1,6 @@
 package ripe
 
-// The keys of [mpat.Stats.Counts] for [Load]. It also counts what package rib does.
+// The keys of [mpat.Stats.Counts] for [Load], which also reports the counts of package rib.
 const (
 	OriginsInASSets     = "origins that are members of an AS set"
 	OriginsWithFewPeers = "origins left out as too few peers see them"

@@ -38,7 +38,8 @@ func dictionary(t *testing.T, db *store.Store, table string, options ripe.Dictio
 	return d
 }
 
-// lookUp gives the origins of each address, which it passes as an IPv6 column does.
+// lookUp returns the origins of each address. It passes the addresses with the type IPv6, as a
+// table's column has them.
 func lookUp(t *testing.T, db *store.Store, d *ripe.Dictionary, addrs ...string) []string {
 	t.Helper()
 	return storetest.Rows(t, db, "SELECT "+d.Origins("addr")+" FROM (SELECT toIPv6(arrayJoin(['"+strings.Join(addrs, "','")+"'])) AS addr)")

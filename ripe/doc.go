@@ -11,9 +11,10 @@
 // A [Query] asks RIPEstat for the prefixes of some ASes, and is also a source.
 // [Load] reads whole routing tables from files into the same layout.
 //
-// A snapshot is the routing table at one time. RIPEstat has one for 00:00, 08:00
-// and 16:00 UTC, each of which appears some hours late.
+// An origin is an AS that announces a prefix. A snapshot is the routing table at one time.
+// RIPEstat has snapshots for 00:00, 08:00 and 16:00 UTC, and publishes each some hours later.
 //
-// Package ripestat is the client alone, for programs without a database, and has the keys
-// of its counts. Package ripetest has a fake RIPEstat. Packages rib and atlas are file formats.
+// Package ripestat is the RIPEstat client alone, for programs without a database. It also has
+// the keys of a query's counts. Package ripetest has a fake RIPEstat. Packages rib and atlas
+// read file formats.
 package ripe

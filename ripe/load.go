@@ -22,26 +22,31 @@ import (
 
 // LoadOptions configures [Load]. The zero value works.
 type LoadOptions struct {
-	// Snapshot is the time of all the routes. By default each file has the time that
-	// its content states, as an MRT dump does, or else the time in its name, as in
-	// routeviews-rv2-20260601-1200.pfx2as.gz or rib.20260601.pickle.bz2. Failing both,
-	// a file has the time at which it was last modified, and a URL that of the load.
-	// Those are rarely the routes' time, so the statistics count such files, and the
-	// table's history says so.
+	// Snapshot, if set, is the time of the routes in all files. By default a file's time is
+	// the one that its content states, as an MRT dump does, or else the time in its name, as
+	// in routeviews-rv2-20260601-1200.pfx2as.gz or rib.20260601.pickle.bz2.
+	//
+	// Without either, a local file gets its modification time and a URL gets the time of the
+	// load. Those are rarely the routes' time, so such files are counted as [UndatedFiles] or
+	// [UndatedURLs], and the table's history notes the rule.
 	Snapshot time.Time
-	// MinPeers leaves out, and counts, the origins that fewer of the collector's peers
-	// see. Above 1, it is an error for a file that does not say; see [rib.Route].
+	// MinPeers leaves out, and counts, the origins that fewer than this many of the
+	// collector's peers see. If it is above 1, a file without peer counts is an error; see
+	// [rib.Route].
 	MinPeers uint32
 }
 
-// Load writes the routes in routing tables to a table, all or nothing. Each is given
-// by a path or an http(s) URL, in a format that [rib.Files] reads. There is a row for
-// each origin of a prefix, the members of AS sets included. Those are counted, and so
-// are the rows that give no origin; see [lookup.WhyNoOrigin]. A file that is named twice is read once.
+// Load reads routing tables from files and writes their routes to a table, all or nothing.
+// Each file is a path or an http(s) URL, in a format that [rib.Files] reads. A file that is
+// named twice is read once.
 //
-// Under [store.Append], rows that the table holds are skipped and counted. A file
-// that has changed since it was loaded replaces its earlier rows, if it has the same
-// path, and a date in its name or in the options.
+// The table gets a row for each origin of a prefix. Members of AS sets get rows too, and are
+// counted. Rows that look-ups will ignore are also stored and counted; see
+// [lookup.WhyNoOrigin].
+//
+// Under [store.Append], rows that the table already holds are skipped and counted. If a file
+// has changed since it was loaded, its rows replace the earlier ones, provided that it has the
+// same path and is dated by its name or by [LoadOptions.Snapshot].
 func Load(ctx context.Context, db *store.Store, paths []string, dest store.Destination, options LoadOptions) (mpat.Stats, error) {
 	if len(paths) == 0 {
 		return mpat.Stats{}, fmt.Errorf("no file was given to load into %s", dest.Table)
@@ -66,7 +71,7 @@ func Load(ctx context.Context, db *store.Store, paths []string, dest store.Desti
 		}
 	}
 	stats, err := Codec.Load(ctx, db, dest, inputs...)
-	if repeats := len(paths) - len(distinct); repeats > 0 { // counted before the run began
+	if repeats := len(paths) - len(distinct); repeats > 0 { // these were found before the run began, so its statistics lack them
 		counts := map[string]int64{mpat.FilesNamedTwice: int64(repeats)}
 		maps.Copy(counts, stats.Counts)
 		stats.Counts = counts
@@ -91,29 +96,32 @@ func (f *routeFile) input() (input store.Input[Prefix], err error) {
 	input = store.Input[Prefix]{Rows: mpat.SourceFunc[Prefix](f.read), Where: f.condition}
 	name := files.Name(f.location)
 	if files.IsURL(f.location) && strings.Contains(f.location, "?") {
-		return input, nil // the query may select the file, but must not be stored
+		return input, nil // no ID: the query may decide which file this is, but may hold a secret and cannot be stored
 	}
 	if !files.IsURL(f.location) {
 		if f.info, err = os.Stat(f.location); err != nil || !f.info.Mode().IsRegular() {
-			return input, err // a pipe's name says nothing of its content
+			return input, err // a pipe gets no ID, as its name does not identify its content
 		}
 		if name, err = filepath.Abs(f.location); err != nil {
 			return input, err
 		}
 	}
-	// A name such as latest-bview.gz holds another snapshot each day, which must not
-	// replace the one before.
+	// The ID includes the time, because a name such as latest-bview.gz holds a new snapshot
+	// each day, and that must not replace the previous one.
 	expected, _, _ := f.timeOf(time.Time{})
 	input.ID = name + " at " + expected.UTC().Format(time.RFC3339)
 	return input, nil
 }
 
-// condition selects the file's rows. It does not use ip_version, which mp's tables have wrong.
+// condition returns an SQL condition that selects the file's rows. It does not use the column
+// ip_version, which is wrong in tables that mp wrote.
 func (f *routeFile) condition() string {
 	return fmt.Sprintf("toUInt32(query_time) = %d AND if(%s, %t, %t)", f.time.Unix(), sqltext.IsIPv4("network"), f.ipv4, f.ipv6)
 }
 
-// timeOf chooses the snapshot's time, given the one that the content states.
+// timeOf chooses the snapshot's time. Stated is the time in the file's content, or zero. Basis
+// says in words where the time came from, and guessed is true if it is only the time of
+// modification or download.
 func (f *routeFile) timeOf(stated time.Time) (t time.Time, basis string, guessed bool) {
 	switch named := files.TimeInName(f.location); {
 	case !f.Snapshot.IsZero():
@@ -192,7 +200,7 @@ func (f *routeFile) originsOf(ctx context.Context, routes []rib.Route) ([]Prefix
 	return prefixes, nil
 }
 
-// countWithoutOrigin counts the rows that look-ups will pass over.
+// countWithoutOrigin counts the rows that look-ups will ignore.
 func countWithoutOrigin(ctx context.Context, prefixes []Prefix) {
 	for _, p := range prefixes {
 		if reason := lookup.WhyNoOrigin(p.Network, p.ASN); reason != "" {

@@ -8,14 +8,14 @@ import (
 	"github.com/mpat-go/mpat/store"
 )
 
-// A Prefix says that an AS originated a network in a snapshot. Networks overlap,
-// and one with several origins is a Prefix for each.
+// A Prefix says that an AS originated a network in a snapshot. Networks can overlap, and a
+// network with several origins has one Prefix for each origin.
 type Prefix struct {
 	ASN      uint32
 	Network  netip.Prefix
 	Snapshot time.Time // of the routing table; the column query_time
 	Fetched  time.Time // when it was fetched or loaded
-	Peers    uint32    // of the collector that see this origin; 0 if the source does not say
+	Peers    uint32    // how many of the collector's peers see this origin; 0 if the source does not say
 }
 
 // Codec writes and reads tables of the layout [schema.RIPEPrefixes].

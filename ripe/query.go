@@ -16,12 +16,13 @@ import (
 	"github.com/mpat-go/mpat/store"
 )
 
-// A Query asks for the prefixes of both families that some ASes originate, without
-// default routes, single addresses and private space. It is an immutable value,
-// and a source: nothing is asked before it is read.
+// A Query asks for the IPv4 and IPv6 prefixes that some ASes originate, without default
+// routes, single addresses and private space. It is an immutable value. It is also an
+// [mpat.Source], and sends no request until it is read.
 //
-// It yields nothing until every AS has answered, all from one snapshot. Without
-// [Query.On] or [Query.At], that is the newest. If an AS fails, the error is an [*ASError].
+// A query yields nothing until RIPEstat has answered for every AS. All answers are from the
+// same snapshot, which is the newest unless [Query.On] or [Query.At] chooses another. If the
+// request for an AS fails, the error is an [*ASError].
 type Query struct {
 	client *Client
 	asns   []uint32
@@ -35,7 +36,8 @@ func (c *Client) ASNs(asns ...uint32) Query { return Query{client: c, asns: asn.
 // Tier1 begins a query for the ASes of [Tier1].
 func (c *Client) Tier1() Query { return c.ASNs(Tier1()...) }
 
-// On chooses one of a date's snapshots. The date is the one that the value shows, whatever its zone.
+// On chooses one of a date's three snapshots. It uses the year, month and day of date in
+// date's own zone, without converting to UTC.
 func (q Query) On(date time.Time, when TimeOfDay) Query {
 	q.at, q.err = when.on(date), timeOfDayNames.Check(when)
 	return q
@@ -61,9 +63,10 @@ func (q Query) String() string {
 	return "the snapshot " + q.snapshot().Format(time.RFC3339) + " of " + strings.Join(names, ", ")
 }
 
-// Fetch writes the prefixes to a table, all or nothing. Under [store.Append], rows
-// that the table holds are skipped and counted. If the answer about an AS in a chosen
-// snapshot has changed since it was fetched, it replaces that AS's earlier rows.
+// Fetch writes the prefixes to a table, all or nothing. Under [store.Append], rows that the
+// table already holds are skipped and counted. If the query chooses a snapshot, and RIPEstat's
+// answer for an AS has changed since an earlier fetch of that snapshot, the new rows replace
+// that AS's earlier rows.
 func (q Query) Fetch(ctx context.Context, db *store.Store, dest store.Destination) (mpat.Stats, error) {
 	if err := q.validate(); err != nil {
 		return mpat.Stats{}, err
@@ -73,7 +76,8 @@ func (q Query) Fetch(ctx context.Context, db *store.Store, dest store.Destinatio
 	return Codec.Load(ctx, db, dest, q.inputs()...)
 }
 
-// inputs has one for each AS. The first that is read asks about them all, in parallel.
+// inputs returns one input for each AS. Reading the first input requests all ASes in parallel,
+// and the other inputs use those answers.
 func (q Query) inputs() []store.Input[Prefix] {
 	var (
 		asked   sync.Once
@@ -91,14 +95,15 @@ func (q Query) inputs() []store.Input[Prefix] {
 		inputs[i].Where = func() string {
 			return fmt.Sprintf("asn = %d AND toUInt32(query_time) = %d", number, origins[i].Snapshot.Unix())
 		}
-		if !q.at.IsZero() { // "the newest" is another snapshot each time
+		if !q.at.IsZero() { // "the newest" names a different snapshot each time, so it gets no ID
 			inputs[i].ID = fmt.Sprintf("RIPEstat AS%d at %s", number, q.snapshot().Format(time.RFC3339))
 		}
 	}
 	return inputs
 }
 
-// Routes gives each prefix as a route with one origin, for what takes a routing table.
+// Routes returns each prefix as a route with one origin, for functions that take a routing
+// table.
 func (q Query) Routes() mpat.Source[rib.Route] {
 	return mpat.Map(mpat.From(q), func(p Prefix) rib.Route { return rib.Route{Prefix: p.Network, Origins: []uint32{p.ASN}} })
 }

@@ -171,7 +171,8 @@ func TestQueriesShareTheServicesLimit(t *testing.T) {
 	assert.LessOrEqual(t, server.Peak(), 8)
 }
 
-// A service answers without a network, so that tests can run on synctest's clock.
+// A service is a fake transport that needs no network, so that tests can run on synctest's
+// clock.
 type service func(*http.Request) (code int, header http.Header, body string)
 
 func (s service) RoundTrip(r *http.Request) (*http.Response, error) {

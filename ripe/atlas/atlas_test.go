@@ -25,7 +25,7 @@ import (
 	"github.com/mpat-go/mpat/ripe/atlas"
 )
 
-// everyKey has the keys that the samples lack too.
+// everyKey is a result with every key, including those that the sample files lack.
 const everyKey = `{"fw":5080,"mver":"2.6.2","type":"traceroute","msm_id":5,"msm_name":"a \"{name\\","group_id":4,"prb_id":"tst-zz",` +
 	`"ark_metadata":{"mode":"prefix_probing","hostname":"tst-zz","date":"20250923","asn":"1_2","fake_ip":"0"},` +
 	`"timestamp":1700000000,"endtime":1700000009,"stored_timestamp":1700000099,"af":6,"from":"2a00::1","src_addr":"fd00::1",` +
@@ -242,7 +242,8 @@ func TestFileSink(t *testing.T) {
 	require.ErrorContains(t, err, "the only supported compression is .gz")
 }
 
-// Whatever is accepted is written as valid JSON that reads back to the same text.
+// Any input that decodes must encode as valid JSON, and that JSON must decode and encode to
+// the same text.
 func FuzzResult(f *testing.F) {
 	f.Add([]byte(everyKey))
 	f.Add([]byte(`{"timestamp":"1","result":[{"result":[{"from":"1.1.1.1","rtt":1e-2}]}]}`))

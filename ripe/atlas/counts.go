@@ -2,7 +2,8 @@ package atlas
 
 import "fmt"
 
-// The keys of [mpat.Stats.Counts] for what holds no traceroute. See also [SkippedResults].
+// The keys of [mpat.Stats.Counts] for files and records that hold no traceroute. See also
+// [SkippedResults].
 const (
 	EmptyFiles         = "files without results"
 	StreamNotices      = "skipped notices of the streaming API"

@@ -18,18 +18,19 @@ import (
 // result of another kind of measurement, a notice of the streaming API, or a result
 // in Atlas's first format, which has traceroute's text in place of a list of hops.
 type NotTraceError struct {
-	Key string // of [mpat.Stats.Counts], for such records: [StreamNotices], [FirstFormatResults] or one of [SkippedResults]
+	Key string // the key under which to count the record: [StreamNotices], [FirstFormatResults] or a result of [SkippedResults]
 }
 
+// Error says what kind of record was found.
 func (e *NotTraceError) Error() string {
 	return "only traceroutes are read, and not " + strings.TrimPrefix(e.Key, "skipped ")
 }
 
-// firstListedFirmware is the first that writes hops as a list.
+// firstListedFirmware is the first probe firmware that writes hops as a list, and not as text.
 const firstListedFirmware = 4400
 
-// UnmarshalJSON implements [encoding/json.Unmarshaler] as [Decoder.Decode] does,
-// but the result has memory of its own.
+// UnmarshalJSON implements [encoding/json.Unmarshaler]. It decodes as [Decoder.Decode] does,
+// but the result shares no memory with other results.
 func (r *Result) UnmarshalJSON(data []byte) error {
 	d := decoders.Get().(*Decoder)
 	defer decoders.Put(d)
@@ -40,7 +41,8 @@ func (r *Result) UnmarshalJSON(data []byte) error {
 
 var decoders = sync.Pool{New: func() any { return new(Decoder) }}
 
-// cloneHops needs just two arrays.
+// cloneHops copies hops and their replies with two allocations, one for the hops and one for
+// all replies.
 func cloneHops(hops []Hop) []Hop {
 	var count int
 	for _, h := range hops {
@@ -63,9 +65,10 @@ type Decoder struct{ d decoder }
 // Decode reads a result, bare or in the streaming API's ["atlas_result", {...}].
 // The next call overwrites r.Hops and their replies.
 //
-// It refuses objects without a timestamp, and returns a [*NotTraceError] for
-// records that hold no traceroute. A missing type is accepted. If the destination
-// is an IPv4 address, written as ::ffff:192.0.2.1 or not, no address is left mapped.
+// It refuses objects without a timestamp, and returns a [*NotTraceError] for records that hold
+// no traceroute. An object without the key "type" is taken as a traceroute. If the destination
+// is an IPv4 address, whether plain or written as ::ffff:192.0.2.1, all IPv4-mapped addresses
+// in the result are unmapped.
 func (d *Decoder) Decode(data []byte, r *Result) error {
 	*r = Result{}
 	result, err := d.d.unwrap(data)
@@ -80,7 +83,7 @@ type decoder struct {
 
 	hops    []Hop
 	replies []Reply
-	timed   int // len(replies) at the last rtt, which may come before or after its from
+	timed   int // len(replies) when the key "rtt" was last read; a reply may have it before or after "from"
 }
 
 // unwrap returns the result in a message of the streaming API, or else its input.
@@ -125,7 +128,7 @@ func (d *decoder) decode(data []byte, r *Result) error {
 		}
 		return d.resultKey(key, r)
 	})
-	if err != nil && kind == "" { // the fault may only mean that this is no traceroute
+	if err != nil && kind == "" { // another type of result can fail to decode before its "type" is reached
 		kind = d.TypeOf(data)
 	}
 	switch {
@@ -144,8 +147,8 @@ func (d *decoder) decode(data []byte, r *Result) error {
 	return nil
 }
 
-// unmapIPv4 leaves the replies of an IPv6 trace alone, as some routers do answer
-// from a mapped address.
+// unmapIPv4 unmaps the IPv4-mapped addresses of a result. It leaves the replies of an IPv6
+// trace unchanged, because some routers really do answer from a mapped address.
 func unmapIPv4(r *Result) {
 	r.From, r.Source = r.From.Unmap(), r.Source.Unmap()
 	if r.Destination.Is4In6() {
@@ -229,7 +232,7 @@ func (d *decoder) protocol(into *Protocol) error {
 	var name string
 	err := jsonread.Text(&d.Decoder, &name)
 	*into = Protocol(strings.ToUpper(strings.TrimSpace(name)))
-	if *into == "ICMP6" || *into == "ICMPV6" { // from converters; Atlas tells the family by af
+	if *into == "ICMP6" || *into == "ICMPV6" { // some converters write these; Atlas writes ICMP and gives the family in "af"
 		*into = ICMP
 	}
 	if err == nil && !slices.Contains([]Protocol{ICMP, UDP, TCP, ""}, *into) {
@@ -279,7 +282,7 @@ func (d *decoder) path(hops *[]Hop) error {
 		return err
 	}
 	*hops = d.hops
-	replies := d.replies // which may have moved as it grew
+	replies := d.replies // append may have reallocated it, so slice each hop's replies again
 	for i := range d.hops {
 		h := &d.hops[i]
 		if n := len(h.Replies); n > 0 {
@@ -348,7 +351,8 @@ func (d *decoder) replyKey(key []byte, r *Reply) (err error) {
 	return d.Skip()
 }
 
-// unreachable writes a code in one way, as pandas turns 11 into 11.0.
+// unreachable reads the key "err". It normalises a numeric code, because pandas turns 11 into
+// 11.0.
 func (d *decoder) unreachable(into *Unreachable) error {
 	err := jsonread.Text(&d.Decoder, into)
 	if code, notNumber := strconv.ParseFloat(string(*into), 64); notNumber == nil && code == float64(uint8(code)) {

@@ -27,8 +27,8 @@ type entry struct {
 // streaming API. It may be plain, gzip, bzip2, xz or zstd. Records that hold no
 // traceroute are counted, for example under [SkippedResults].
 //
-// A bad result ends the source with an error that names the file, line and key.
-// So does one of more than 16 MiB, or with more than 65,536 hops or replies.
+// A malformed result ends the source with an error that names the file, line and key. A result
+// of more than 16 MiB, or with more than 65,536 hops or replies, is an error too.
 func Files(paths ...string) mpat.Source[Result] {
 	return mpat.Transform(mpat.From(files.Source(paths, split)), decodeEntries, mpat.Workers(runtime.GOMAXPROCS(0)))
 }

@@ -62,7 +62,7 @@ type ArkMetadata struct {
 type Hop struct {
 	TTL     int     // hop; 0 in some hops that have an Error. Atlas tries 255 after five silent hops.
 	Error   string  // error: why nothing was sent
-	Replies []Reply // result: one entry a probe, and any late or duplicate replies
+	Replies []Reply // result: one entry per probe, and any late or duplicate replies
 }
 
 // A Reply is the outcome of one probe. The zero Reply is a timeout, {"x": "*"}.
@@ -72,11 +72,11 @@ type Reply struct {
 	TTL       int           // ttl of the reply
 	Size      int           // size of the reply
 	MTU       int           // mtu, from a "packet too big"
-	Late      int           // late: how many probes earlier the answered one was sent
-	Untimed   bool          // the reply came but has no rtt, as late ones do not
+	Late      int           // late: the reply answers the probe that was sent this many probes earlier
+	Untimed   bool          // the reply arrived but has no rtt, as is usual for late replies
 	Duplicate bool          // dup
 	Err       Unreachable   // err
-	Details   *Details      // the rarer keys; nil without any
+	Details   *Details      // the rarer keys; nil if the reply has none of them
 }
 
 // Unreachable is the reason in an ICMP "destination unreachable": one of the
@@ -117,7 +117,7 @@ type Extensions struct {
 // An Extension is one object in [Extensions].
 type Extension struct {
 	Class, Type int         // class, type
-	MPLS        []MPLSLabel // mpls, when both are 1
+	MPLS        []MPLSLabel // mpls, when Class and Type are both 1
 }
 
 // An MPLSLabel is one entry of an MPLS stack.

@@ -12,9 +12,9 @@ import (
 	"github.com/mpat-go/mpat/internal/files"
 )
 
-// NewFile is a sink that writes one result a line, with gzip if the path ends in
-// ".gz". The file is replaced at commit, and an abort leaves nothing new behind.
-// Its writer keeps no batch, so a caller may reuse one.
+// NewFile returns a sink that writes one result per line, with gzip if the path ends in ".gz".
+// The file is replaced at commit, and an abort leaves any existing file unchanged. The writer
+// does not keep the batches that it is given, so a caller may reuse them.
 func NewFile(path string) mpat.Sink[Result] { return fileSink(path) }
 
 type fileSink string
@@ -61,6 +61,6 @@ func (w *fileWriter) Commit(context.Context) error {
 }
 
 func (w *fileWriter) Abort(context.Context) error {
-	_ = w.flush() // only to end the compressors
+	_ = w.flush() // only to stop the gzip writer's goroutines
 	return w.file.Abort()
 }

@@ -23,8 +23,8 @@ var (
 	errBlank    = errors.New("the answer is blank")
 )
 
-// decodeAnswer is a source of the results in an answer, decoded on all cores. When
-// they are no longer wanted, it calls hangUp to end a read of the body that is waiting.
+// decodeAnswer is a source of the results in an answer, decoded on all cores. When the
+// consumer stops early, it calls hangUp to interrupt a blocked read of the body.
 func (c *Client) decodeAnswer(body io.Reader, hangUp func()) mpat.Source[atlas.Result] {
 	records := mpat.SourceFunc[jsonread.Record](func(ctx context.Context, emit func([]jsonread.Record) error) error {
 		defer context.AfterFunc(ctx, hangUp)()
@@ -33,7 +33,8 @@ func (c *Client) decodeAnswer(body io.Reader, hangUp func()) mpat.Source[atlas.R
 	return mpat.Transform(mpat.From(records), c.decodeRecords, mpat.Workers(runtime.GOMAXPROCS(0)))
 }
 
-// splitList takes only an array, as its closing bracket is the proof that nothing is missing.
+// splitList splits a JSON array into batches of undecoded results. It accepts only an array,
+// because the closing bracket proves that the answer is complete.
 func splitList(body io.Reader, emit func([]jsonread.Record) error) error {
 	in := bufio.NewReaderSize(body, 64<<10)
 	if err := findList(in); err != nil {
@@ -46,7 +47,7 @@ func splitList(body io.Reader, emit func([]jsonread.Record) error) error {
 		switch {
 		case errors.Is(err, io.EOF):
 			return emit(batch)
-		case err != nil && len(record.JSON) > 0 && in.Buffered() > 0: // the answer goes on, so the result is over the size limit
+		case err != nil && len(record.JSON) > 0 && in.Buffered() > 0: // more data follows, so the answer did not break off: the result is over the size limit
 			return retry.Permanent(err)
 		case err != nil:
 			return fmt.Errorf("%w: %w", errBrokeOff, err)

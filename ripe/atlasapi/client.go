@@ -78,7 +78,8 @@ func (c *Client) get(ctx context.Context, path string, parameters url.Values) (*
 	return response, err
 }
 
-// retry repeats an attempt, and reports each wait under the name of what is being read.
+// retry calls attempt with retries. What names the thing being read, and begins each
+// announcement and the error.
 func (c *Client) retry(ctx context.Context, what string, attempt func() error) error {
 	policy := c.web.Policy(ctx, what)
 	policy.MaxDelay = maxRetryDelay

@@ -28,12 +28,14 @@ import (
 
 var (
 	monday = time.Date(2026, 6, 1, 0, 0, 0, 0, time.UTC)
-	// mesh has 400 results, in more than two batches. Those of probe 1 fall on the windows' ends.
+	// mesh has 400 results, which fill more than two batches. The results of probe 1 fall
+	// exactly on the ends of windows.
 	mesh = atlastest.Measurement{ID: 5001, Start: monday, Stop: monday.Add(2 * time.Hour), Probes: 50}
 	all  = atlasapi.Selection{Measurements: []int{mesh.ID}}
 )
 
-// serve starts a fake, by default with mesh and its results, and a client that does not wait.
+// serve starts a fake, by default with mesh and its results, and a client that retries without
+// delay.
 func serve(t *testing.T, options atlastest.Options) (*atlastest.Server, *atlasapi.Client) {
 	t.Helper()
 	var results []atlas.Result
@@ -54,12 +56,13 @@ func connect(t *testing.T, options atlasapi.Options) *atlasapi.Client {
 	return client
 }
 
-// inTurn has one worker, which meets a server's faults in order. A window of 0 is the default.
+// inTurn returns options with one worker, so that the requests meet the server's faults in
+// order. A window of 0 selects the default.
 func inTurn(window time.Duration) atlasapi.FetchOptions {
 	return atlasapi.FetchOptions{Window: window, Workers: 1}
 }
 
-// texts gives results a form that compares quickly, whatever their order.
+// texts converts results to a form that is quick to compare and independent of their order.
 func texts(results []atlas.Result) []string {
 	var lines []string
 	for _, r := range results {
@@ -212,7 +215,8 @@ func TestSmallWindowsAreRequestedAheadAndArriveInOrder(t *testing.T) {
 	four := connect(t, atlasapi.Options{Endpoint: server.URL, IdleTimeout: time.Hour})
 	ahead := atlasapi.FetchOptions{Window: 10 * time.Minute, Workers: 4}
 
-	// The second window cannot end, so only reading ahead makes five requests. Leaving ends them all.
+	// The second window stalls forever, so five requests arrive only if the client reads
+	// ahead. Cancelling must end them all.
 	server.Fail(atlastest.Fault{}, atlastest.Stall(0), atlastest.Stall(0), atlastest.Stall(0), atlastest.Stall(0))
 	ctx, cancel := context.WithCancel(t.Context())
 	go func() {

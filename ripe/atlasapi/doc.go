@@ -4,15 +4,16 @@
 //	selection := atlasapi.Selection{Measurements: []int{5001}, From: monday, To: friday}
 //	stats, err := client.Fetch(ctx, db, selection, store.Destination{Table: "traces", Policy: store.Append}, atlasapi.FetchOptions{})
 //
-// [Client.Fetch] fills a table for fie.Compute. [Client.Results] is a source of
-// the same results for a pipeline of your own. Their format is package atlas's.
+// [Client.Fetch] fills a table for fie.Compute. [Client.Results] is a source of the same
+// results for a pipeline of your own. A result is one traceroute by one probe, and package
+// atlas defines its type.
 //
 // # Windows
 //
-// Atlas sends all results of a request in one answer, with no pages and no count.
-// So the client asks for one window of time after another. When an answer breaks
-// off, it asks for the whole window again and passes on only the results that are
-// new. Each result therefore arrives once.
+// Atlas sends all results of a request in one answer, with no pages and no count. So the
+// client splits the selected time into windows, and requests them separately. When an answer
+// breaks off, it requests the whole window again and passes on only the results that are new.
+// Each result therefore arrives once.
 //
 // # Late results
 //

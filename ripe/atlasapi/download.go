@@ -21,7 +21,8 @@ import (
 // maxWindowResults bounds the memory of a download at about 100 MB.
 const maxWindowResults = 100 * resultsPerWindow
 
-// errAskForLess ends the attempts at a request, so that a shorter one can follow.
+// errAskForLess stops the retries of a request, so that the download can request half the time
+// range instead.
 var errAskForLess = errors.New("halving the time range of each request")
 
 // A download reads one window, in as many requests as it takes.
@@ -29,13 +30,13 @@ type download struct {
 	client *Client
 	emit   func([]atlas.Result) error
 
-	answers int              // so far
-	seen    map[identity]int // the results passed on, each with the last answer that had it
+	answers int              // how many answers have been read, including the current one
+	seen    map[identity]int // for each emitted result, the number of the last answer that held it
 	seed    maphash.Seed
 }
 
-// An identity tells the results of one measurement apart. Atlas does not promise
-// that a probe has only one result a second, so the content is part of it.
+// An identity distinguishes the results of one measurement. It includes a hash of the content,
+// because Atlas does not promise that a probe has only one result a second.
 type identity struct {
 	probe, start uint32
 	content      uint64
@@ -61,13 +62,16 @@ func (c *Client) download(ctx context.Context, w window, emit func([]atlas.Resul
 	return nil
 }
 
-// readWithRetries gives up early on a request that looks too large twice, unless it is too short to halve.
+// readWithRetries reads a time range with retries. It returns errAskForLess after two failures
+// that suggest the range is too large, or after one such failure that is permanent. A range of
+// minWindow or less is never halved, and gets all its attempts.
 func (d *download) readWithRetries(ctx context.Context, w window) error {
 	suspicions := 0
 	return d.client.retry(ctx, w.String(), func() error {
 		err := d.read(ctx, w)
 		if errors.Is(err, errBlank) {
-			// That may be how Atlas says that there are no results, or a failure. Twice means the first.
+			// A blank answer may mean that there are no results, or may be a failure. Ask
+			// again, and take a second blank answer to mean that there are none.
 			if err = d.read(ctx, w); errors.Is(err, errBlank) {
 				mpat.Count(ctx, BlankAnswers, 1)
 				return nil
@@ -87,8 +91,9 @@ func mayBeTooLarge(err error) bool {
 	return web.HasStatus(err, http.StatusRequestEntityTooLarge, http.StatusGatewayTimeout) || errors.Is(err, errBrokeOff) || errors.Is(err, web.ErrIdle)
 }
 
-// read makes one request, and passes on the results that are new. It asks for the
-// second at the window's end too, which is right whether or not Atlas includes it.
+// read makes one request, and emits the results that are new. It is not known whether Atlas
+// includes the second "stop". So read sends w.end, the first second after the window, and
+// drops any results outside the window.
 func (d *download) read(ctx context.Context, w window) error {
 	parameters := url.Values{"start": {strconv.FormatInt(w.start, 10)}, "stop": {strconv.FormatInt(w.end, 10)}}
 	if len(w.probes) > 0 && len(w.probes) <= maxProbesInURL {
@@ -138,7 +143,8 @@ func (d *download) isNew(ctx context.Context, r *atlas.Result) bool {
 	return !seen
 }
 
-// identify hashes what was measured, and not the text, whose keys come in any order.
+// identify hashes the measured values. It does not hash the JSON text, whose keys can come in
+// any order.
 func (d *download) identify(r *atlas.Result) identity {
 	type fact struct {
 		addr   [16]byte
@@ -158,8 +164,9 @@ func (d *download) identify(r *atlas.Result) identity {
 	return identity{uint32(r.ProbeID), uint32(r.Start.Unix()), h.Sum64()}
 }
 
-// A boundsCheck notices an answer that was chosen by when its results were stored, and
-// not by when they began. Windows would then lose the results that cross their ends.
+// A boundsCheck detects that Atlas selected an answer's results by stored_timestamp, and not
+// by when they began. The client would then lose every result that began in one window and was
+// stored in another.
 type boundsCheck struct{ beganEarlier, storedOutside bool }
 
 func (b *boundsCheck) add(w window, results []atlas.Result) {

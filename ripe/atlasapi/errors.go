@@ -18,7 +18,8 @@ var (
 	ErrNotTraceroute = errors.New("only traceroutes can be fetched")
 )
 
-// explain shortens a refusal to Atlas's own reason, and says what the user can do.
+// explain shortens the text of an HTTP error to the reason that Atlas gave, and adds what the
+// user can do about it.
 func (c *Client) explain(status *web.StatusError) error {
 	status.Message = cmp.Or(c.web.Excerpt(reasonIn(status.Body)), status.Message)
 	denied := web.HasStatus(status, http.StatusUnauthorized, http.StatusForbidden)
@@ -33,7 +34,7 @@ func (c *Client) explain(status *web.StatusError) error {
 	return status
 }
 
-// A failure is Atlas's account of an error.
+// A failure is the JSON object with which Atlas describes an error.
 type failure struct {
 	Title, Detail string
 	Errors        []struct {

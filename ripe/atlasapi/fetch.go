@@ -21,11 +21,12 @@ const maxWorkers = 16
 
 // FetchOptions says how results are read. The zero value works.
 type FetchOptions struct {
-	// Window is the time that one request covers: whole seconds, and at least a minute.
-	// By default it is chosen for each measurement, to hold up to about 20,000 results.
+	// Window is the length of time that one request covers. It must be whole seconds, and at
+	// least a minute. By default it is chosen for each measurement, to hold up to about 20,000
+	// results.
 	Window time.Duration
-	// Workers is the number of requests at once, default DefaultWorkers and at most 16.
-	// Large windows are read one at a time all the same.
+	// Workers is the number of concurrent requests, default DefaultWorkers and at most 16.
+	// Windows of 2,000 results or more are still read one at a time.
 	Workers int
 }
 
@@ -42,13 +43,13 @@ func (o FetchOptions) Validate() error {
 	return nil
 }
 
-// settlingTime is how long after its end a window has all its results, but for
-// those of probes that were offline. The usual delay is minutes.
+// settlingTime is how long after its end a window counts as settled: Atlas then has all its
+// results, except from probes that were offline. Results usually arrive within minutes.
 const settlingTime = day
 
-// Results is a source of the selected results, each once. Measurements come one
-// after another, and so do their windows. Within a window the order is Atlas's,
-// which is only roughly that of time.
+// Results is a source of the selected results, each exactly once. It yields one measurement
+// after another, and each measurement's windows in order of time. Within a window the results
+// are in Atlas's order, which is only roughly by time.
 //
 // Every measurement is looked up before the first result is yielded. The error
 // may then be [ErrNotFound], [ErrDenied] or [ErrNotTraceroute].
@@ -64,18 +65,19 @@ func (c *Client) Results(selection Selection, options FetchOptions) mpat.Source[
 	})
 }
 
-// Fetch writes the replies in [Client.Results] to a table of the layout
-// schema.Traces, all or nothing. The statistics count replies, and traces beside them.
+// Fetch writes the replies in [Client.Results] to a table of the layout schema.Traces, all or
+// nothing. The statistics count replies as rows, and also have a count of traces.
 //
-// After an interruption, the same call keeps the windows that it had finished, unless
-// they were less than a day old. Under the policy append, it downloads the whole
-// selection and adds the traces that the table lacks, however late they were uploaded.
+// After an interruption, the same call resumes. It keeps the finished windows, except those
+// that had ended less than a day before they were read. Under [store.Append], it downloads the
+// whole selection and adds the traces that the table lacks, however late they were uploaded.
 func (c *Client) Fetch(ctx context.Context, db *store.Store, selection Selection, dest store.Destination, options FetchOptions) (mpat.Stats, error) {
 	windows, err := c.plan(ctx, selection, options)
 	if err != nil {
 		return mpat.Stats{}, err
 	}
-	// Load reads the inputs that it can resume first, and the reader must expect them in that order.
+	// Load reads the resumable inputs first, which are the settled windows. The reader
+	// requests windows ahead, so it must have them in that same order.
 	var settled, recent []window
 	for _, w := range windows {
 		if w.end < time.Now().Add(-settlingTime).Unix() {
@@ -106,9 +108,12 @@ func (c *Client) Fetch(ctx context.Context, db *store.Store, selection Selection
 	return traces.Codec.Load(ctx, db, dest, inputs...)
 }
 
-// nextCheckpoint returns the index after the windows, from first on, that a resumed fetch keeps
-// or repeats together. Recording that a small window is done takes longer than reading it,
-// so small ones share a checkpoint, for up to a quarter as many windows as came before.
+// nextCheckpoint returns the end of the group windows[first:end], which a resumed fetch keeps
+// or repeats as a whole.
+//
+// Recording that a small window is done takes longer than reading it, so small windows share a
+// checkpoint. A group expects at most resultsPerWindow results, and has at most a quarter as
+// many windows as came before it, so that an interruption loses little work.
 func nextCheckpoint(windows []window, first int) (end int) {
 	expected := windows[first].expected
 	for end = first + 1; end < min(first+first/4, len(windows)); end++ {

@@ -9,10 +9,12 @@ import (
 	"time"
 )
 
-// maxMeasurementSize is a thousand times that of a usual description.
+// maxMeasurementSize limits a measurement's description, in bytes. It is a thousand times the
+// usual size.
 const maxMeasurementSize = 1 << 20
 
-// A Measurement is Atlas's description of one. What Atlas leaves out or null is zero.
+// A Measurement is Atlas's description of a measurement. Fields that Atlas omits or sends as
+// null are zero.
 type Measurement struct {
 	ID          int
 	Type        string // such as "traceroute" or "ping"
@@ -26,11 +28,12 @@ type Measurement struct {
 	Stop     time.Time     // zero if no end is set
 	Interval time.Duration // between one probe's results; zero in a one-off measurement
 
-	Probes        int // that take part
+	Probes        int // the number of participating probes
 	ResultsPerDay int // as Atlas estimates them
 }
 
-// Measurement describes a measurement of any type. Its error may be [ErrNotFound] or [ErrDenied].
+// Measurement looks up a measurement of any type. The error may be [ErrNotFound] or
+// [ErrDenied].
 func (c *Client) Measurement(ctx context.Context, id int) (m Measurement, err error) {
 	err = c.retry(ctx, fmt.Sprint("measurement ", id), func() error {
 		response, err := c.get(ctx, fmt.Sprintf("measurements/%d/", id), nil)

@@ -16,14 +16,15 @@ const (
 	resultsPerWindow = 20_000 // about 50 MB, which is little to download again after a cut
 	maxWindows       = 1_000_000
 
-	// maxProbesInURL keeps a request within the 4 KB that servers commonly allow its first line.
+	// maxProbesInURL keeps the request line within the 4 KB that servers commonly allow. With
+	// more probes, the client downloads the results of all probes and filters them itself.
 	maxProbesInURL = 300
 )
 
-// atlasBegan stands in for the start of a measurement that gives none.
+// atlasBegan is used as the start of a measurement whose description has none.
 var atlasBegan = time.Date(2010, 1, 1, 0, 0, 0, 0, time.UTC)
 
-// A window is the results of one measurement that began from start up to, but not at, end.
+// A window selects the results of one measurement whose traceroutes began in [start, end).
 type window struct {
 	measurement int
 	start, end  int64 // Unix seconds
@@ -36,8 +37,8 @@ func (w window) String() string {
 	return fmt.Sprintf("measurement %d, %s to %s", w.measurement, format(w.start), format(w.end))
 }
 
-// plan cuts a selection into windows. It looks up every measurement first, so
-// that a wrong id costs no download.
+// plan splits a selection into windows. It looks up every measurement first, so that a wrong
+// id fails before any download.
 func (c *Client) plan(ctx context.Context, s Selection, options FetchOptions) ([]window, error) {
 	if err := cmp.Or(s.Validate(), options.Validate()); err != nil {
 		return nil, err
@@ -51,7 +52,8 @@ func (c *Client) plan(ctx context.Context, s Selection, options FetchOptions) ([
 	for _, m := range measurements {
 		start, end := s.bounds(m)
 		step := int64(cmp.Or(options.Window, s.windowFor(m)) / time.Second)
-		// The last window keeps its place on the grid, even if it ends in the future.
+		// Windows end at multiples of step since the Unix epoch. The last window is not
+		// shortened to the present, even if it ends in the future.
 		last := min(end, time.Now().Unix()+1)
 		switch {
 		case start >= last:
@@ -80,7 +82,8 @@ func (c *Client) lookUpTraceroutes(ctx context.Context, ids []int, workers int) 
 	return mpat.Collect(ctx, mpat.Transform(mpat.From(mpat.Items(ids...)).Rebatch(1, 0), lookUp, mpat.Workers(workers)))
 }
 
-// bounds gives the seconds of the measurement's life that are selected. The end is excluded.
+// bounds returns the range [start, end), in Unix seconds, in which the selection overlaps the
+// measurement's lifetime.
 func (s Selection) bounds(m Measurement) (start, end int64) {
 	start = max(cmp.Or(m.Start, atlasBegan).Unix(), s.From.Add(time.Second-1).Unix())
 	end = 1 << 62
@@ -92,7 +95,8 @@ func (s Selection) bounds(m Measurement) (start, end int64) {
 	return start, end
 }
 
-// resultsPerDay is 0 if Atlas gives nothing to estimate it from.
+// resultsPerDay estimates how many results a day the requests for a measurement will return.
+// It returns 0 if the description gives no basis for an estimate.
 func (s Selection) resultsPerDay(m Measurement) float64 {
 	if m.Interval <= 0 {
 		return float64(m.ResultsPerDay)
@@ -104,8 +108,9 @@ func (s Selection) resultsPerDay(m Measurement) float64 {
 	return max(float64(m.ResultsPerDay), float64(m.Probes)*perProbe)
 }
 
-// windowFor doubles a quarter of an hour for as long as the results fit. With so few
-// lengths to choose from, probes that come and go rarely change the windows of a rerun.
+// windowFor chooses a window length: 15 minutes, doubled for as long as a window is expected
+// to hold at most resultsPerWindow results. Because there are few possible lengths, a change
+// in the number of probes rarely changes the windows, and a rerun can resume.
 func (s Selection) windowFor(m Measurement) time.Duration {
 	const shortest, longest = 15 * time.Minute, 32 * day
 	perDay := s.resultsPerDay(m)

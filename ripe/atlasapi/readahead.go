@@ -9,10 +9,12 @@ import (
 )
 
 const (
-	// A window with fewer results takes longer to ask for than to read. Only after such a
-	// window are others requested ahead: a large answer would wait on an open connection.
+	// A window with fewer than smallWindow results spends more time on request latency than on
+	// the download. The reader requests windows ahead only after such a window, because a
+	// large answer would sit unread on an open connection.
 	smallWindow = 2000
-	// batchesAhead is how much of a window waits in memory for its turn; about a small window's worth.
+	// batchesAhead is how many batches of a window are buffered until its turn comes. That is
+	// about the size of a small window.
 	batchesAhead = 16
 )
 
@@ -76,7 +78,9 @@ func (r *windowReader) read(ctx context.Context, i int, emit func([]atlas.Result
 	return t.err
 }
 
-// start keeps the values of ctx, for the counts, but not its end, which comes with that of the current window.
+// start downloads a window in the background. The download keeps the values of ctx, so that it
+// can add to the run's counts. It ignores the cancellation of ctx, which may end as soon as
+// the current window has been read.
 func (r *windowReader) start(ctx context.Context, w window) *transfer {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	t := &transfer{batches: make(chan []atlas.Result, batchesAhead), cancel: cancel}

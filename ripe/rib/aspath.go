@@ -24,7 +24,7 @@ const asTrans = 23456
 // pathOrigins is the end of an AS path: its last AS, or the members of its final set.
 type pathOrigins struct {
 	ases      []byte // empty if the path is absent, empty or malformed
-	asSize    int    // bytes for each
+	asSize    int    // bytes per AS
 	malformed bool
 }
 
@@ -68,8 +68,8 @@ func pathEnd(attributes []byte) pathOrigins {
 	return pathOrigins{malformed: c.short}
 }
 
-// oldPathEnd finds the origins in the attributes of TABLE_DUMP. There AS_PATH has two
-// bytes for an AS, and AS4_PATH repeats the path's end with four.
+// oldPathEnd finds the origins in the attributes of TABLE_DUMP. In that format AS_PATH has
+// 2-byte AS numbers, and an optional AS4_PATH repeats the end of the path with 4-byte numbers.
 func oldPathEnd(attributes []byte) pathOrigins {
 	var found [attrAS4Aggregator + 1][]byte
 	c := cursor{rest: attributes}
@@ -83,7 +83,8 @@ func oldPathEnd(attributes []byte) pathOrigins {
 	}
 	end, length := parsePath(found[attrASPath], 2)
 	end4, length4 := parsePath(found[attrAS4Path], 4)
-	// A router that knows no 4-byte ASes and aggregates a route leaves AS4_PATH outdated.
+	// If a router without support for 4-byte ASes aggregated the route, AS4_PATH is outdated
+	// and must be ignored.
 	aggregator := found[attrAggregator]
 	outdated := found[attrAS4Aggregator] != nil && len(aggregator) >= 2 && binary.BigEndian.Uint16(aggregator) != asTrans
 	if length4 == 0 || length4 > length || outdated {
@@ -92,7 +93,8 @@ func oldPathEnd(attributes []byte) pathOrigins {
 	return end4
 }
 
-// parsePath also returns the path's length as BGP counts it, a set being one AS.
+// parsePath returns the end of an AS path, and the path's length as BGP counts it, in which an
+// AS set counts as one AS.
 func parsePath(path []byte, asSize int) (end pathOrigins, length int) {
 	end.asSize = asSize
 	for c := (cursor{rest: path}); len(c.rest) > 0; {

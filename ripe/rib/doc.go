@@ -2,7 +2,7 @@
 //
 //	routes, err := mpat.Collect(ctx, rib.Files("rib.20260601.1200.bz2"))
 //
-// A file's format is known by its content, compressed or not:
+// A file may be compressed. Its format is detected from its content:
 //
 //   - MRT dumps from RouteViews and RIPE RIS: TABLE_DUMP and TABLE_DUMP_V2, with add-path
 //   - CAIDA's pfx2as
@@ -14,9 +14,9 @@
 //
 // # Origins in an MRT dump
 //
-// The origin of a path is its last AS, or all of a final AS set. Confederation
-// segments are passed over, and in TABLE_DUMP an AS4_PATH gives the 4-byte AS behind
-// AS 23456. Entries with an empty or malformed path are counted. Default routes,
+// The origin of a path is its last AS, or every member of a final AS set. Confederation
+// segments are ignored. In TABLE_DUMP, an AS4_PATH gives the 4-byte AS for which AS 23456
+// stands. Entries with an empty or malformed path are skipped and counted. Default routes,
 // private prefixes and private or bogus origins are all kept.
 //
 // # Cut files
@@ -27,7 +27,10 @@
 //
 // # Limits
 //
-// A line or a string may have 64 KiB, an MRT record 16 MiB, and a route 1,024 ASes.
-// Formats that can repeat a prefix are merged in memory, at 32 bytes for each origin
-// of each prefix, or in MRT for each 64 peers that see it. The limit is 512 MiB.
+// A line or a string may be up to 64 KiB long and an MRT record up to 16 MiB. A route may have
+// up to 1,024 ASes.
+//
+// Formats that can repeat a prefix are merged in memory, up to a limit of 512 MiB. Each origin
+// of each prefix takes 32 bytes. In MRT it takes 32 bytes for each group of 64 peers in which
+// a peer sees it.
 package rib

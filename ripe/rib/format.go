@@ -16,8 +16,8 @@ import (
 	"github.com/mpat-go/mpat/internal/files"
 )
 
-// A format is one kind of routing table. Each has a file of its own, in which it
-// calls [register].
+// A format is one kind of routing table. Each format has its own source file, which calls
+// [register].
 type format interface {
 	// recognizes reports whether content that starts with head is of this format.
 	recognizes(head []byte) bool
@@ -74,11 +74,11 @@ func recognize(head []byte) (format, error) {
 	return nil, errNoRoutes
 }
 
-// A table takes what a format finds in one file.
+// A table receives the routes that a format reads from one file.
 type table struct {
 	snapshot time.Time        // if the file states it
 	counts   map[string]int64 // of what was skipped
-	origins  tally            // for a format that can repeat a prefix; others call add
+	origins  tally            // collects the routes of a format that can repeat a prefix; other formats call add
 	emit     func(Route) error
 	found    bool
 }
@@ -97,8 +97,9 @@ func (t *table) add(route Route) error {
 	return t.emit(route)
 }
 
-// date takes the time at which a dump starts. A file may join several, such as one
-// of each family, but merging the dumps of different hours would invent a table.
+// setSnapshot records the time at which a dump starts. A file may concatenate several dumps,
+// such as one for each address family. Dumps that are an hour or more apart are an error,
+// because merging them would give a routing table that never existed.
 func (t *table) setSnapshot(start time.Time) error {
 	if start.Unix() <= 0 { // not stated
 		return nil

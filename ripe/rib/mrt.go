@@ -46,8 +46,9 @@ type mrtFormat struct{}
 
 func init() { register("MRT", mrtFormat{}) }
 
-// recognizes goes by the first record's type, as MRT has no magic number. Text has
-// a zero byte there only in UTF-16, after a byte order mark.
+// recognizes checks the type of the first record, because MRT has no magic number. The high
+// bytes of the type and subtype are zero. Text has zero bytes there only in UTF-16, which the
+// test for a byte order mark rules out.
 func (mrtFormat) recognizes(head []byte) bool {
 	return len(head) >= 8 && !bytes.HasPrefix(head, []byte("\xfe\xff")) && !bytes.HasPrefix(head, []byte("\xff\xfe")) &&
 		head[4] == 0 && head[6] == 0 && slices.Contains([]byte{typeTableDump, typeTableDumpV2, typeUpdates, typeTimedUpdates}, head[5])
@@ -90,10 +91,10 @@ type mrtReader struct {
 type peer struct {
 	addr    netip.Addr
 	asn, id uint32
-	index   int // where no peer table says more
+	index   int // identifies a peer that no peer table lists
 }
 
-// next reads a record. It returns io.EOF only between two.
+// next reads a record. It returns io.EOF only at the end of a whole record.
 func (r *mrtReader) next() error {
 	if _, err := io.ReadFull(r.content, r.header[:]); err != nil {
 		return err
@@ -140,8 +141,9 @@ func addrSize(ipv6 bool) int {
 	return 4
 }
 
-// date takes the record's time for the snapshot's, if a dump can start here. Later
-// records have later times, since writing a dump takes minutes.
+// noteTime passes the record's time to [table.setSnapshot], if the record starts a dump or no
+// time is known yet. The times of other records are ignored: they are later, since writing a
+// dump takes minutes.
 func (r *mrtReader) noteTime(startsDump bool) error {
 	if !startsDump && !r.to.snapshot.IsZero() {
 		return nil
@@ -228,7 +230,8 @@ func (r *mrtReader) numberAt(index int) (int, error) {
 	return r.number(peer{index: index})
 }
 
-// number gives a peer the same number in each peer table of a file.
+// number returns a peer's number, and assigns the next one to a new peer. A peer keeps its
+// number across all peer tables of a file.
 func (r *mrtReader) number(p peer) (int, error) {
 	number, known := r.peerNumbers[p]
 	if !known {

@@ -229,8 +229,8 @@ func TestTrap10CutMRTIsAnError(t *testing.T) {
 	}
 }
 
-// A map is the tally's plain twin. The entries come in no order, from more peers
-// than a group has, and are many enough to be merged on the way.
+// This test checks the tally against a plain map. The entries come in random order and from
+// more than 64 peers, and there are enough of them to cause merges during the read.
 func TestMRTInAnyOrderMatchesAMap(t *testing.T) {
 	assert.EqualValues(t, 32, unsafe.Sizeof(sighting{}))
 	random, want := rand.New(rand.NewPCG(1, 2)), peerSets{}
@@ -303,7 +303,7 @@ func TestMRTSamplesMatchBgpdump(t *testing.T) {
 	}
 }
 
-// No sample has an AS4_PATH.
+// None of the real samples has an AS4_PATH, so this test builds a dump that does.
 func TestAS4PathMatchesBgpdump(t *testing.T) {
 	aggregator4 := attribute(attrAS4Aggregator, u32(70000)+u32(1))
 	file := filepath.Join(t.TempDir(), "dump")

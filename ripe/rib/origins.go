@@ -15,7 +15,8 @@ import (
 // does not make them the origin of all IPv4.
 var mappedBlock = netip.MustParsePrefix("::ffff:0:0/96")
 
-// canonical leaves mappedBlock as it is, so that [table.add] can tell it from 0.0.0.0/0.
+// canonical clears a prefix's host bits and converts an IPv4-mapped prefix to IPv4. It leaves
+// mappedBlock as IPv6, so that [table.add] can tell it from 0.0.0.0/0.
 func canonical(prefix netip.Prefix) netip.Prefix {
 	if prefix.Masked() == mappedBlock {
 		return mappedBlock
@@ -23,8 +24,9 @@ func canonical(prefix netip.Prefix) netip.Prefix {
 	return cidr.Canonical(prefix)
 }
 
-// parseRoute reads origins in the spelling of any text format: "13335", "1_2",
-// "1,2", "1_2,3" or "{1,2}".
+// parseRoute parses a prefix and its origins, in the notation of any text format: "13335",
+// "1_2", "1,2", "1_2,3" or "{1,2}". Underscores separate origins, and commas separate the
+// members of an AS set.
 func parseRoute(prefix, origins string) (Route, error) {
 	parsed, err := netip.ParsePrefix(prefix)
 	if err != nil {
@@ -60,9 +62,11 @@ func tooManyOrigins(prefix netip.Prefix) error {
 	return fmt.Errorf("the origins of %v are over the limit of %d ASes", prefix, maxOrigins)
 }
 
-// parseASN also reads "3.10", as files from before 2009 spell 32-bit numbers. Those
-// in use then started with at most 6, so "13.335" and "13335.0" are a spreadsheet's
-// work, and refused. So is the "018" of "7,018".
+// parseASN parses an AS number. It also accepts the dotted notation "3.10", in which files
+// from before 2009 write 32-bit numbers.
+//
+// It refuses numbers that a spreadsheet has reformatted: "13.335", "13335.0", and the "018" of
+// "7,018". The first two differ from real dotted numbers, which had at most 6 before the dot.
 func parseASN(text string) (uint32, bool) {
 	before, after, dotted := strings.Cut(text, ".")
 	if !dotted {

@@ -49,7 +49,8 @@ var argumentSize = [256]int{
 	opInt16: 2, opBytes: 4, opText: 4, opInt32: 4, opPut: 4, opGet: 4, opFrame: 8,
 }
 
-// maxStack is well above Python's batches of 1,000 items.
+// maxStack limits the pickle's stack. Python pushes list items in batches of 1,000, so a real
+// file stays well below it.
 const maxStack = 10_000
 
 var (
@@ -75,11 +76,12 @@ type value struct {
 	kind   kind
 	text   string // of a string, or the prefix of a pair
 	origin string // under "as" in a dict, or in the dict of a pair
-	stored bool   // in the memo; a second copy would let a small pickle fill memory
+	stored bool   // already in the memo; storing a value twice is refused, or a small pickle could fill memory
 }
 
-// An unpickler follows a pickle's stack machine without building its objects.
-// Each (prefix, dict) pair leaves as a route when it would join the list.
+// An unpickler runs a pickle's stack machine without building Python objects. When the pickle
+// appends a (prefix, dict) pair to the tree's list, the unpickler passes the pair to add as a
+// route and does not keep it.
 type unpickler struct {
 	in     *bufio.Reader
 	offset int64
@@ -302,15 +304,16 @@ func (u *unpickler) appendPairs(list *value, items []value) error {
 	return nil
 }
 
-// A memo holds the strings that a pickle may refer to again. Python stores
-// every object, four a route, so the strings are packed end to end.
+// A memo holds the strings that a pickle may refer to again. Python memoizes every object,
+// four per route, so the strings are packed end to end to save memory.
 type memo struct {
-	texts  strings.Builder // whose String is no copy, so fetching a string costs nothing
+	texts  strings.Builder // Builder.String does not copy, so get allocates nothing
 	ends   []int
 	isText []bool
 }
 
-// put refuses an index out of turn. Python 3 counts from 0, and Python 2 from 1.
+// put stores a value under an index. It reports false if the index is not the next one, or the
+// value is already stored. Python 3 counts indexes from 0, and Python 2 from 1.
 func (m *memo) put(index uint64, v *value) bool {
 	if index == 1 && len(m.ends) == 0 {
 		m.put(0, &value{})

@@ -41,7 +41,8 @@ func newPyasnParser(to *table) lineParser {
 			return to.origins.addText(fields[0], fields[1], 0)
 		},
 		end: func() error {
-			// This is no error, as people filter these tables and keep the header.
+			// Missing prefixes are only counted, because people filter these tables and keep
+			// the header.
 			to.counts[MissingPrefixes] += max(0, missing)
 			return nil
 		},

@@ -20,14 +20,16 @@ type Route struct {
 	// Prefix has no bits set past its length. An IPv4-mapped prefix is given as IPv4.
 	// A route to the whole mapped block, ::ffff:0:0/96, is left out and counted.
 	Prefix netip.Prefix
-	// Origins holds the ASes that end a path to the prefix, the most often seen
-	// first where the file tells. A set of one counts as its AS.
+	// Origins holds the ASes that end a path to the prefix. If the file has peer counts, the
+	// AS that most peers see comes first. An AS set with only one member counts as that AS.
 	Origins []uint32
-	// Set holds the other members of any AS sets that end a path. The prefix is
-	// an aggregate of their routes, so no address is known to be in one of them.
+	// Set holds the members of any AS sets that end a path, except those in Origins. The
+	// prefix aggregates these members' routes, so it is not known which member a given address
+	// belongs to.
 	Set []uint32
-	// Peers says how many of the collector's peers see each AS of Origins and then
-	// of Set. It is nil unless the file is MRT, RIS whois or bgp.tools' JSON.
+	// Peers has one count for each AS in Origins, followed by one for each AS in Set: the
+	// number of the collector's peers that see that AS. It is nil unless the file is MRT, RIS
+	// whois or bgp.tools' JSON.
 	Peers []uint32
 	// Snapshot is the time of the routing table, if the file's content states it,
 	// as MRT, RIS whois and pyasn files do.
@@ -35,7 +37,7 @@ type Route struct {
 }
 
 // Files is a source of the routes in files, each given by a path or an http(s) URL.
-// A URL is streamed, and asked for again after a fault.
+// A URL is streamed, and the download resumes after a failure.
 //
 // Pickles and pfx2as give their routes in file order. The other formats give one
 // route for each prefix, in ascending order, once the whole file is read. A file

@@ -47,7 +47,7 @@ func TestPickles(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, []Route{
 			route("1.0.0.0/24", []uint32{13335}, nil),
-			route("1.0.4.0/22", []uint32{4237}, nil), // trap 25: a set of one is that AS
+			route("1.0.4.0/22", []uint32{4237}, nil), // an AS set with one member counts as that AS
 			route("2001:200::/32", nil, []uint32{7, 8}),
 		}, routes)
 		for cut := 1; cut < len(pickle); cut++ {

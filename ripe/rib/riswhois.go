@@ -26,13 +26,13 @@ func newRISWhoisParser(to *table) lineParser {
 	return lineParser{
 		comment: func(text string) error {
 			date, isHeader := strings.CutPrefix(text, "This file was generated at ")
-			if isHeader && open { // another dump was joined to a cut one
+			if isHeader && open { // a second dump follows a truncated dump
 				return errNoTrailer
 			}
 			if open = isHeader || open && text != "End of dump"; !isHeader {
 				return nil
 			}
-			generated, _ := time.Parse(time.UnixDate+".", date) // zero, and so unknown, if spelled otherwise
+			generated, _ := time.Parse(time.UnixDate+".", date) // a date in another format gives the zero time, which means unknown
 			return to.setSnapshot(generated.UTC())
 		},
 		row: func(l line) error {

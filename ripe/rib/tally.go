@@ -11,11 +11,11 @@ import (
 	"strings"
 )
 
-// A tally merges what a file says about each prefix, wherever in the file it is
-// said. The zero value is empty.
+// A tally collects the origins of each prefix and counts their peers, for formats in which a
+// prefix can appear anywhere in the file, any number of times. The zero value is empty.
 type tally struct {
 	sightings sightings
-	merged    int  // how many there were after the last merge
+	merged    int  // the number of sightings after the last merge
 	hasPeers  bool // the file says how many peers see an origin
 }
 
@@ -26,8 +26,8 @@ type sighting struct {
 	inSet  bool
 	group  uint16
 	asn    uint32
-	// peers has a bit for each of the 64 peers of a group, so that a peer that is
-	// seen twice counts once. In the group countedPeers it is a number instead.
+	// peers is a bit set of the peers numbered 64*group to 64*group+63, so that a peer that
+	// appears twice counts once. If group is countedPeers, it is a plain count instead.
 	peers uint64
 }
 
@@ -36,8 +36,8 @@ const (
 	maxPeers     = 1 << 20
 	maxSightings = 1 << 24
 
-	// recentSightings is how far back add looks for a sighting to extend. A prefix's
-	// entries nearly always stand together, and have few origins.
+	// recentSightings is how many of the latest sightings add searches for one with the same
+	// origin. A prefix's entries are nearly always adjacent, and have few origins.
 	recentSightings = 8
 )
 
@@ -71,7 +71,8 @@ func (s *sighting) compare(other *sighting) int {
 	return cmp.Or(cmp.Compare(s.asn, other.asn), cmp.Compare(s.group, other.group))
 }
 
-// absorb adds the peers of another sighting, if it is of the same origin and group.
+// absorb adds the peers of another sighting to s if both have the same prefix, AS and group.
+// It reports whether they do.
 func (s *sighting) absorb(other *sighting) bool {
 	if s.asn != other.asn || s.group != other.group || s.prefix != other.prefix {
 		return false
@@ -100,7 +101,8 @@ func (t *tally) addPeer(prefix packedPrefix, asn uint32, inSet bool, peer int) e
 
 // addText records a line of a text table. Peers is 0 if the line does not say.
 func (t *tally) addText(prefix, origins string, peers uint32) error {
-	// These tables put braces around a set, so "15,169" is a number with a separator.
+	// These tables put braces around an AS set, so "15,169" is not a set but a number with a
+	// thousands separator.
 	if strings.ContainsAny(origins, ",.") && !strings.HasPrefix(origins, "{") {
 		return fmt.Errorf("%.60q is not an AS number", origins)
 	}
@@ -125,7 +127,8 @@ func (t *tally) add(s *sighting) error {
 			return nil
 		}
 	}
-	// A file that is ordered by peer repeats every prefix, so merge as it grows.
+	// In a file that is ordered by peer, a prefix's entries are far apart and the search above
+	// misses them. Merge whenever the list has doubled, to bound its memory.
 	if n >= 2*max(t.merged, pageSize) || n == maxSightings {
 		if t.merge(); t.merged > maxSightings*7/8 {
 			return fmt.Errorf("the table is over the limit of %d MiB in memory", maxSightings*32>>20)
@@ -151,7 +154,7 @@ func (t *tally) merge() {
 // An origin is the sum of the sightings of one AS for one prefix.
 type origin struct {
 	asn, peers uint32
-	inSet      bool // and in no path as the only origin
+	inSet      bool // the AS appears only in AS sets, never as a path's single origin
 }
 
 // routes passes on a route for each prefix, in ascending order.
@@ -178,7 +181,8 @@ func (t *tally) routes(emit func(Route) error) error {
 	return nil
 }
 
-// route puts the most seen origins first, and among equals the lowest number.
+// route builds a prefix's route. Origins that more peers see come first, and ties go to the
+// lower AS number.
 func (t *tally) route(prefix netip.Prefix, origins []origin) Route {
 	slices.SortStableFunc(origins, func(a, b origin) int { return cmp.Compare(b.peers, a.peers) })
 	route := Route{Prefix: prefix}

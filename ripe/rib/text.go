@@ -17,25 +17,28 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// errNoLineEnd guards against a cut that leaves a valid line, as AS 133 of 13335.
+// errNoLineEnd guards against a truncated file whose last line still parses, as when AS 13335
+// is cut to 133.
 var errNoLineEnd = errors.New("the last line has no line end, so the file may be cut short; if it is whole, add one")
 
 // A textFormat has a line for each route, or for each origin of a prefix.
 type textFormat struct {
 	// fits reports whether a line has the format's shape.
 	fits func(l line) bool
-	// newParser returns what reads the lines of one file.
+	// newParser returns a parser for the lines of one file.
 	newParser func(to *table) lineParser
 }
 
-// A lineParser holds the steps of reading one file. Only row is required.
+// A lineParser holds the callbacks for one file: row for each line of data, comment for each
+// comment, and end after the last line. Only row is required.
 type lineParser struct {
 	row     func(l line) error
 	comment func(text string) error
 	end     func() error
 }
 
-// recognizes judges by the first line of data.
+// recognizes checks whether the first line of data, after any comments and headings, fits the
+// format.
 func (f textFormat) recognizes(head []byte) bool {
 	l, found := firstLine(head, func(l line) bool { return l.isData() && !l.isHeading() })
 	return found && f.fits(l)
@@ -75,8 +78,9 @@ type line struct {
 	unended bool   // the file stops where the line end should be
 }
 
-// lines obeys a byte order mark, and takes LF, CRLF and CR for line ends. A line
-// that is too long is yielded in part, with an error.
+// lines yields the lines of a text. It decodes UTF-16 if there is a byte order mark, and
+// accepts LF, CRLF and CR as line ends. For a line that is too long, it yields the start of
+// the line with an error.
 func lines(content io.Reader) iter.Seq2[line, error] {
 	return func(yield func(line, error) bool) {
 		var l line
@@ -98,10 +102,11 @@ func lines(content io.Reader) iter.Seq2[line, error] {
 			}
 			return end + 1, data[:end], nil
 		})
-		// After a failed read, the scanner would still offer the piece of a line that it has.
+		// Check Err too: after a failed read, Scan still returns the incomplete line in its
+		// buffer.
 		for scanner.Scan() && scanner.Err() == nil {
 			l.number++
-			l.text = strings.TrimSpace(strings.TrimPrefix(scanner.Text(), "\uFEFF")) // joined files have one each
+			l.text = strings.TrimSpace(strings.TrimPrefix(scanner.Text(), "\uFEFF")) // each of several concatenated files can have a byte order mark
 			if !yield(l, tooLong) {
 				return
 			}
@@ -171,7 +176,8 @@ func isAddr(text string) bool {
 	return err == nil
 }
 
-// isPrefix lets a bad length pass, so that the format's reader can name it.
+// isPrefix does not check the length after the slash, so that the format is still recognised
+// and its parser can report the bad prefix.
 func isPrefix(text string) bool {
 	addr, _, found := strings.Cut(text, "/")
 	return found && isAddr(addr)

@@ -19,7 +19,8 @@ import (
 
 const risHeader = "%\n% This file was generated at Mon Jun  1 12:00:00 UTC 2026.\n\n"
 
-// Each has an IPv4-mapped prefix, and one with two origins.
+// textTables has a sample of each text format. Each sample has an IPv4-mapped prefix, and a
+// prefix with two origins.
 var textTables = map[string]struct {
 	content, want string
 	snapshot      time.Time

@@ -14,18 +14,18 @@ import (
 	"github.com/mpat-go/mpat/internal/web"
 )
 
-// timeLayout is RIPEstat's, in UTC with no zone.
+// timeLayout is RIPEstat's time format, which is in UTC and names no zone.
 const timeLayout = "2006-01-02T15:04:05"
 
 // An answer is what one AS originated in a snapshot.
 type answer struct {
 	snapshot, fetched time.Time
 	networks          []netip.Prefix // sorted, each once
-	unlisted          int            // prefixes that it counts beyond those that it lists
+	unlisted          int            // how many more prefixes RIPEstat counts than it lists
 	warning           string
 }
 
-// A response is the body of any answer, good or bad.
+// A response is the JSON body that RIPEstat sends, for a success or an error.
 type response struct {
 	Status     string     `json:"status"`
 	StatusCode int        `json:"status_code"`
@@ -45,7 +45,8 @@ type byFamily[T any] map[string]struct {
 	Originating T `json:"originating"`
 }
 
-// parseAnswer accepts only a whole answer to the question that was asked.
+// parseAnswer decodes a response. It fails unless the response is complete, is about the AS,
+// and is from the wanted snapshot. A zero wanted accepts any snapshot.
 func parseAnswer(body []byte, asn uint32, wanted time.Time) (answer, error) {
 	var r response
 	if err := json.Unmarshal(body, &r); err != nil {
@@ -91,7 +92,7 @@ func (r *response) networks() ([]netip.Prefix, error) {
 	var networks []netip.Prefix
 	for _, family := range []string{"v4", "v6"} {
 		listed := r.Data.Prefixes[family].Originating
-		// In an outage the lists have been empty for active networks.
+		// During outages, RIPEstat has sent empty lists for ASes that do announce prefixes.
 		if counted := r.Data.Counts[family].Originating; counted > 0 && len(listed) == 0 {
 			return nil, fmt.Errorf("the answer counts %d IP%s prefixes and lists none", counted, family)
 		}
@@ -107,7 +108,8 @@ func (r *response) networks() ([]netip.Prefix, error) {
 	return slices.Compact(networks), nil
 }
 
-// unlisted is no failure, since it is not known whether the counts include filtered noise.
+// unlisted returns how many more prefixes the response counts than it lists. A difference is
+// not an error, because the counts may include the prefixes that noise=filter removes.
 func (r *response) unlisted() (n int) {
 	for family, counted := range r.Data.Counts {
 		n += max(0, counted.Originating-len(r.Data.Prefixes[family].Originating))
@@ -126,7 +128,7 @@ func (r *response) text(levels ...string) string {
 	return web.Excerpt([]byte(strings.Join(texts, " ")))
 }
 
-// reason is the service's own words, to end an error with.
+// reason returns RIPEstat's messages as a suffix for an error's text, or "" if there are none.
 func (r *response) reason() string {
 	if text := r.text("error", "warning", "info"); text != "" {
 		return ": " + text
@@ -141,7 +143,8 @@ func (r *response) warning() string {
 	return r.text("error", "warning")
 }
 
-// withReason makes an HTTP error show the messages in its body, and not all of that.
+// withReason shortens the text of an HTTP error from the whole body to RIPEstat's messages in
+// it.
 func (c *Client) withReason(err error) error {
 	var r response
 	if status, ok := errors.AsType[*web.StatusError](err); ok && json.Unmarshal(status.Body, &r) == nil && r.reason() != "" {

@@ -20,11 +20,11 @@ const (
 	DefaultEndpoint    = "https://stat.ripe.net"
 	DefaultAttempts    = 11
 	DefaultRetryDelay  = 5 * time.Second
-	DefaultIdleTimeout = 5 * time.Minute // the answers about the largest ASes take two
+	DefaultIdleTimeout = 5 * time.Minute // RIPEstat takes two minutes to answer for the largest ASes
 )
 
 const (
-	maxWorkers = 8        // requests at once that the service allows an address
+	maxWorkers = 8        // concurrent requests that RIPEstat allows from one IP address
 	maxAnswer  = 64 << 20 // bytes; the whole Internet's prefixes would take 30 MB
 )
 
@@ -71,8 +71,9 @@ func NewClient(options Options) (*Client, error) {
 // String is the endpoint without any credentials.
 func (c *Client) String() string { return web.Redact(c.web.Endpoint) }
 
-// ask gets one AS's prefixes in a snapshot, or in the newest if that is zero. It
-// keeps its slot between attempts, so that a throttled client does not press on.
+// ask requests one AS's prefixes in a snapshot, or in the newest if snapshot is zero. It holds
+// one of c.slots while it waits to retry too, so that a throttled client does not start other
+// requests instead.
 func (c *Client) ask(ctx context.Context, asn uint32, snapshot time.Time) (a answer, err error) {
 	select {
 	case c.slots <- struct{}{}:

@@ -11,7 +11,7 @@ var (
 	ErrNoSnapshot  = errors.New("RIPEstat has no such snapshot")
 )
 
-// An ASError says which AS failed a query.
+// An ASError names the AS whose request made a query fail.
 type ASError struct {
 	ASN uint32
 	Err error

@@ -1,5 +1,8 @@
-// Package ripestat asks RIPEstat which prefixes some ASes originate. It links no database
-// code; to store the prefixes in a table, use package ripe, which builds on this one.
+// Package ripestat asks RIPEstat which prefixes some ASes originate; start with
+// [Client.Origins]. It links no database code. To store the prefixes in a table, use package
+// ripe, which builds on this one.
+//
+// A snapshot is the routing table at one time. RIPEstat has one every [SnapshotInterval].
 //
 // The client is tested against package ripetest, a fake that your own tests can use too.
 package ripestat
@@ -44,8 +47,8 @@ type Origin struct {
 	Snapshot, Fetched time.Time
 }
 
-// Origins asks about the selected ASes in parallel, and returns them in order, all from
-// one snapshot. If an AS fails, the error is an [*ASError].
+// Origins requests the selected ASes in parallel, and returns them in the selection's order,
+// all from the same snapshot. If the request for an AS fails, the error is an [*ASError].
 func (c *Client) Origins(ctx context.Context, selection Selection) ([]Origin, error) {
 	if err := selection.Validate(); err != nil {
 		return nil, err
@@ -66,7 +69,7 @@ func (c *Client) Origins(ctx context.Context, selection Selection) ([]Origin, er
 		return err
 	}
 	first := 0
-	if snapshot.IsZero() { // the newest can change between two requests, so the first answer decides
+	if snapshot.IsZero() { // a newer snapshot can appear between two requests, so the first answer fixes the snapshot
 		if err := ask(ctx, 0); err != nil {
 			return nil, err
 		}
@@ -84,7 +87,8 @@ func (c *Client) Origins(ctx context.Context, selection Selection) ([]Origin, er
 	return origins, nil
 }
 
-// Routes is a source of each prefix in [Client.Origins] as a route with one origin, for what takes a routing table.
+// Routes returns each prefix of [Client.Origins] as a route with one origin, for functions
+// that take a routing table.
 func (c *Client) Routes(selection Selection) mpat.Source[rib.Route] {
 	return mpat.SourceFunc[rib.Route](func(ctx context.Context, emit func([]rib.Route) error) error {
 		origins, err := c.Origins(ctx, selection)

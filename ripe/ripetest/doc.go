@@ -5,6 +5,7 @@
 //	server.Fail(3333, ripetest.Maintenance(), ripetest.Cut())
 //	client, err := ripe.NewClient(ripe.Options{Endpoint: server.URL})
 //
-// Like the service, it lists noise and transited prefixes unless it is asked not
-// to. It answers a ninth request at once with 429.
+// Like the service, it also lists noise (default routes, single addresses and private space)
+// and transited prefixes, unless the request excludes them. It allows eight concurrent
+// requests, and answers any more with 429.
 package ripetest

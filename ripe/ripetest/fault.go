@@ -5,10 +5,10 @@ import (
 	"time"
 )
 
-// A Fault spoils one answer; see [Server.Fail]. The zero Fault leaves it alone.
+// A Fault changes one answer; see [Server.Fail]. The zero Fault leaves the answer unchanged.
 type Fault struct{ apply func(*reply) }
 
-// Status answers with an HTTP error, and its reason in the messages.
+// Status answers with an HTTP error status, and a reason in the body's "messages".
 func Status(code int) Fault {
 	return Fault{func(r *reply) { r.refuse(code, "The fake was told to fail.") }}
 }
@@ -21,7 +21,7 @@ func Throttle(retryAfter time.Duration) Fault {
 	}}
 }
 
-// Maintenance answers as the service does then: 200 and "ok", with no data.
+// Maintenance answers as the service does during maintenance: 200 and "ok", with no data.
 func Maintenance() Fault {
 	return Fault{func(r *reply) {
 		r.data, r.callStatus = object{}, "maintenance - this data call is in maintenance mode"
@@ -43,7 +43,7 @@ func EmptyLists() Fault {
 	}}
 }
 
-// OtherSnapshot answers about the given time, whichever was asked for.
+// OtherSnapshot labels the answer with the given snapshot, whichever one was requested.
 func OtherSnapshot(served time.Time) Fault {
 	return Fault{func(r *reply) { r.data["query_time"] = served.UTC().Format(timeLayout) }}
 }

@@ -23,11 +23,12 @@ var earliest = time.Date(2020, 7, 9, 0, 0, 0, 0, time.UTC)
 
 // Options configures a [Server]. The zero value works.
 type Options struct {
-	Prefixes map[uint32][]string // that each AS originates, in every snapshot; any other AS has none
-	Latest   time.Time           // the newest snapshot, default the last one that is eight hours old
-	Latency  time.Duration       // of every answer
-	// RefuseTimes answers 400 to a time that is no snapshot's. By default the answer
-	// is about another time. Which of the two the service does is not known.
+	Prefixes map[uint32][]string // the prefixes that each AS originates, in every snapshot; any other AS has none
+	Latest   time.Time           // the newest snapshot, default the latest that is at least eight hours old
+	Latency  time.Duration       // added to every answer
+	// RefuseTimes makes the server answer 400 if no snapshot has exactly the requested time.
+	// By default it answers with another snapshot. It is not known which of the two the real
+	// service does.
 	RefuseTimes bool
 }
 
@@ -63,7 +64,7 @@ func (s *Server) Close() {
 	s.server.Close()
 }
 
-// Fail gives the next requests about an AS one fault each.
+// Fail queues faults for an AS. Each later request for that AS takes the next fault.
 func (s *Server) Fail(asn uint32, faults ...Fault) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -84,7 +85,7 @@ func (s *Server) Requests() []url.Values {
 	return slices.Clone(s.requests)
 }
 
-// Peak is the most requests that were under way at once.
+// Peak returns the highest number of concurrent requests so far.
 func (s *Server) Peak() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -101,7 +102,7 @@ func (s *Server) serve(w http.ResponseWriter, request *http.Request) {
 	case <-request.Context().Done():
 	}
 	s.mu.Lock()
-	s.active-- // before the client can have its answer and ask again
+	s.active-- // before sending, or the client's next request could be counted together with this one
 	s.mu.Unlock()
 	r.send(w)
 }
@@ -170,7 +171,8 @@ func (o Options) answer(r *reply, asn uint32, parameters url.Values) {
 	}
 }
 
-// list lets every AS transit the prefixes of all others.
+// list returns the prefixes of one family that an AS originates or transits. In this fake,
+// every AS transits the prefixes of all other ASes.
 func (o Options) list(asn uint32, originated, ipv4, filtered bool) []string {
 	list := []string{}
 	for origin, texts := range o.Prefixes {
@@ -231,5 +233,5 @@ func (r *reply) send(w http.ResponseWriter) {
 	if r.cut {
 		r.body = r.body[:len(r.body)/2]
 	}
-	_, _ = w.Write(r.body) // a client may leave
+	_, _ = w.Write(r.body) // fails only if the client has disconnected
 }

@@ -7,19 +7,21 @@ import (
 	"time"
 )
 
-// A Fault spoils one answer; see [Server.Fail]. The zero Fault leaves it alone.
+// A Fault makes one answer fail; see [Server.Fail]. The zero Fault leaves the answer
+// unchanged.
 type Fault struct {
-	instead func(*answer) // of the answer
-	after   int           // results, or all if there are fewer
-	breaks  func(*answer) // in place of the rest
+	instead func(*answer) // if set, writes the whole answer
+	after   int           // the most results to send before breaks is called
+	breaks  func(*answer) // if set, writes the end of the answer
 }
 
-// Status answers with an HTTP error, and Atlas's object for it.
+// Status answers with an HTTP error status, and an error object in Atlas's format.
 func Status(code int) Fault {
 	return Fault{instead: func(a *answer) { a.refuse(code, "The fake was told to fail.") }}
 }
 
-// Throttle answers 429. It has a Retry-After, rounded up to seconds, unless that is 0.
+// Throttle answers 429. Unless retryAfter is 0, it sends a Retry-After header, rounded up to
+// seconds.
 func Throttle(retryAfter time.Duration) Fault {
 	return Fault{instead: func(a *answer) {
 		if retryAfter > 0 {
@@ -42,7 +44,7 @@ func Redirect(endpoint string) Fault {
 	return Fault{instead: func(a *answer) { http.Redirect(a, a.request, endpoint+a.request.URL.RequestURI(), http.StatusFound) }}
 }
 
-// Cut closes the connection in the middle of the result after the first n.
+// Cut sends n results, and closes the connection in the middle of the next one.
 func Cut(n int) Fault {
 	return Fault{after: n, breaks: func(a *answer) {
 		a.write(a.separator + `{"fw":5080,"prb_id":`)
@@ -62,7 +64,7 @@ func ErrorInList(n int) Fault {
 	}}
 }
 
-// Stall sends n results, and then nothing until the client leaves.
+// Stall sends n results, and then nothing until the client disconnects.
 func Stall(n int) Fault {
 	return Fault{after: n, breaks: func(a *answer) {
 		a.flush()
@@ -79,7 +81,7 @@ type answer struct {
 	separator, closing string // before the next result, and after the last
 }
 
-func (a *answer) write(text string) { _, _ = io.WriteString(a.ResponseWriter, text) } // a client may leave
+func (a *answer) write(text string) { _, _ = io.WriteString(a.ResponseWriter, text) } // fails only if the client has disconnected
 func (a *answer) flush()            { _ = http.NewResponseController(a.ResponseWriter).Flush() }
 
 func (a *answer) failure(code int, detail string) string {

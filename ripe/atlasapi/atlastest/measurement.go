@@ -9,7 +9,8 @@ import (
 	"github.com/mpat-go/mpat/ripe/atlas"
 )
 
-// A Measurement is one that a [Server] describes. Zero times and counts are sent as null.
+// A Measurement describes a measurement that a [Server] offers. Zero times and counts are sent
+// as null.
 type Measurement struct {
 	ID       int
 	Type     string // default "traceroute"
@@ -50,9 +51,9 @@ func (m Measurement) describe() object {
 
 var target = netip.MustParseAddr("193.0.14.129")
 
-// Generate makes up the measurement's results from its start to its stop, or to the
-// present: ICMP traceroutes of 8 to 15 hops from the probes 1, 2 and so on, which were
-// stored 22 to 360 seconds after they began. The same seed gives the same results.
+// Generate returns synthetic results from the measurement's start to its stop, or to the
+// present. They are ICMP traceroutes of 8 to 15 hops from the probes 1, 2 and so on. Each was
+// stored 22 to 360 seconds after it began. The same seed gives the same results.
 func (m Measurement) Generate(seed uint64) []atlas.Result {
 	random := rand.New(rand.NewPCG(seed, uint64(m.ID)))
 	end := cmp.Or(m.Stop, time.Now())

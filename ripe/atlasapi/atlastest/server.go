@@ -22,19 +22,19 @@ type Options struct {
 	Key          string        // the one valid API key; any other is denied, even for a public measurement
 	Latency      time.Duration // before each answer
 
-	// The rest chooses between behaviours of which the service's own is not known.
+	// The remaining fields cover points on which the real service's behaviour is not known.
 
-	ExclusiveStop  bool // leave out the results of the second "stop"
+	ExclusiveStop  bool // leave out the results whose time equals the parameter "stop"
 	BoundStored    bool // apply "start" and "stop" to stored_timestamp, not to timestamp
 	BlankWhenEmpty bool // send an empty body in place of []
 	FlatErrors     bool // put an error's keys at the top, not under "error"
 	UnknownStatus  int  // for an unknown measurement, default 404
 	DeniedStatus   int  // for a missing or wrong key, default 403
 	MaxResults     int  // in one answer; default no limit
-	TooManyStatus  int  // for a request past MaxResults; by default its answer is cut there
+	TooManyStatus  int  // for a request with more than MaxResults; by default the connection breaks after that many
 }
 
-// A Request is one that a [Server] received for results.
+// A Request is a request for results that a [Server] received.
 type Request struct {
 	Measurement   int
 	Parameters    url.Values
@@ -54,7 +54,8 @@ type Server struct {
 	requests       []Request
 }
 
-// A stored result is its text, and what a request can select it by.
+// A stored result holds the result's JSON text, and the values by which a request can select
+// it.
 type stored struct {
 	json         string
 	probe        int
@@ -78,8 +79,8 @@ func (s *Server) Close() {
 	s.server.Close()
 }
 
-// Add uploads results, each to the measurement of its MeasurementID. They may
-// be late, or the same as earlier ones.
+// Add uploads results, each to the measurement that its MeasurementID names. Results may be
+// added late, and may repeat earlier results.
 func (s *Server) Add(results ...atlas.Result) {
 	s.add(results, func(i int) string { return string(results[i].AppendJSON(nil)) })
 }
@@ -109,22 +110,22 @@ func (s *Server) add(results []atlas.Result, text func(i int) string) {
 	}
 }
 
-// Fail gives the next requests for results one fault each.
+// Fail queues faults. Each later request for results takes the next fault.
 func (s *Server) Fail(faults ...Fault) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.faults = append(s.faults, faults...)
 }
 
-// FailLookups gives the next requests for a measurement's description one fault
-// each. A fault that would break a list of results cuts the description in half.
+// FailLookups is like [Server.Fail], for the requests for a measurement's description. A fault
+// that would break off a list of results cuts the description in half.
 func (s *Server) FailLookups(faults ...Fault) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.lookup = append(s.lookup, faults...)
 }
 
-// Requests lists the requests for results so far, but for those denied.
+// Requests lists the requests for results so far, except those that were denied.
 func (s *Server) Requests() []Request {
 	s.mu.Lock()
 	defer s.mu.Unlock()

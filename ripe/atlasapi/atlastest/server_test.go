@@ -16,14 +16,15 @@ import (
 	"github.com/mpat-go/mpat/ripe/atlasapi/atlastest"
 )
 
-// The client's tests pass under either behaviour, so only this shows that the fake has both.
+// The client's tests pass whichever behaviour an option selects, so only this test shows that
+// the options have an effect.
 func TestTheFakeAnswersBothWays(t *testing.T) {
 	result := regexp.MustCompile(`\{"fw":0,"prb_id":(\d).*?"result":\[\]\}`)
 	for _, c := range []struct {
 		options atlastest.Options
 		fault   atlastest.Fault
 		path    string
-		want    string // the status and the body, with a probe's number for its result
+		want    string // the status and the body, with each result replaced by its probe's id
 	}{
 		{path: "1/results/", want: "200 [1,2,3]"},
 		{path: "1/results/?format=txt", want: "200 1\n2\n3"},
