@@ -78,7 +78,7 @@ func TestPathsMatchTheirReference(t *testing.T) {
 	_, _, err = fie.Paths(t.Context(), db, "fies", netip.MustParsePrefix("1.0.0.0/8"), fie.PathsOptions{})
 	assert.EqualError(t, err, "`fies` has no links towards 1.0.0.0/8")
 	_, _, err = fie.Paths(t.Context(), db, "fies", netip.Prefix{}, fie.PathsOptions{})
-	assert.ErrorContains(t, err, "needs a prefix")
+	assert.ErrorContains(t, err, "needs a valid prefix")
 }
 
 func TestANilDictionaryGivesNoOrigins(t *testing.T) {
