@@ -22,7 +22,7 @@ func (s *Store) Copy(ctx context.Context, dest Destination, transfer Transfer) (
 		return mpat.Stats{}, err
 	}
 	if transfer.Layout.Sequence != "" && dest.Policy == Append {
-		return mpat.Stats{}, fmt.Errorf("a copy cannot append, as it cannot shift %s", transfer.Layout.Sequence)
+		return mpat.Stats{}, fmt.Errorf("a copy cannot append to this layout, because it cannot renumber the sequence column %s", transfer.Layout.Sequence)
 	}
 	return mpat.Measure(ctx, func(ctx context.Context) error {
 		f, err := s.beginFinite(ctx, dest, transfer.Layout)

@@ -175,7 +175,7 @@ func portionsOf(table schema.Table, all, lacking []catalog.Piece) (portions []po
 	for _, group := range groupByRange(others) {
 		p := group[0]
 		// A range that starts at 0 may belong to an altered measurement, and then also covers other pieces' rows.
-		terms = append(terms, "("+rowsOf(table, group, p.First > 0 && len(group) == inRange[[2]uint64{p.First, p.End}] && !anyBelow(all, p))+")")
+		terms = append(terms, "("+rowsOf(table, group, p.First > 0 && len(group) == inRange[[2]uint64{p.First, p.End}] && !overlapsEarlierRange(all, p))+")")
 	}
 	switch {
 	case len(terms) == 1 && terms[0] == "(true)":
@@ -186,8 +186,8 @@ func portionsOf(table schema.Table, all, lacking []catalog.Piece) (portions []po
 	return portions
 }
 
-// anyBelow reports whether some piece's range of trace ids starts before p's and overlaps it.
-func anyBelow(all []catalog.Piece, p catalog.Piece) bool {
+// overlapsEarlierRange reports whether some piece's range of trace ids starts before p's and overlaps it.
+func overlapsEarlierRange(all []catalog.Piece, p catalog.Piece) bool {
 	return slices.ContainsFunc(all, func(other catalog.Piece) bool {
 		return other.First < p.First && (other.End > p.First || other.End == 0)
 	})

@@ -187,7 +187,7 @@ func (d *deriving) insert(ctx context.Context, n server.Node, into string, slice
 	}
 	query := d.job.Query(slice)
 	if slice.Where != "true" && !strings.Contains(cmp.Or(interim, query), slice.Where) {
-		return nil, errors.New("the query leaves out Slice.Where, so each chunk would derive the rows of all")
+		return nil, errors.New("the query leaves out Slice.Where, so every chunk would read all of the input; put it in the WHERE clause")
 	}
 	if interim != "" {
 		engine := "Memory"
@@ -229,7 +229,7 @@ func (d *deriving) checkInputs(ctx context.Context) error {
 	inputs, err := d.readInputs(ctx)
 	for i, now := range inputs {
 		if was := d.inputs[i].version; was.Rows > 0 && now.version.Edits != was.Edits || now.version.Rows < was.Rows {
-			return fmt.Errorf("the input %s was replaced, updated or deleted from meanwhile", schema.Quote(now.table.Name))
+			return fmt.Errorf("the input %s was replaced, updated or deleted from during the run; run it again", schema.Quote(now.table.Name))
 		}
 	}
 	return err

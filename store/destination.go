@@ -98,7 +98,7 @@ func checkFits(layout, table schema.Table) error {
 	if len(unfilled) > 0 {
 		return &schema.MismatchError{
 			Table: table.Name, Layout: layout.Name, Extra: unfilled,
-			Other: []string{"the new rows would have zeros there; replace the table, write another, or give those columns a DEFAULT"},
+			Other: []string{"the new rows would have zeros in the extra columns; replace the table, write another, or give those columns a DEFAULT"},
 		}
 	}
 	return nil

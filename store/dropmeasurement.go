@@ -60,7 +60,7 @@ func (s *Store) DropMeasurement(ctx context.Context, table, id string) (rows uin
 	case rows == 0:
 		err = fmt.Errorf("%w as %q", ErrNoMeasurement, id)
 	case len(platforms) > 1:
-		err = fmt.Errorf("%s each have a measurement %q; put one in front, as in %s/%[2]s", strings.Join(platforms, " and "), id, platforms[0])
+		err = fmt.Errorf("%s each have a measurement %q; put the platform in front, as in %s/%[2]s", strings.Join(platforms, " and "), id, platforms[0])
 	default:
 		err = f.drop(ctx, platforms[0], stored)
 	}

@@ -209,7 +209,7 @@ func (f *finite) refreshContents(ctx context.Context) error {
 	}
 	revision := f.contents.Revision
 	if err = f.readContents(ctx); err == nil && f.contents.Revision != revision {
-		return fmt.Errorf("it has committed while this one was cut off from the server: %w", ErrBusy)
+		return fmt.Errorf("it was changed while this run was cut off from the server: %w", ErrBusy)
 	}
 	return err
 }

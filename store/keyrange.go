@@ -164,7 +164,7 @@ func (c cutter) borders(ctx context.Context, where string, groups []keyGroup) (m
 	if len(oversized) == 0 {
 		return nil, nil
 	}
-	mpat.Announce(ctx, fmt.Sprintf("dividing %d rows whose %s has too many for one chunk", rows, c.key.sql))
+	mpat.Announce(ctx, fmt.Sprintf("some values of %s have too many rows for one chunk; splitting their %d rows", c.key.sql, rows))
 	for i, key := range c.subkeys {
 		texts = append(texts, key.text(fmt.Sprint("_", i+1)))
 	}

@@ -274,7 +274,7 @@ func TestClusterRefusals(t *testing.T) {
 	assert.Equal(t, []string{"2"}, storetest.Rows(t, db, "SELECT uniqExact(_shard_num) FROM sharded"))
 
 	require.ErrorContains(t, write(ctx, plain, "sharded", store.Replace, nil), "name the cluster")
-	require.ErrorContains(t, write(ctx, db, "plain", store.Append, nil), "differ in being sharded")
+	require.ErrorContains(t, write(ctx, db, "plain", store.Append, nil), "it is not sharded, but a cluster was named")
 	_, err := store.Open(ctx, s.dsn, store.Options{Cluster: "nope"})
 	require.ErrorContains(t, err, "does not list it")
 	_, err = store.Open(ctx, s.dsn, store.Options{Cluster: storetest.Replicas})

@@ -19,9 +19,9 @@ import (
 // boundedMemory makes a query that meets a huge key spill to disk.
 const boundedMemory = "max_bytes_before_external_group_by = 250000000, max_bytes_before_external_sort = 250000000"
 
-// during finds the first and last time in a column, among a table's rows that meet where. It returns an SQL condition
+// timeSpanOf finds the first and last time in a column, among a table's rows that meet where. It returns an SQL condition
 // that the column lies in this span: "false" if there are no such rows, and "true" if column is empty.
-func during(ctx context.Context, nodes []server.Node, column, table, where string) (string, error) {
+func timeSpanOf(ctx context.Context, nodes []server.Node, column, table, where string) (string, error) {
 	if column == "" {
 		return "true", nil
 	}
@@ -87,12 +87,12 @@ func (f *finite) checkRepeats(ctx context.Context, replaced string) error {
 		return nil
 	}
 	// Only rows in the time span that both sides cover are compared. Usually the spans do not overlap at all.
-	old, err := f.keptMeanwhile(ctx, inMeasurements(w.layout, f.suspects)+" AND NOT ("+cmp.Or(replaced, "false")+")")
+	old, err := f.withinStagedSpan(ctx, inMeasurements(w.layout, f.suspects)+" AND NOT ("+cmp.Or(replaced, "false")+")")
 	if err != nil {
 		return err
 	}
 	nodes, table := w.db.Storage(w.target.Old)
-	staged, err := during(ctx, nodes, w.layout.Time, table, old)
+	staged, err := timeSpanOf(ctx, nodes, w.layout.Time, table, old)
 	if err != nil || staged == "false" {
 		return err
 	}
@@ -110,10 +110,10 @@ func (f *finite) checkRepeats(ctx context.Context, replaced string) error {
 		"they are from an earlier release or another program, or their input has been changed since", rows.both))
 }
 
-// keptMeanwhile narrows a condition on the destination's rows to the time span of the staged rows.
-func (f *finite) keptMeanwhile(ctx context.Context, where string) (string, error) {
+// withinStagedSpan narrows a condition on the destination's rows to the time span of the staged rows.
+func (f *finite) withinStagedSpan(ctx context.Context, where string) (string, error) {
 	w := f.write
-	span, err := during(ctx, w.staging.Nodes(), w.layout.Time, w.staging.Table(), "true")
+	span, err := timeSpanOf(ctx, w.staging.Nodes(), w.layout.Time, w.staging.Table(), "true")
 	return span + " AND " + where, err
 }
 
@@ -125,7 +125,7 @@ func (f *finite) keptRows(ctx context.Context, where string) (string, error) {
 		return w.staging.Table() + " WHERE false", nil
 	}
 	_, table := w.db.Storage(w.target.Old)
-	where, err := f.keptMeanwhile(ctx, where)
+	where, err := f.withinStagedSpan(ctx, where)
 	return schema.Quote(table) + " WHERE " + where, err
 }
 

@@ -82,7 +82,7 @@ func (s *sink[T]) Write(ctx context.Context, batch []T) error {
 	for i := 0; s.sequenceOf != nil && i < len(batch); i++ {
 		number := s.sequenceOf(&batch[i])
 		if *number += s.shift; *number < s.shift {
-			return w.dest.wrap(fmt.Errorf("%s overflows", w.layout.Sequence))
+			return w.dest.wrap(fmt.Errorf("%s overflows when it is shifted above the stored numbers", w.layout.Sequence))
 		}
 		s.ascending, s.next = s.ascending && *number >= s.next, max(s.next, *number+1)
 	}
@@ -159,7 +159,7 @@ func (s *sink[T]) checkUnique(ctx context.Context) error {
 	repeated, err := server.List[uint64](ctx, w.db.Head, fmt.Sprintf(
 		"SELECT toUInt64(%s) AS _n FROM %s GROUP BY _n HAVING count() > 1 LIMIT 1 SETTINGS %s", schema.Quote(w.layout.Sequence), table, boundedMemory))
 	if len(repeated) > 0 {
-		return fmt.Errorf("several rows have the %s %d; give each its own", w.layout.Sequence, repeated[0]-s.shift)
+		return fmt.Errorf("several rows have the %s %d; give each row its own number", w.layout.Sequence, repeated[0]-s.shift)
 	}
 	return err
 }

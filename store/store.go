@@ -59,7 +59,7 @@ func Open(ctx context.Context, dsn string, options Options) (_ *Store, err error
 	}()
 	parsed, err := clickhouse.ParseDSN(dsn)
 	if err != nil {
-		return nil, fmt.Errorf("the DSN is not like clickhouse://user:password@host:9000/database: %w", err)
+		return nil, fmt.Errorf("the DSN is not valid (an example is clickhouse://user:password@host:9000/database): %w", err)
 	}
 	if options.Patience < 0 {
 		return nil, fmt.Errorf("patience %v is negative", options.Patience)

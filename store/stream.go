@@ -119,7 +119,7 @@ func (s *stream[T]) goLive(ctx context.Context) (err error) {
 func (s *stream[T]) record(ctx context.Context) {
 	s.recorded = time.Now()
 	if err := s.live.Record(ctx); err != nil {
-		mpat.Announce(ctx, fmt.Sprintf("the table's history counts too few rows: %v", err))
+		mpat.Announce(ctx, fmt.Sprintf("could not update the row count in the table's history: %v", err))
 	}
 }
 

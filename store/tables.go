@@ -22,7 +22,7 @@ func (s *Store) Describe(ctx context.Context, name string) (schema.Table, error)
 // Widen adds and widens columns so that a table, such as one that mp made, can hold rows of the layout. It runs the statements
 // in [schema.MismatchError.Widen]. The old rows get zeros in the new columns. A table that is wide enough is left alone.
 func (s *Store) Widen(ctx context.Context, name string, layout schema.Table) error {
-	return s.alone(ctx, name, false, func(t *server.Table) error {
+	return s.withWriteLock(ctx, name, false, func(t *server.Table) error {
 		err := schema.CheckSubset(layout, t.Table)
 		mismatch, ok := errors.AsType[*schema.MismatchError](err)
 		if !ok || len(mismatch.Widen) == 0 {
@@ -43,7 +43,7 @@ func (s *Store) Widen(ctx context.Context, name string, layout schema.Table) err
 // Drop removes a table, together with its shard tables on the store's cluster and the staging tables of any
 // interrupted write to it.
 func (s *Store) Drop(ctx context.Context, name string) error {
-	return s.alone(ctx, name, true, func(t *server.Table) error {
+	return s.withWriteLock(ctx, name, true, func(t *server.Table) error {
 		shardTable := s.server.ShardTable(t)
 		if t.Engine == "Distributed" && shardTable == "" && t.LooksSharded() {
 			return fmt.Errorf("%s is sharded; name its cluster, or its rows would stay on the shards", schema.Quote(name))
@@ -60,8 +60,8 @@ func (s *Store) Drop(ctx context.Context, name string) error {
 	})
 }
 
-// alone calls work on an existing table while it holds the table's write lock. For discardsRows, see [staging.Claim].
-func (s *Store) alone(ctx context.Context, name string, discardsRows bool, work func(*server.Table) error) error {
+// withWriteLock calls work on an existing table that no run is writing. For discardsRows, see [staging.Claim].
+func (s *Store) withWriteLock(ctx context.Context, name string, discardsRows bool, work func(*server.Table) error) error {
 	claimed, err := staging.Claim(ctx, s.server, name, discardsRows)
 	if err != nil {
 		return fmt.Errorf("table %s: %w", schema.Quote(name), err)

@@ -94,7 +94,7 @@ func (t Transfer) dataColumns() []string {
 func (t Transfer) validate() error {
 	switch {
 	case t.Workers < 0:
-		return fmt.Errorf("%d workers are too few", t.Workers)
+		return fmt.Errorf("the number of workers, %d, is negative", t.Workers)
 	case (t.Plan == nil) == (t.Pieces == nil) || (t.Pieces == nil) != (t.PlanPieces == nil):
 		return errors.New("a transfer needs either Plan, or Pieces and PlanPieces")
 	}

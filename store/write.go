@@ -61,10 +61,12 @@ func (w *write) inspect(ctx context.Context) error {
 	switch err := checkWritable(old, sharded); {
 	case err != nil || w.dest.Policy == Replace:
 		return err
-	case sharded != w.target.Sharded:
-		return errors.New("it and the new rows differ in being sharded; replace it, or write another table")
+	case sharded && !w.target.Sharded:
+		return errors.New("it is sharded, but rows of this layout are not; replace it, or write another table")
+	case !sharded && w.target.Sharded:
+		return errors.New("it is not sharded, but a cluster was named; leave the cluster out, replace the table, or write another")
 	case !sharded && old.Engine != "MergeTree":
-		return fmt.Errorf("its engine is %s, and mpat writes only to MergeTree, which keeps every row", old.Engine)
+		return fmt.Errorf("its engine is %s, and mpat writes only to MergeTree, as other engines may not keep every row", old.Engine)
 	}
 	w.target.KeepsLayout, w.target.KeepsRows = true, w.dest.Policy != Truncate
 	if err := w.checkEmpty(ctx); err != nil {

@@ -38,5 +38,5 @@ func TestLinksWarnsOfPrefixesOfOneFamily(t *testing.T) {
 		})
 	})
 	assert.Zero(t, code)
-	assert.Contains(t, out.String(), "(IPv4) has one family only; addresses of the other get no origin")
+	assert.Contains(t, out.String(), "(IPv4) has only one address family; addresses of the other get no origin")
 }

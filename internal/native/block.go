@@ -209,7 +209,7 @@ func (b *Block) read(r *bufio.Reader, limit int64) (int, error) {
 		return 0, err
 	}
 	if columns != uint64(len(b.Columns)) {
-		return 0, fmt.Errorf("what follows is no block of %d columns", len(b.Columns))
+		return 0, fmt.Errorf("the next data is not a block of %d columns", len(b.Columns))
 	}
 	rows, err := binary.ReadUvarint(r)
 	if err != nil {

@@ -60,7 +60,7 @@ func decompressed(frames []byte) io.Reader { return compress.NewReader(bytes.New
 // appends its message to the data, where it could be mistaken for the last values.
 func checkFrames(frames []byte) error {
 	if len(frames) > maxFramedBytes {
-		return fmt.Errorf("it is past the limit of %d MiB", maxFramedBytes>>20)
+		return fmt.Errorf("the compressed data is over the limit of %d MiB", maxFramedBytes>>20)
 	}
 	var lastTwo, last []byte
 	for rest := frames; len(rest) > 0; {

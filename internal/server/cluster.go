@@ -36,7 +36,7 @@ func (d *Database) connectShards(ctx context.Context, options clickhouse.Options
 		addresses, replicated = append(addresses, net.JoinHostPort(host, fmt.Sprint(port))), replicated || replica > 1
 	}, &host, &port, &replica)
 	if err == nil && replicated {
-		err = errors.New("it has replicas, which mpat cannot keep in step; define a cluster with one server a shard")
+		err = errors.New("it has replicas, which mpat cannot keep in step; define a cluster with one server for each shard")
 	}
 	for i := 0; err == nil && i < len(addresses); i++ {
 		options.Addr = addresses[i : i+1]

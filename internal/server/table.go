@@ -147,7 +147,7 @@ func (d *Database) CheckTableName(name string) error {
 	case strings.HasPrefix(name, ReservedPrefix):
 		return fmt.Errorf("names that begin with %s are reserved", ReservedPrefix)
 	case spelled(name) > room:
-		return fmt.Errorf("its name is too long: %d characters where %d fit, counting three for each byte that is no letter, digit or underscore",
+		return fmt.Errorf("its name is too long: %d characters where %d fit, counting three for each byte that is not a letter, digit or underscore",
 			spelled(name), room)
 	}
 	return nil

@@ -50,7 +50,7 @@ func (d *dictionary) create(ctx context.Context, db *store.Store) error {
 	if err := d.load(ctx, db, &trie{}); !isAccessError(err) {
 		return err
 	}
-	mpat.Announce(ctx, "the server's account default cannot fill a dictionary; using a Join table, which is slower")
+	mpat.Announce(ctx, `the server's account "default" cannot fill a dictionary; using a Join table, which is slower`)
 	return d.load(ctx, db, &join{})
 }
 

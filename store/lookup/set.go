@@ -158,10 +158,10 @@ func (s *Set) chooseSnapshots(ctx context.Context, d *dictionary, options Option
 		return err
 	}
 	if isOrigins && (len(d.held.ipv4) == 0 || len(d.held.ipv6) == 0) {
-		mpat.Announce(ctx, fmt.Sprintf("the snapshot %s has one family only; addresses of the other get no origin", d.held.nearest(time.Time{})))
+		mpat.Announce(ctx, fmt.Sprintf("the snapshot %s has only one address family; addresses of the other get no origin", d.held.nearest(time.Time{})))
 	}
 	if d.held.several() {
-		mpat.Announce(ctx, fmt.Sprintf("using %d snapshots of %s, for each measurement the nearest", d.held.length(), schema.Quote(d.table)))
+		mpat.Announce(ctx, fmt.Sprintf("using %d snapshots of %s; each measurement gets the nearest", d.held.length(), schema.Quote(d.table)))
 	} else if all.several() && (byStudy || !isOrigins) {
 		mpat.Announce(ctx, fmt.Sprintf("using the nearest snapshot of %s, %s", schema.Quote(d.table), d.choice))
 	}

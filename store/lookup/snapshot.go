@@ -49,7 +49,7 @@ func findSnapshot(ctx context.Context, stored []snapshot, wanted time.Time) (sna
 	i := 0
 	if !wanted.IsZero() {
 		if i = slices.IndexFunc(stored, func(s snapshot) bool { return s.time().Equal(wanted) }); i < 0 {
-			return snapshot{}, fmt.Errorf("the table has no snapshot of %s, but %s", wanted.UTC().Format(time.RFC3339), summarize(stored))
+			return snapshot{}, fmt.Errorf("the table has no snapshot of %s; choose one of %s", wanted.UTC().Format(time.RFC3339), summarize(stored))
 		}
 	}
 	found, paired := stored[i].completed(stored)
