@@ -3,10 +3,12 @@ package store
 import (
 	"context"
 	"fmt"
+	"math/big"
 	"net/netip"
 	"reflect"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -18,7 +20,7 @@ import (
 // Params holds the values of a query's parameters, which are written {name:Type} in the query. The values are sent
 // separately from the query's text, so they need no quoting and cannot inject SQL. A value is a number, bool, string,
 // [netip.Addr], [netip.Prefix], [time.Time], nil for NULL, or a slice for an Array. A time that is given for a Date
-// stands for its day in UTC.
+// stands for its day in UTC. An integer that does not fit its parameter's type is an error.
 type Params map[string]any
 
 // Query is a source of the rows of any SELECT, in the query's order. Params may be nil.
@@ -50,53 +52,102 @@ type Params map[string]any
 // for a uint8 or NULL for an int, is an error that names the column.
 func Query[T any](db *Store, query string, params Params) mpat.Source[T] {
 	return mpat.SourceFunc[T](func(ctx context.Context, emit func([]T) error) error {
-		return readRows(ctx, db, query, params.arguments(query), fieldReaders[T], emit)
+		arguments, err := params.arguments(query)
+		if err != nil {
+			return err
+		}
+		return readRows(ctx, db, query, arguments, fieldReaders[T], emit)
 	})
 }
 
-var dateParameter = regexp.MustCompile(`\{\s*(\w+)\s*:[^{}]*\bDate(?:32)?\b[^{}]*\}`)
+var (
+	parameterPattern = regexp.MustCompile(`\{\s*(\w+)\s*:\s*([^{}]*)\}`)
+	dateKind         = regexp.MustCompile(`\bDate(32)?\b`)
+	integerKind      = regexp.MustCompile(`^(?:\w+\()*(U?)Int(\d+)[) ]*$`) // also within Array, Nullable and the like
+)
 
-// arguments converts the parameters to the driver's query arguments.
-func (p Params) arguments(query string) (arguments []any) {
-	isDate := map[string]bool{}
-	for _, match := range dateParameter.FindAllStringSubmatch(query, -1) {
-		isDate[match[1]] = true
+// arguments converts the parameters that the query declares to the driver's query arguments.
+func (p Params) arguments(query string) (arguments []any, err error) {
+	texts := map[string]string{}
+	for _, match := range parameterPattern.FindAllStringSubmatch(query, -1) {
+		name, kind := match[1], match[2]
+		value, given := p[name]
+		if !given {
+			continue
+		}
+		if value, err = spellParameter(value, kind); err != nil {
+			return nil, fmt.Errorf("parameter %s: %w", name, err)
+		}
+		if text, repeated := texts[name]; !repeated {
+			texts[name], arguments = fmt.Sprint(value), append(arguments, clickhouse.Named(name, value))
+		} else if text != fmt.Sprint(value) { // the server takes one text for each name
+			return nil, fmt.Errorf("parameter %s has two types that need different texts, as Date and DateTime do; use two parameters", name)
+		}
 	}
-	for name, value := range p {
-		arguments = append(arguments, clickhouse.Named(name, spellParameter(value, isDate[name])))
-	}
-	return arguments
+	return arguments, nil
 }
 
-// spellParameter converts a value to text if the driver would format it in a way that the server misreads. It returns
-// other values unchanged.
-func spellParameter(value any, isDate bool) any {
+// spellParameter prepares a value for a parameter of the ClickHouse type kind. It converts the values that the driver
+// would format in a way that the server misreads, and returns the others unchanged.
+func spellParameter(value any, kind string) (any, error) {
 	switch v := value.(type) {
 	case netip.Addr:
 		if !v.IsValid() {
-			return "::"
+			return "::", nil
 		}
-		return v.Unmap().String()
+		return v.Unmap().String(), nil
 	case netip.Prefix:
-		return v.String()
+		return v.String(), nil
 	case time.Time:
-		switch {
-		case v.IsZero() && isDate:
-			return "1970-01-01"
-		case v.IsZero():
-			return "0000000000" // the server does not accept a shorter number as a Unix time
-		case isDate:
-			return v.UTC().Format(time.DateOnly)
-		}
-		return v
-	case []netip.Addr, []netip.Prefix, []time.Time:
-		elements := []any{}
-		for _, element := range reflect.ValueOf(v).Seq2() {
-			elements = append(elements, spellParameter(element.Interface(), isDate))
-		}
-		return elements
+		return spellTime(v, dateKind.MatchString(kind)), nil
+	case fmt.Stringer:
+		return v, nil
 	}
-	return value
+	switch v := reflect.ValueOf(value); {
+	case v.Kind() == reflect.String: // the driver would put quotes around a named string type
+		return v.String(), nil
+	case v.CanInt() || v.CanUint():
+		return value, checkInteger(bigInteger(v), kind)
+	case v.Kind() == reflect.Slice && strings.HasPrefix(kind, "Array"):
+		elements := make([]any, v.Len())
+		for i := range elements {
+			var err error
+			if elements[i], err = spellParameter(v.Index(i).Interface(), kind); err != nil {
+				return nil, err
+			}
+		}
+		return elements, nil
+	}
+	return value, nil
+}
+
+func spellTime(t time.Time, isDate bool) any {
+	switch {
+	case t.IsZero() && isDate:
+		return "1970-01-01"
+	case t.IsZero():
+		return "0000000000" // the server does not accept a shorter number as a Unix time
+	case isDate:
+		return t.UTC().Format(time.DateOnly)
+	}
+	return t
+}
+
+// checkInteger fails if kind is an integer type that cannot hold n. The server would read 300 as the UInt8 44.
+func checkInteger(n *big.Int, kind string) error {
+	match := integerKind.FindStringSubmatch(kind)
+	if match == nil {
+		return nil
+	}
+	bits, _ := strconv.Atoi(match[2])
+	fits := n.Sign() >= 0 && n.BitLen() <= bits
+	if signed := match[1] == ""; signed {
+		fits = n.BitLen() < bits || n.Sign() < 0 && new(big.Int).Not(n).BitLen() < bits
+	}
+	if !fits {
+		return fmt.Errorf("%v does not fit the type %s", n, kind)
+	}
+	return nil
 }
 
 // fieldReaders matches a result's columns with the fields of T, or its only column with T itself.

@@ -132,6 +132,17 @@ func TestParamsStayValues(t *testing.T) {
 		assertQuery(t, db, "SELECT {v:Array(DateTime('Asia/Tokyo'))}", store.Params{"v": []time.Time{when.Truncate(time.Hour)}}, []time.Time{when.Truncate(time.Hour)})
 		assertQuery(t, db, "SELECT {v:Date}", store.Params{"v": when}, when.Truncate(24*time.Hour))
 		assertQuery(t, db, "SELECT {v:DateTime}", store.Params{"v": time.Time{}}, time.Time{})
+		type name string
+		assertQuery(t, db, "SELECT {v:String}", store.Params{"v": name("it's")}, "it's")
+		assertQuery(t, db, "SELECT {v:Array(UInt8)}", store.Params{"v": []uint8{0, 255}}, []int{0, 255})
+		assertQuery(t, db, "SELECT [{least:Int8}, {most:Int8}, {most:Int16}]", store.Params{"least": -128, "most": 127}, []int{-128, 127, 127})
+		for query, value := range map[string]any{
+			"SELECT {v:UInt8}": 256, "SELECT {v:Int8}": 128, "SELECT {v:Nullable(Int8)}": -129, "SELECT {v:Array(UInt16)}[2]": []int{1, 65536},
+			"SELECT {v:Date} < {v:DateTime}": when.Truncate(time.Hour),
+		} {
+			_, err := mpat.Collect(t.Context(), store.Query[int](db, query, store.Params{"v": value}))
+			assert.ErrorContains(t, err, "parameter v", query)
+		}
 		assertQuery[*int](t, db, "SELECT {v:Nullable(UInt8)}", store.Params{"v": nil}, nil)
 		assertQuery(t, db, "SELECT number FROM numbers(5) WHERE number IN {v:Array(UInt8)} AND number > {least:Float64}", store.Params{"v": []int{1, 3}, "least": 1.5}, 3)
 	})
