@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/mpat-go/mpat/internal/cidr"
 	"github.com/mpat-go/mpat/internal/sqltext"
@@ -41,7 +42,7 @@ func (r *rewriter) unmapAddresses() {
 			r.rewriteInRange(i, arguments[0], arguments[1])
 		}
 		arguments := r.arguments(i, "startsWith", "match", "like", "notLike", "ilike", "notILike")
-		if len(arguments) == 2 && r.looksLikeIPv4(arguments[1]) {
+		if len(arguments) == 2 && r.isIPv4Pattern(arguments[1]) {
 			r.wrap(arguments[0], unmapBefore, unmapAfter)
 		}
 		if !t.is("LIKE", "ILIKE", "REGEXP", "IN", "=", "==", "!=", "<>") {
@@ -56,14 +57,14 @@ func (r *rewriter) unmapAddresses() {
 			right = r.list(i + 1)
 		}
 		switch {
-		case !found:
+		case !found || r.at(left.first-1).is("|"): // after ||, left is only the end of the operand
 		case t.is("LIKE", "ILIKE", "REGEXP"):
-			if r.looksLikeIPv4(right[0]) {
+			if r.isIPv4Pattern(right[0]) {
 				r.wrap(left, unmapBefore, unmapAfter)
 			}
 		case r.isText(left) || left.first == left.last && aliases[r.at(left.first).text]:
 			r.unmapCompared(left, right)
-		case t.kind == symbol && r.looksLikeIPv4(left): // the address is on the left
+		case t.kind == symbol && r.isIPv4(left): // the address is on the left
 			if call := (span{i + 1, r.partners[i+2]}); r.isText(call) {
 				r.wrap(call, unmapBefore, unmapAfter)
 			}
@@ -71,19 +72,18 @@ func (r *rewriter) unmapAddresses() {
 	}
 }
 
-// unmapCompared rewrites a comparison of text with values, if any value looks like an IPv4
-// address. It unmaps the text, and also any value that is written as a mapped address, so that
-// such a value still matches.
+// unmapCompared rewrites a comparison of text with values, so that each IPv4 address among the values
+// also matches its mapped form.
 func (r *rewriter) unmapCompared(text span, values []span) {
-	if !slices.ContainsFunc(values, r.looksLikeIPv4) {
+	addresses := slices.DeleteFunc(slices.Clone(values), func(s span) bool { return !r.isIPv4(s) })
+	if len(addresses) > 0 && len(addresses) == len(values) {
+		r.wrap(text, unmapBefore, unmapAfter)
 		return
 	}
-	r.wrap(text, unmapBefore, unmapAfter)
-	for _, s := range values {
+	// Unmapping the text could stop the list's other values from matching, so extend the list instead.
+	for _, s := range addresses {
 		value, _ := r.constant(s)
-		if addr, err := netip.ParseAddr(value); err == nil && addr.Is4In6() {
-			r.replace(s.first, sqltext.String(addr.Unmap().String()))
-		}
+		r.wrap(s, sqltext.String("::ffff:"+value)+", ", "")
 	}
 }
 
@@ -108,9 +108,18 @@ func (r *rewriter) rewriteInRange(name int, addr, prefix span) {
 	r.replace(prefix.first, fmt.Sprintf("%s AND %s, 0", sqltext.Addr(parsed.Masked().Addr()), sqltext.Addr(cidr.Last(parsed))))
 }
 
-func (r *rewriter) looksLikeIPv4(s span) bool {
+// isIPv4 reports whether a span is a constant with the text of an IPv4 address.
+func (r *rewriter) isIPv4(s span) bool {
 	value, known := r.constant(s)
-	return known && ipv4Start.MatchString(value)
+	addr, _ := netip.ParseAddr(value)
+	return known && addr.Is4()
+}
+
+// isIPv4Pattern reports whether a span is a constant pattern for plain IPv4 addresses. A pattern that
+// also spells out the mapped form is left alone, because unmapping would remove what it looks for.
+func (r *rewriter) isIPv4Pattern(s span) bool {
+	value, known := r.constant(s)
+	return known && ipv4Start.MatchString(value) && !strings.Contains(strings.ToLower(value), "ffff:")
 }
 
 // operandEndingAt finds the name, call or cast whose last token has the index last.

@@ -136,6 +136,13 @@ func TestConditionsFindMappedAddresses(t *testing.T) {
 		"toString(a) = '::ffff:4.69.0.1'":                      one,
 		"CASE WHEN 1 THEN plain ELSE '' END LIKE '4.69.%'":     one,
 		"plain != 'isIPAddressInRange(a, ''4.0.0.0/8'')' AND plain LIKE '4.69.%' -- a\n": one,
+
+		// These conditions are right as they are written.
+		"'::ffff:' || {addr:String} = toString(a)":                                                                     one,
+		"toString(a) IN ('10.0.0.1', toString(toIPv6('4.69.0.1')))":                                                    one,
+		`match(toString(a), '^10\\.|^::ffff:4\\.69\\.')`:                                                               one,
+		"plain = '4.69.0.1' AND '1.5' IN (SELECT toString(n) AS n FROM (SELECT 1.5 AS n WHERE n = '1.50'))":            one,
+		"toString(a) IN (SELECT toString(x) AS x FROM (SELECT a AS x FROM t WHERE x IN ('4.69.0.1', '2001:0DB8::1')))": "4.69.0.1 2001:db8::1",
 	} {
 		for _, analyzer := range []string{"0", "1"} {
 			query := "WITH toString(a) AS spelled SELECT a FROM t WHERE " + condition + " ORDER BY a SETTINGS enable_analyzer = " + analyzer
