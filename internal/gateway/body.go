@@ -2,10 +2,11 @@ package gateway
 
 import (
 	"bytes"
-	"errors"
 	"io"
 	"net/http"
 	"os"
+
+	"github.com/mpat-go/mpat/internal/files"
 )
 
 // memoryBytes is how much of a body is kept in memory. The rest goes to a temporary file.
@@ -25,13 +26,13 @@ func readBody(r *http.Request) (*body, error) {
 	if err != nil || len(head) < memoryBytes {
 		return b, err
 	}
-	if b.rest, err = os.CreateTemp("", "mpat-request-"); err != nil {
+	if b.rest, err = files.CreateScratch("", "mpat-request-"); err != nil {
 		return nil, err
 	}
-	err = os.Remove(b.rest.Name()) // the open file stays usable, and a kill leaves nothing behind
-	n, copyErr := io.Copy(b.rest, r.Body)
-	if err = errors.Join(err, copyErr); err != nil {
-		return nil, errors.Join(err, b.Close())
+	n, err := io.Copy(b.rest, r.Body)
+	if err != nil {
+		b.close()
+		return nil, err
 	}
 	b.size += n
 	return b, nil
@@ -47,9 +48,8 @@ func (b *body) reader() io.ReadCloser {
 	return io.NopCloser(io.MultiReader(bytes.NewReader(b.head), io.NewSectionReader(b.rest, 0, b.size-memoryBytes)))
 }
 
-func (b *body) Close() error {
-	if b.rest == nil {
-		return nil
+func (b *body) close() {
+	if b.rest != nil {
+		files.RemoveScratch(b.rest)
 	}
-	return b.rest.Close()
 }

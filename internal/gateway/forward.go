@@ -7,6 +7,7 @@ import (
 	"io"
 	"log"
 	"net/http"
+	"net/http/httptrace"
 	"net/http/httputil"
 	"net/url"
 	"strings"
@@ -47,9 +48,11 @@ func (g *Gateway) forward(w http.ResponseWriter, r *http.Request, parameters url
 			g.stopSelect(address, queryID)
 		}
 	}()
+	ctx, cancel := cancelAfterUpload(r.Context())
+	defer cancel()
 	proxy := httputil.ReverseProxy{
 		Rewrite: func(p *httputil.ProxyRequest) {
-			p.Out = g.request(p.Out.Context(), address, r.Method, parameters)
+			p.Out = g.request(ctx, address, r.Method, parameters)
 			p.Out.Body, p.Out.ContentLength = body.reader(), body.size
 			for _, name := range passedHeaders {
 				if value := r.Header.Get(name); value != "" {
@@ -63,6 +66,15 @@ func (g *Gateway) forward(w http.ResponseWriter, r *http.Request, parameters url
 	}
 	proxy.ServeHTTP(w, r)
 	finished = r.Context().Err() == nil
+}
+
+// cancelAfterUpload returns the context for a request to the engine. It ends when the client has left, but
+// not before the whole request is sent, because the engine would keep the first rows of a truncated insert.
+func cancelAfterUpload(client context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(client))
+	return httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		WroteRequest: func(httptrace.WroteRequestInfo) { context.AfterFunc(client, cancel) },
+	}), cancel
 }
 
 func (g *Gateway) request(ctx context.Context, address engine.Address, method string, parameters url.Values) *http.Request {

@@ -84,7 +84,7 @@ func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "nothing was run, as the request could not be read to its end: "+err.Error(), http.StatusBadRequest)
 		return
 	}
-	defer body.Close()
+	defer body.close()
 	g.mu.RLock()
 	defer g.mu.RUnlock()
 	if !g.closed {
