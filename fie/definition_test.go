@@ -136,4 +136,14 @@ func TestAQueryThatChunksWouldSpoilIsRefused(t *testing.T) {
 		_, err := fie.NewAnalysis(d, fie.AnalysisOptions{}).Run(t.Context(), db, store.Destination{Table: "out"})
 		assert.ErrorContains(t, err, cause, query)
 	}
+	// A key with two values is always cut between them. In one of these pairs, both hashes are odd or both are even.
+	for _, values := range []string{"[1, 2]", "[1, 3]", "[2, 3]"} {
+		storetest.Exec(t, db, "CREATE OR REPLACE VIEW two AS SELECT *, "+values+"[sequence_number % 2 + 1] AS k FROM fies")
+		d := countBy("two", "k")
+		d.Query = func(in []fie.Input) string {
+			return "SELECT toString(near) AS value, count() AS fies FROM " + in[0].FIEs("k", "near") + " GROUP BY near"
+		}
+		_, err := fie.NewAnalysis(d, fie.AnalysisOptions{}).Run(t.Context(), db, store.Destination{Table: "out", Policy: store.Replace})
+		assert.ErrorContains(t, err, "combines FIEs that differ in k", values)
+	}
 }

@@ -37,7 +37,10 @@ func (a Analysis) try(ctx context.Context, db *store.Store, inputs []reading) er
 	}
 	sample := sqltext.And(selected, "near_reply_address <= "+sqltext.Addr(last))
 	for _, c := range cuts {
-		half := "cityHash64(ifNull(toString(" + first.columns[c.column] + "), '')) % 2"
+		half, err := first.lowerHalf(ctx, db, sample, c.column)
+		if err != nil {
+			return fmt.Errorf("sampling %s: %w", first.table, err)
+		}
 		whole, halves, err := a.countRows(ctx, db, inputs, sample, half)
 		if err == nil && whole != halves { // try again, since a stream may have added FIEs between the queries
 			whole, halves, err = a.countRows(ctx, db, inputs, sample, half)
@@ -52,10 +55,20 @@ func (a Analysis) try(ctx context.Context, db *store.Store, inputs []reading) er
 	return nil
 }
 
+// lowerHalf returns a condition that holds for half of a column's distinct values in a sample. It cuts at
+// their median hash, so that neither half is empty even if there are only two values, such as two dates.
+func (r reading) lowerHalf(ctx context.Context, db *store.Store, sample, column string) (string, error) {
+	hash := "cityHash64(ifNull(toString(" + r.columns[column] + "), ''))"
+	var median uint64
+	err := db.Conn().QueryRow(ctx, fmt.Sprintf("SELECT medianExactLow(_hash) FROM (SELECT DISTINCT %s AS _hash FROM %s WHERE %s AND %s)",
+		hash, r.table, sample, r.filter.condition())).Scan(&median)
+	return fmt.Sprintf("(%s <= %d)", hash, median), err
+}
+
 // countRows counts the answer's rows for a sample, and for its two halves together.
 func (a Analysis) countRows(ctx context.Context, db *store.Store, inputs []reading, sample, half string) (whole, halves uint64, err error) {
 	var counts [3]uint64
-	for i, where := range []string{sample, sample + " AND " + half + " = 0", sample + " AND " + half + " = 1"} {
+	for i, where := range []string{sample, sample + " AND " + half, sample + " AND NOT " + half} {
 		slice := store.WholeSlice(a.definition.Inputs...)
 		slice.Where = where
 		if err := db.Conn().QueryRow(ctx, "SELECT count() FROM (\n"+a.query(inputs, slice)+"\n)").Scan(&counts[i]); err != nil {
