@@ -15,6 +15,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/batches"
 )
 
 // BinOptions says how lines are binned. The zero value makes hourly bins.
@@ -54,7 +55,7 @@ func Bin(ctx context.Context, inDir, outDir string, options BinOptions) (mpat.St
 		if len(paths) == 0 {
 			mpat.Announce(ctx, inDir+" holds no files, so there is nothing to bin")
 		}
-		return eachBatch(ctx, lineReader{workers: options.Workers}.source(paths...), emit)
+		return batches.Each(ctx, lineReader{workers: options.Workers}.source(paths...), emit)
 	})
 	return mpat.From(input).Run(ctx, NewBins(outDir, options))
 }
@@ -228,7 +229,7 @@ func (w *binWriter) addOldLines(ctx context.Context, start int64) error {
 	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	return eachBatch(ctx, binFile{path: path}.lines(w.Workers), func(batch []Line) error {
+	return batches.Each(ctx, binFile{path: path}.lines(w.Workers), func(batch []Line) error {
 		for _, line := range batch {
 			if w.startOf(line.millis) != start {
 				return w.misfit(path)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/ark/warts"
+	"github.com/mpat-go/mpat/internal/batches"
 	"github.com/mpat-go/mpat/internal/files"
 	"github.com/mpat-go/mpat/ripe/atlas"
 )
@@ -117,7 +118,7 @@ func Results(inputs []string, options ConvertOptions) mpat.Source[atlas.Result] 
 				return add(c.detach(), weight)
 			})
 		})
-		return eachBatch(ctx, results, emit)
+		return batches.Each(ctx, results, emit)
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/batches"
 	"github.com/mpat-go/mpat/internal/timetext"
 )
 
@@ -40,7 +41,7 @@ func ReadBins(dir string, start, stop time.Time) mpat.Source[Line] {
 			}
 			lines := mpat.From(bin.lines(0)).Filter(inRange)
 			if size := bin.sealedSize(); size != 0 && !bin.start.Add(size).After(next) && pending.isEmpty() {
-				err = eachBatch(ctx, lines, emit)
+				err = batches.Each(ctx, lines, emit)
 			} else if err = pending.addAll(ctx, lines); err == nil {
 				pending, err = emitBefore(ctx, pending, next, emit)
 			}

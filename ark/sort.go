@@ -11,6 +11,7 @@ import (
 	"slices"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/batches"
 )
 
 // Tests lower these.
@@ -66,7 +67,7 @@ func (s *sorter) reset() {
 }
 
 func (s *sorter) addAll(ctx context.Context, lines mpat.Source[Line]) error {
-	return eachBatch(ctx, lines, func(batch []Line) error { return s.add(ctx, batch) })
+	return batches.Each(ctx, lines, func(batch []Line) error { return s.add(ctx, batch) })
 }
 
 func (s *sorter) add(ctx context.Context, lines []Line) error {
@@ -213,16 +214,4 @@ func (h *mergeHeap) Pop() any {
 func (h *mergeHeap) Less(i, j int) bool {
 	a, b := &h.heads[i], &h.heads[j]
 	return cmp.Or(h.compare(a.line, b.line), a.rank-b.rank) < 0
-}
-
-func eachBatch[T any](ctx context.Context, source mpat.Source[T], use func([]T) error) error {
-	for batch, err := range source.Batches(ctx) {
-		if err == nil {
-			err = use(batch)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

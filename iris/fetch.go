@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/batches"
 	"github.com/mpat-go/mpat/internal/web"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
@@ -66,15 +67,7 @@ func (c *Client) Results(selection Selection, options FetchOptions) mpat.Source[
 		if err != nil {
 			return err
 		}
-		for batch, err := range options.codec().Receive(transfer).Batches(ctx) {
-			if err == nil {
-				err = emit(batch)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
+		return batches.Each(ctx, options.codec().Receive(transfer), emit)
 	})
 }
 

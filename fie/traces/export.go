@@ -17,6 +17,7 @@ import (
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/internal/batches"
 	"github.com/mpat-go/mpat/internal/sqltext"
 	"github.com/mpat-go/mpat/internal/unidentified"
 	"github.com/mpat-go/mpat/ripe/atlas"
@@ -100,20 +101,8 @@ func ToAtlas(db *store.Store, table string, options ExportOptions) mpat.Source[a
 		if err != nil {
 			return err
 		}
-		return forward(ctx, results, emit)
+		return batches.Each(ctx, results, emit)
 	})
-}
-
-func forward[T any](ctx context.Context, source mpat.Source[T], emit func([]T) error) error {
-	for batch, err := range source.Batches(ctx) {
-		if err == nil {
-			err = emit(batch)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func readResults(ctx context.Context, db *store.Store, table string, options ExportOptions) (mpat.Pipeline[atlas.Result], error) {
@@ -145,7 +134,7 @@ func readResults(ctx context.Context, db *store.Store, table string, options Exp
 		}
 		for _, p := range partitions {
 			mpat.Expect(ctx, -p.rows) // Select adds these rows to the expected total again
-			if err := forward(ctx, codec.Select(db, table, store.SelectOptions{Where: p.where, OrderBy: order}), emit); err != nil {
+			if err := batches.Each(ctx, codec.Select(db, table, store.SelectOptions{Where: p.where, OrderBy: order}), emit); err != nil {
 				return err
 			}
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/klauspost/compress/s2"
 
+	"github.com/mpat-go/mpat/internal/files"
 	"github.com/mpat-go/mpat/internal/jsonread"
 	"github.com/mpat-go/mpat/internal/replycsv"
 )
@@ -74,13 +75,10 @@ func (s *flowSorter) addPacked(row packedRow) error {
 func (s *flowSorter) spill(row packedRow) error {
 	into := &s.buckets[row.hash()<<(s.level*bucketBits)>>(64-bucketBits)]
 	if *into == nil {
-		file, err := os.CreateTemp("", ".mpat-flows.*.tmp")
+		file, err := files.CreateScratch("", ".mpat-flows.*.tmp")
 		if err != nil {
 			return sortFault(err)
 		}
-		// Unlink the file at once, so that it disappears even if the process is killed. Where the
-		// system does not allow that, remove deletes it later.
-		_ = os.Remove(file.Name())
 		*into = &bucket{file, s2.NewWriter(file, s2.WriterBlockSize(bucketBlockSize), s2.WriterConcurrency(1))}
 	}
 	_, err := (*into).out.Write(row)
@@ -104,7 +102,7 @@ func (s *flowSorter) drain(ctx context.Context, use func(flow Reply, replies []R
 		}
 		smaller := flowSorter{level: s.level + 1, packed: s.packed[:0], starts: s.starts[:0]}
 		err := bucket.readInto(ctx, &smaller)
-		bucket.remove()
+		files.RemoveScratch(bucket.file)
 		if s.buckets[i] = nil; err == nil {
 			err = smaller.drain(ctx, use)
 		}
@@ -134,7 +132,7 @@ func (s *flowSorter) drain(ctx context.Context, use func(flow Reply, replies []R
 func (s *flowSorter) close() {
 	for _, bucket := range s.buckets {
 		if bucket != nil {
-			bucket.remove()
+			files.RemoveScratch(bucket.file)
 		}
 	}
 }
@@ -160,8 +158,4 @@ func (s *bucket) readInto(ctx context.Context, sorter *flowSorter) error {
 		}
 	}
 	return context.Cause(ctx)
-}
-
-func (s *bucket) remove() {
-	_, _ = s.file.Close(), os.Remove(s.file.Name()) // nothing in it is needed any more
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/batches"
 	"github.com/mpat-go/mpat/internal/files"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
@@ -84,18 +85,14 @@ func load[T any](ctx context.Context, db *store.Store, codec store.Codec[T], pat
 		if err != nil {
 			return err
 		}
-		for batch, err := range read(distinct...).Batches(ctx) {
-			for i := 0; i < len(batch) && err == nil; i++ {
-				err = date(ctx, snapshotOf(&batch[i]))
+		return batches.Each(ctx, read(distinct...), func(batch []T) error {
+			for i := range batch {
+				if err := date(ctx, snapshotOf(&batch[i])); err != nil {
+					return err
+				}
 			}
-			if err == nil {
-				err = emit(batch)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		return nil
+			return emit(batch)
+		})
 	})
 	return codec.Load(ctx, db, dest, store.Input[T]{
 		Rows: rows, ID: fmt.Sprint(names, " at ", max(options.Snapshot.Unix(), 0)),
