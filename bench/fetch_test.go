@@ -92,7 +92,7 @@ func BenchmarkFetch(b *testing.B) {
 			b.ReportMetric(peakMB, layout+"-peak-MB")
 			options := iris.FetchOptions{Full: full}
 			b.ReportMetric(base/middleOfThree(func() float64 { return r.callFetch(b, options) }), layout+"-Fetch-x")
-			b.ReportMetric(base/native.callFetch(b, options), layout+"-native-Fetch-x")
+			b.ReportMetric(base/middleOfThree(func() float64 { return native.callFetch(b, options) }), layout+"-native-Fetch-x")
 			start := time.Now()
 			drainSource(b, r.client.Results(iris.ByMeasurement(r.id), options))
 			b.ReportMetric(base/time.Since(start).Seconds(), layout+"-Results-x")

@@ -25,8 +25,9 @@ import (
 
 // BenchmarkFIEs reports how many times as fast as the baseline the computation is:
 // the program and the package at the median of three runs, then once each on a
-// table of mp's, until the result has merged, and for every policy pair. The floor
-// is 6 and the aim 10, with the engine under 2,500 MB.
+// table of mp's and for every policy pair. The floor is 8 and the aim 14, with the engine under
+// 2,500 MB. Until merges have ended, the floor is 6 and the aim 9. That is timed on the embedded
+// engine, which leaves most merges to later runs, and with the merge settings of a stock server.
 func BenchmarkFIEs(b *testing.B) {
 	program, e := testenv.Build(b, "compute-fies"), startEngine(b)
 	e.makeSource(b, "source")
@@ -62,9 +63,12 @@ func BenchmarkFIEs(b *testing.B) {
 			}
 			start := time.Now()
 			run(b, program, "lite", "fies")
-			storetest.Exec(b, e.db, "OPTIMIZE TABLE fies FINAL") // the embedded engine would leave that to later runs
-			e.awaitMerges(b)
-			seconds["until-merged"] = time.Since(start).Seconds()
+			computing := time.Since(start)
+			seconds["until-merged"] = (computing + e.awaitMerges(b)).Seconds()
+			b.ReportMetric(float64(e.parts(b, "fies")), "parts")
+			storetest.Exec(b, e.db, "ALTER TABLE fies MODIFY SETTING "+stockMerges)
+			seconds["until-merged-as-stock"] = (computing + e.awaitMerges(b)).Seconds()
+			b.ReportMetric(float64(e.parts(b, "fies")), "stock-parts")
 		}), "engine-peak-MB")
 
 		base := e.baseline(b, "fies", e.qualified("of_mp"), e.qualified("joined"))
@@ -132,14 +136,24 @@ func timeCodec[T any](b *testing.B, e engine, codec store.Codec[T], table string
 	}
 }
 
-// awaitMerges returns when the engine has had none for half a second.
-func (e engine) awaitMerges(b *testing.B) {
+// stockMerges are ClickHouse's defaults for the merge settings that the embedded engine changes.
+const stockMerges = "min_parts_to_merge_at_once = 0, max_parts_to_merge_at_once = 100, " +
+	"merge_selector_enable_heuristic_to_remove_small_parts_at_right = 1, max_bytes_to_merge_at_max_space_in_pool = 161061273600"
+
+func (e engine) parts(b *testing.B, table string) int64 {
+	return e.count(b, "system.parts WHERE active AND database = currentDatabase() AND table = '"+table+"'")
+}
+
+// awaitMerges returns when the engine has had no merge for half a second. It says when the last one ended.
+func (e engine) awaitMerges(b *testing.B) (merging time.Duration) {
+	start := time.Now()
 	for idle := 0; idle < 10; idle++ {
 		time.Sleep(50 * time.Millisecond)
 		if e.count(b, "system.merges") > 0 {
-			idle = 0
+			idle, merging = 0, time.Since(start)
 		}
 	}
+	return merging
 }
 
 // enginePeakMB is the most memory that the engine holds during a job. It needs Linux.
