@@ -72,5 +72,6 @@ func emitBefore(ctx context.Context, lines *sorter, limit time.Time, emit func([
 
 // ParseTime reads a limit for [ReadBins] as people type it: Unix seconds of 9 or 10
 // digits, milliseconds of 13 (rounded down to seconds), or a date with an optional
-// time, such as 2026-06-01T12:00. Without a zone, the time is in UTC.
+// time, such as 2026-06-01T12:00 or 20260601-1200. Without a zone, the time is in UTC.
+// Seconds in the future are refused if they also read as YYYYMMDDHH.
 func ParseTime(text string) (time.Time, error) { return timetext.Parse(text) }

@@ -91,7 +91,7 @@ func TestParseTime(t *testing.T) {
 		require.NoError(t, err)
 		assert.EqualValues(t, midnight*1000, got.UnixMilli(), text)
 	}
-	for _, text := range []string{"", "0", "20260601", "178027200000", "01/06/2026", "2026-02-30"} {
+	for _, text := range []string{"", "0", "20260631", "178027200000", "01/06/2026", "2026-02-30"} {
 		_, err := ark.ParseTime(text)
 		assert.ErrorContains(t, err, "is not a time", text)
 	}

@@ -13,7 +13,7 @@ import (
 func main() {
 	program := cli.New("route-changes", "FIES DEST", "Write the route changes in the table FIES to the table DEST. A route has changed when the next hops that an agent saw\n"+
 		"for a router and a prefix have no address in common between one measurement and the next.")
-	every := program.Duration("every", 0, "compare periods of this `length`, such as 15m or 24h, in place of measurements; for Atlas and Retina")
+	every := program.Duration("every", 0, "compare periods of this `length`, such as 15m or 1d, in place of measurements; for Atlas and Retina")
 	analyzer := program.AnalysisFlags()
 	program.PoolAgentsFlag(&analyzer.Options.PoolAgents)
 

@@ -106,6 +106,13 @@ func TestCommandLines(t *testing.T) {
 		"a --filter private b":       "[a b] private",
 		"--filter private b":         "[private b] both",
 		"private --filter private b": "[private b] private",
+		"a --filter private":         `missing OUT, since "private" is a value of --filter; if you meant it as OUT, put it before --filter`,
+		"a --filter b":               "[a b] both",
+		"a private --filter":         "[a private] both",
+		"a --filter=both private":    "[a private] both",
+		"a --filter -- private":      "[a private] both",
+		"a b --every 1d":             "[a b] none 24h0m0s",
+		"a b --every 1day":           `invalid argument "1day"`,
 		"a b --filter privat":        `invalid argument "privat" for "--filter" flag: no such filter`,
 		"a b --filter=both private":  `unexpected argument "private"`,
 		"--help":                     "--filter [which]",
@@ -127,8 +134,9 @@ func TestCommandLines(t *testing.T) {
 		})
 		program.Lookup("filter").NoOptDefVal = "both"
 		program.Int("workers", 0, "")
+		every := program.Duration("every", 0, "")
 		program.Execute(t.Context(), strings.Fields(line), &out, &out, func(_ context.Context, args []string) error {
-			_, err := fmt.Fprint(&out, args, " ", filter)
+			_, err := fmt.Fprint(&out, args, " ", filter, " ", *every)
 			return err
 		})
 		assert.Contains(t, out.String(), want, line)

@@ -7,6 +7,8 @@ import (
 
 	"github.com/agnivade/levenshtein"
 	"github.com/spf13/pflag"
+
+	"github.com/mpat-go/mpat/internal/timetext"
 )
 
 // errVersion means that --version was given, as pflag.ErrHelp means that --help was.
@@ -30,6 +32,11 @@ func (p *Program) parse(words []string) ([]string, error) {
 		if value == flag.NoOptDefVal && value != "" && flag.Value.Type() != "bool" && slices.Contains(words, "--"+flag.Name) {
 			loose = append(loose, looseValue{flag, p.NArg()})
 		}
+		if flag.Value.Type() == "duration" { // pflag does not read days
+			if duration, err := timetext.ParseDuration(value); err == nil {
+				value = duration.String()
+			}
+		}
 		return p.Set(flag.Name, value)
 	})
 	if err != nil {
@@ -44,6 +51,11 @@ func (p *Program) parse(words []string) ([]string, error) {
 	// The word is the flag's value only if the arguments are complete without it, so
 	// "--filter private out" still reads a table named private.
 	for _, l := range slices.Backward(loose) {
+		// In "fies --filter private", the last argument was probably forgotten. Taking the word
+		// for that argument would write a table named private.
+		if len(args) == required && l.index == required-1 && follows(words, "--"+l.flag.Name, args[l.index]) && p.Set(l.flag.Name, args[l.index]) == nil {
+			return nil, Usagef("missing %s, since %q is a value of --%s; if you meant it as %[1]s, put it before --%[3]s", names[l.index], args[l.index], l.flag.Name)
+		}
 		if len(args) <= required || l.index >= len(args) {
 			continue
 		}
@@ -62,6 +74,16 @@ func (p *Program) parse(words []string) ([]string, error) {
 		return nil, Usagef("--ewma-alpha is %v; it must be above 0 and at most 1", p.smoothing)
 	}
 	return args, nil
+}
+
+// follows reports whether second comes directly after first somewhere in words.
+func follows(words []string, first, second string) bool {
+	for i := 1; i < len(words); i++ {
+		if words[i-1] == first && words[i] == second {
+			return true
+		}
+	}
+	return false
 }
 
 // explain turns a parser's error into a usage error. For an unknown flag, it suggests the closest known flag.

@@ -8,8 +8,9 @@ import (
 )
 
 // TimeFlag adds a flag for a time after 1970. It accepts 2026-06-01T08:00:00Z, in which the zone, the
-// seconds or the whole time of day may be left out. It also accepts Unix seconds or milliseconds. A
-// time without a zone is in UTC.
+// seconds or the whole time of day may be left out. It also accepts 20260601, 20260601-0800, and Unix
+// seconds or milliseconds. A time without a zone is in UTC. A number such as 2026060108 is refused,
+// because it reads both as a date with an hour and as Unix seconds in the future.
 func (p *Program) TimeFlag(value *time.Time, name, usage string) {
 	p.Func(name, usage, func(text string) (err error) {
 		if *value, err = timetext.Parse(text); err == nil && value.Unix() <= 0 {
