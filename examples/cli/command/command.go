@@ -23,7 +23,8 @@ import (
 )
 
 // A Program is a command line: define its flags, then call [Program.Main].
-// Flags may follow arguments. Every program has --help and --version.
+// Flags may follow arguments. Every program has --help and --version. A duration flag also
+// accepts days, as in 1d or 1d12h.
 type Program struct {
 	*pflag.FlagSet
 
@@ -73,7 +74,7 @@ func (p *Program) Execute(ctx context.Context, words []string, stdout, stderr io
 		fmt.Fprintf(stdout, "%s\n\n%s\n\n%s", usage, p.summary, p.flagHelp())
 		return 0
 	case errors.Is(err, errVersion):
-		fmt.Fprintf(stdout, "%s (mpat) %s, built with %s for %s/%s\n", p.Name(), version.Module(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		fmt.Fprintf(stdout, "%s (mpat) %s, built with %s for %s/%s\n", p.Name(), version.WithCommit(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
 		return 0
 	case err == nil:
 		p.display.start(stderr)
