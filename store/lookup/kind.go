@@ -16,6 +16,7 @@ type kind struct {
 	attributes []attribute
 	listsAll   bool           // the answer is instead an array of all rows with that prefix
 	relevant   string         // SQL condition for the rows that count as belonging to a snapshot
+	ifNone     string         // the error's text if no row is relevant; "" gives a general one
 	answering  string         // SQL condition for the relevant rows that may be an answer
 	blank      []netip.Prefix // addresses in these blocks get no answer from a shorter prefix
 }
@@ -49,6 +50,7 @@ func locationsKind() kind {
 	return kind{
 		name: "locations", layout: schema.Locations(), answering: "true",
 		relevant: "(country != '' OR city != '' OR has_coordinates)", // a row with only an AS gives no location
+		ifNone:   "the table has no country, city or coordinates; load a database of places, such as GeoLite2-City, and not one of ASes",
 		attributes: []attribute{
 			{"country", "String", "country"},
 			{"city", "String", "city"},

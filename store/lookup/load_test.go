@@ -8,11 +8,13 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/cidr"
 	"github.com/mpat-go/mpat/internal/testenv"
 	"github.com/mpat-go/mpat/store"
@@ -118,9 +120,12 @@ func mmdblookup(t *testing.T, tool, path string, addr netip.Addr, key []string) 
 func TestADatabaseOfASesPlacesNothing(t *testing.T) {
 	t.Parallel()
 	db := storetest.Open(t)
-	_, err := lookup.LoadLocations(t.Context(), db, testenv.Shared(t, "data/mmdb/GeoLite2-ASN-Test.mmdb"), store.Destination{Table: "ases"}, lookup.LoadOptions{Snapshot: dawn})
+	var notes strings.Builder
+	ctx := mpat.WithProgress(t.Context(), mpat.ProgressOptions{Report: func(p mpat.Progress) { notes.WriteString(p.Note) }})
+	_, err := lookup.LoadLocations(ctx, db, testenv.Shared(t, "data/mmdb/GeoLite2-ASN-Test.mmdb"), store.Destination{Table: "ases"}, lookup.LoadOptions{Snapshot: dawn})
 	require.NoError(t, err)
+	assert.Contains(t, notes.String(), `"GeoLite2-ASN", has ASes but no country, city or coordinates`)
 	assert.Equal(t, []string{fmt.Sprint("1221 ", dawn.Unix())}, storetest.Rows(t, db, "SELECT asn, toUInt32(query_time) FROM ases WHERE network = toIPv6('1.128.0.0')"))
 	_, err = lookup.Open(t.Context(), db, lookup.Tables{Locations: "ases"}, lookup.Options{})
-	assert.ErrorContains(t, err, "no rows that a look-up could use")
+	assert.ErrorContains(t, err, "the table has no country, city or coordinates")
 }

@@ -132,7 +132,7 @@ func (s *Set) chooseSnapshots(ctx context.Context, d *dictionary, options Option
 	if err := schema.CheckReadable(d.kind.layout, table); err != nil {
 		return err
 	}
-	stored, err := listSnapshots(ctx, s.db, d.table, d.kind.relevant)
+	stored, err := listSnapshots(ctx, s.db, d.table, d.kind)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package lookup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -83,7 +84,7 @@ func (s snapshot) completed(stored []snapshot) (whole snapshot, paired bool) {
 
 // listSnapshots returns one snapshot for each query_time, oldest first. It does not use the column ip_version, which is
 // wrong in mp's tables.
-func listSnapshots(ctx context.Context, db *store.Store, table, where string) ([]snapshot, error) {
+func listSnapshots(ctx context.Context, db *store.Store, table string, k kind) ([]snapshot, error) {
 	var rows []struct {
 		Time uint32 `ch:"seconds"`
 		IPv4 bool   `ch:"has_ipv4"`
@@ -91,9 +92,9 @@ func listSnapshots(ctx context.Context, db *store.Store, table, where string) ([
 	}
 	err := db.Conn().Select(ctx, &rows, fmt.Sprintf(
 		"SELECT toUInt32(query_time) AS seconds, toBool(max(%s)) AS has_ipv4, toBool(max(NOT (%[1]s))) AS has_ipv6 FROM %s WHERE %s GROUP BY seconds ORDER BY seconds",
-		sqltext.IsIPv4("network"), schema.Quote(table), where))
+		sqltext.IsIPv4("network"), schema.Quote(table), k.relevant))
 	if err == nil && len(rows) == 0 {
-		return nil, errors.New("the table has no rows that a look-up could use")
+		return nil, errors.New(cmp.Or(k.ifNone, "the table has no rows that a look-up could use"))
 	}
 	stored := make([]snapshot, len(rows))
 	for i, row := range rows {

@@ -40,6 +40,7 @@ type Network struct {
 
 // File is a source of the networks in a database. The location is a path or an http(s) URL, and the file may be
 // compressed. The networks do not overlap. Those with neither a place nor an AS are left out and counted.
+// A database with ASes but no places, such as GeoLite2-ASN, is read with a note that it cannot locate addresses.
 func File(location string) mpat.Source[Network] {
 	return files.Source([]string{location}, func(ctx context.Context, _ string, content io.Reader, add func(Network, int) error) error {
 		database, err := io.ReadAll(io.LimitReader(content, maxSize+1))
@@ -67,6 +68,7 @@ func decode(ctx context.Context, database []byte, add func(Network) error) error
 		return err
 	}
 	var seen, blank, mapped int64
+	var anyPlace bool
 	known := map[uintptr]Network{} // many networks share a record
 	for result := range reader.Networks() {
 		if seen++; seen > maxNetworksPerNode*(int64(reader.Metadata.NodeCount)+1) {
@@ -90,6 +92,7 @@ func decode(ctx context.Context, database []byte, add func(Network) error) error
 		case prefix.Addr().Is4In6(): // mpat treats these addresses as IPv4, which has its own branch of the tree
 			mapped++
 		default:
+			anyPlace = anyPlace || network.Country != "" || network.City != "" || network.HasCoordinates
 			network.Prefix, network.Snapshot = prefix, reader.Metadata.BuildTime().UTC()
 			if err := add(network); err != nil {
 				return err
@@ -100,6 +103,9 @@ func decode(ctx context.Context, database []byte, add func(Network) error) error
 	mpat.Count(ctx, MappedNetworks, mapped)
 	if seen == blank+mapped {
 		return fmt.Errorf("the database, of the type %.60q, has no place or AS under the keys that MaxMind and IPinfo use", reader.Metadata.DatabaseType)
+	}
+	if !anyPlace {
+		mpat.Announce(ctx, fmt.Sprintf("the database, of the type %.60q, has ASes but no country, city or coordinates, so it cannot locate addresses", reader.Metadata.DatabaseType))
 	}
 	return nil
 }
