@@ -12,6 +12,7 @@ import (
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/examples/cli"
 	"github.com/mpat-go/mpat/fie"
+	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
 	"github.com/mpat-go/mpat/store/lookup"
 )
@@ -36,6 +37,10 @@ func main() {
 			return cli.Usagef("--max-links must be positive")
 		}
 		return database.Use(ctx, func(db *store.Store) error {
+			// If Describe fails, the graph reports the same error.
+			if table, err := db.Describe(ctx, args[0]); err == nil && !*asLevel && schema.CheckReadable(schema.ASPaths(), table) == nil {
+				return cli.Usagef("table %s holds AS paths; add --as-level to draw them", schema.Quote(args[0]))
+			}
 			return lookups.Use(ctx, db, options.Selection.Study(args[0]), *printSQL, func(set *lookup.Set) error {
 				switch options.Origins = set; {
 				case *printSQL:

@@ -100,6 +100,7 @@ func walkToASLinks(t *testing.T, run func(code int, name string, args ...string)
 	assert.Equal(t, "0 AS paths written to paths\n", documented("as-paths"))
 	assert.Equal(t, []string{"15"}, rows("SELECT count() FROM ("+run(0, "as-links", "paths", "unused", "--print-sql")+")"))
 	run(2, "as-paths", "traces", "other")
+	run(2, "graph", "paths", "192.172.226.0/24") // it lacks --as-level
 	run(1, "as-links", "fies", "other")
 }
 
