@@ -99,7 +99,7 @@ func TestFetchProgram(t *testing.T) {
 		dir := t.TempDir()
 		fetch := fetch.with("MPAT_DATA_DIR=" + dir)
 		fetch.t = t
-		line := "out --database lab --lite=false --chunk-size 500 --workers 1 --ewma-alpha 0.5 " + day
+		line := "out --database lab --lite=false --chunk-size 500 --workers 1 --ewma-alpha 0.5 --from 2026-06-01" // each run has its own end
 		killed, started := fetch.command(line), make(chan struct{})
 		r.before(3, chunk, func() { <-started; _ = killed.Process.Kill() })
 		require.NoError(t, killed.Start())
@@ -121,7 +121,8 @@ func TestFetchProgram(t *testing.T) {
 	for flags, message := range map[string]string{
 		"":                              "exactly one of",
 		"--table t " + day:              "exactly one of",
-		"--from 2026-06-01T00:00:00Z":   "--to is missing",
+		"--to 2026-06-01":               "exactly one of",
+		"--table t --to 2026-06-01":     "--to does not go with --table",
 		"--date 2026-06-01 --kind zeph": "--index is missing",
 		"--date 2026-06-01 --kind zeph --index 0 --tag x": "--tag does not go with --date",
 		"--table t --state ongoing":                       "--state does not go with --table",

@@ -3,6 +3,7 @@ package cli
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -10,7 +11,7 @@ import (
 )
 
 // SelectionFlags adds the flags for the four ways to select Iris results. The user must choose exactly
-// one way. Call the returned function after the flags are parsed.
+// one way. Without --to, a range ends at the present. Call the returned function after the flags are parsed.
 func (p *Program) SelectionFlags() func() (iris.Selection, error) {
 	var id uuid.UUID
 	var day iris.Day
@@ -30,10 +31,15 @@ func (p *Program) SelectionFlags() func() (iris.Selection, error) {
 		if err != nil {
 			return iris.Selection{}, err
 		}
+		if !p.Changed("to") {
+			// A rerun has a later end. It still resumes and appends, since those go by Iris's tables and not by the range.
+			from, _ := query.Range()
+			query = query.Between(from, time.Now().Truncate(time.Second))
+		}
 		return p.chooseMode([]selectionMode{
 			{iris.ByTable(*table), []string{"table"}, nil},
 			{iris.ByMeasurement(id), []string{"measurement"}, nil},
-			{iris.ByQuery(query), []string{"from", "to"}, []string{"state", "tag"}},
+			{iris.ByQuery(query), []string{"from"}, []string{"to", "state", "tag"}},
 			{iris.ByDay(day), []string{"date", "kind", "index"}, []string{"state"}},
 		})
 	}
@@ -49,7 +55,7 @@ type selectionMode struct {
 func (p *Program) chooseMode(modes []selectionMode) (iris.Selection, error) {
 	modes = slices.DeleteFunc(modes, func(m selectionMode) bool { return !slices.ContainsFunc(m.required, p.Changed) })
 	if len(modes) != 1 {
-		return iris.Selection{}, Usagef("give exactly one of: --table; --measurement; --from and --to; --date, --kind and --index")
+		return iris.Selection{}, Usagef("give exactly one of: --table; --measurement; --from, with or without --to; --date, --kind and --index")
 	}
 	mode := modes[0]
 	for _, name := range mode.required {
@@ -57,7 +63,7 @@ func (p *Program) chooseMode(modes []selectionMode) (iris.Selection, error) {
 			return iris.Selection{}, Usagef("--%s is missing: --%s go together", name, strings.Join(mode.required, ", --"))
 		}
 	}
-	for _, name := range []string{"state", "tag"} {
+	for _, name := range []string{"to", "state", "tag"} {
 		if p.Changed(name) && !slices.Contains(mode.optional, name) {
 			return iris.Selection{}, Usagef("--%s does not go with --%s", name, mode.required[0])
 		}

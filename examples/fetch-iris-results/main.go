@@ -15,7 +15,7 @@ func main() {
 	debug.SetMemoryLimit(200 << 20) // the heap is mostly a few large buffers, so frequent garbage collection costs little
 	var options iris.FetchOptions
 	program := cli.New("fetch-iris-results", "DEST", "Copy replies from Iris into the table DEST, as the account in IRIS_USERNAME and IRIS_PASSWORD.\n"+
-		"Select them in one way: --table; --measurement; --from and --to; or --date, --kind and --index.")
+		"Select them in one way: --table; --measurement; --from and --to (default now); or --date, --kind and --index.")
 	parseSelection := program.SelectionFlags()
 	lite := program.Bool("lite", true, "fetch only the columns that FIEs need; --lite=false fetches all columns")
 	program.IntVar(&options.ChunkRows, "chunk-size", iris.DefaultChunkRows, "number of rows in each request")
