@@ -140,6 +140,8 @@ func TestFromMonitorListToKafka(t *testing.T) {
 	run(0, testenv.Build(t, "ark-to-atlas"), wartsName, "fake_ips.csv", "prefix_probing", "atlas")
 	run(0, binner, "atlas", "bins")
 	run(0, binner, "atlas", "bins", "-b", "1", "-n", "4")
+	run(2, pusher, "bins", "kafka.ini", "--stop", "1758668729", "--to", "1758668728")
+	run(0, pusher, "bins", "kafka.ini", "--from", "20250923", "--to", "1758668728")
 	run(0, pusher, "bins", "kafka.ini", "--stop", "1758668729")
 	run(0, pusher, "bins", "kafka.ini", "-s", "1758668729000", "-e", "2025-9-24T0:0")
 	run(0, pusher, "bins", "kafka.ini") // sends nothing
