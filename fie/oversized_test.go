@@ -51,7 +51,7 @@ func TestAnOversizedPrefixResumes(t *testing.T) {
 
 		ctx, cancel := context.WithCancel(t.Context())
 		_, err := fie.Compute(mpat.WithProgress(ctx, mpat.ProgressOptions{Interval: time.Millisecond, Report: func(p mpat.Progress) {
-			if p.Read > 0 {
+			if p.Read > 300 { // the second chunk has been read, so the first is staged
 				cancel()
 			}
 		}}), db, "traces", dest, options)
