@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/sqlscript"
 	"github.com/mpat-go/mpat/internal/sqltext"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
@@ -87,9 +88,10 @@ func (a Analysis) Run(ctx context.Context, db *store.Store, dest store.Destinati
 		err = a.try(ctx, db, inputs)
 	}
 	if err != nil {
-		return mpat.Stats{}, err
+		return mpat.Stats{}, a.explain(ctx, db, inputs, err)
 	}
-	return db.Derive(ctx, dest, a.derivation(inputs))
+	stats, err := db.Derive(ctx, dest, a.derivation(inputs))
+	return stats, a.explain(ctx, db, inputs, err)
 }
 
 // SQL returns the query that [Analysis.Run] runs, written for the whole of the inputs instead of one
@@ -103,7 +105,7 @@ func (a Analysis) SQL(inputs ...schema.Table) (string, error) {
 	d := a.derivation(readings)
 	slice := store.WholeSlice(a.definition.Inputs...)
 	slice.Where, slice.Set = a.options.Selection.condition(), "("+indent(d.Set, 2)+"\n    )"
-	return d.Query(slice), nil
+	return sqlscript.UnmapAddresses(d.Query(slice), nil), nil // as Derive does
 }
 
 func (a Analysis) readings(tables []schema.Table) ([]reading, error) {

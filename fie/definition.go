@@ -20,12 +20,14 @@ type Definition struct {
 
 	// Query returns a SELECT whose columns have the same names as the layout's. The SELECT must read
 	// each input through [Input.FIEs]. Query is called a few times before the run and then for each
-	// chunk, possibly from several goroutines at once.
+	// chunk, possibly from several goroutines at once. Conditions on addresses are rewritten as in
+	// store.Query.
 	Query func(inputs []Input) string
 
 	// Key is the column of [Input.FIEs] by which the FIEs are split into chunks. All FIEs with the
 	// same value are in one chunk, so every GROUP BY, DISTINCT, window and join in Query must include
-	// the key. "near" is the fastest key, since FIE tables are sorted by it.
+	// the key. "near" is the fastest key, since FIE tables are sorted by it. The key must be
+	// passed to every call of FIEs, so it cannot be a column that Query computes.
 	//
 	// To catch a wrong key, [Analysis.Run] first runs the query on a sample, both whole and split in
 	// two by the key. It fails if the numbers of rows differ.
@@ -56,7 +58,8 @@ func NewAnalysis(d Definition, options AnalysisOptions) Analysis {
 	for i := range inputs {
 		inputs[i].placeholder = func(columns []string) string {
 			if a.columns[i] = append(a.columns[i], columns...); d.Key != "" && !slices.Contains(columns, d.Key) {
-				a.invalid = fmt.Errorf("the key is %s, which the query does not read; choose a column that it groups by, or no key", d.Key)
+				a.invalid = fmt.Errorf("the key is %s, but it must be one of the columns passed to FIEs(...): %s; choose one that the query groups by, or no key",
+					d.Key, columnList(columns))
 			}
 			return fmt.Sprint("input", i, columns)
 		}
@@ -71,6 +74,11 @@ func NewAnalysis(d Definition, options AnalysisOptions) Analysis {
 		a.definition.Method += pooledMethod
 	}
 	return a
+}
+
+// columnList lists the distinct names among columns, for an error.
+func columnList(columns []string) string {
+	return strings.Join(slices.Compact(slices.Sorted(slices.Values(columns))), ", ")
 }
 
 // builtIn is [NewAnalysis] for the built-in analyses, which skip the trial run that checks the key. A

@@ -68,6 +68,26 @@ func TestAnAnalysisOfYourOwnTakesAnyKey(t *testing.T) {
 	kept, _ := used(fies, 0)
 	all := []string{fmt.Sprint(" ", len(kept))}
 	requireAnswer(t, stores[1], "pooled", fie.NewAnalysis(countBy("fies", "agent"), fie.AnalysisOptions{PoolAgents: true, ChunkRows: 100}), all)
+	var inRange []fie.FIE
+	for _, f := range kept {
+		if f.Far.Addr.Is4() {
+			inRange = append(inRange, f)
+		}
+	}
+	d := countBy("fies", "far")
+	d.Query = func(in []fie.Input) string {
+		return "SELECT toString(far) AS value, count() AS fies FROM " + in[0].FIEs("far") + " WHERE isIPAddressInRange(far, '0.0.0.0/0') GROUP BY far"
+	}
+	requireAnswer(t, stores[0], "ipv4", fie.NewAnalysis(d, fie.AnalysisOptions{ChunkRows: 500}), referenceCounts(inRange, values["far"]))
+	for _, db := range stores {
+		for key, column := range map[string]string{"far": "near", "": "f.near"} {
+			d.Key, d.Query = key, func(in []fie.Input) string {
+				return "SELECT toString(" + column + ") AS value, 1 AS fies FROM " + in[0].FIEs("far", "date") + " AS f"
+			}
+			_, err := fie.NewAnalysis(d, fie.AnalysisOptions{}).Run(t.Context(), db, store.Destination{Table: "out"})
+			assert.ErrorContains(t, err, "unknown column "+column+"; FIEs(...) gives only the columns that are passed to it (date, far)")
+		}
+	}
 	storetest.Exec(t, stores[0], "CREATE VIEW older AS SELECT * EXCEPT (platform) FROM fies")
 	requireAnswer(t, stores[0], "lacking", fie.NewAnalysis(countBy("older", "platform"), fie.AnalysisOptions{ChunkRows: 100}), all)
 }
@@ -110,7 +130,7 @@ func TestAnAnalysisOfYourOwnResumesUnlessItWasEdited(t *testing.T) {
 func TestAFaultyDefinitionIsRefused(t *testing.T) {
 	for cause, spoil := range map[string]func(*fie.Definition){
 		"needs inputs":                            func(d *fie.Definition) { d.Query = nil },
-		"key is near, which the query does not":   func(d *fie.Definition) { d.Key = "near" },
+		"columns passed to FIEs(...): far;":       func(d *fie.Definition) { d.Key = "near" },
 		"reads no column of `fies`":               func(d *fie.Definition) { d.Query = func([]fie.Input) string { return "SELECT * FROM fies" } },
 		"have no column farr; besides the table'": func(d *fie.Definition) { *d = countBy("fies", "farr") },
 	} {

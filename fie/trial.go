@@ -4,7 +4,11 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
+	"regexp"
+	"slices"
 
+	"github.com/mpat-go/mpat/internal/server"
+	"github.com/mpat-go/mpat/internal/sqlscript"
 	"github.com/mpat-go/mpat/internal/sqltext"
 	"github.com/mpat-go/mpat/store"
 )
@@ -71,9 +75,33 @@ func (a Analysis) countRows(ctx context.Context, db *store.Store, inputs []readi
 	for i, where := range []string{sample, sample + " AND " + half, sample + " AND NOT " + half} {
 		slice := store.WholeSlice(a.definition.Inputs...)
 		slice.Where = where
-		if err := db.Conn().QueryRow(ctx, "SELECT count() FROM (\n"+a.query(inputs, slice)+"\n)").Scan(&counts[i]); err != nil {
+		query := sqlscript.UnmapAddresses(a.query(inputs, slice), nil) // as Derive does
+		if err := db.Conn().QueryRow(ctx, "SELECT count() FROM (\n"+query+"\n)").Scan(&counts[i]); err != nil {
 			return 0, 0, err
 		}
 	}
 	return counts[0], counts[1] + counts[2], nil
+}
+
+// unknownColumn finds the column's name in the errors of the server's new and old analyzers.
+var unknownColumn = regexp.MustCompile("(?:[Ii]dentifier|Missing columns:|There's no column) ['`]([^'`]+)")
+
+// explain shortens the error of a user's query that uses an unknown column, because the server's message
+// quotes all of the generated SQL. It returns any other error unchanged.
+func (a Analysis) explain(ctx context.Context, db *store.Store, inputs []reading, err error) error {
+	const unknownIdentifier = 47
+	if a.isBuiltIn || !server.HasCode(err, unknownIdentifier) {
+		return err
+	}
+	// The unknown column could also be in the layout's keys, so check the query alone.
+	_, cause := server.Describe(ctx, db.Conn(), a.query(inputs, store.WholeSlice(a.definition.Inputs...)))
+	if !server.HasCode(cause, unknownIdentifier) {
+		return err
+	}
+	match := unknownColumn.FindStringSubmatch(cause.Error())
+	if match == nil {
+		return err
+	}
+	return fmt.Errorf("the query uses the unknown column %s; FIEs(...) gives only the columns that are passed to it (%s), so add the column there or correct its name",
+		match[1], columnList(slices.Concat(a.columns...)))
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mpat-go/mpat/internal/sqlscript"
 	"github.com/mpat-go/mpat/internal/sqltext"
 	"github.com/mpat-go/mpat/schema"
 )
@@ -106,7 +107,7 @@ func (d *deriving) newCutter(ctx context.Context) (c cutter, err error) {
 	if d.job.Key == "" {
 		return c, nil
 	}
-	if c.key, err = d.findKey(ctx, d.job.Key); err != nil || c.key.isFloat() {
+	if c.key, err = d.findKey(ctx, sqlscript.UnmapAddresses(d.job.Key, nil)); err != nil || c.key.isFloat() {
 		return c, err
 	}
 	// The subkeys are put in the order of the input's sorting key. Each range of them is then a stretch of consecutive

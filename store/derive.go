@@ -12,7 +12,7 @@ import (
 
 // A Derivation computes a table from other tables, in the server. The input rows are divided into chunks by a key, and
 // one query runs for each chunk. Only Layout, Inputs and Query are required, and most derivations add just a Key. To
-// analyse FIEs, use fie.NewAnalysis, which is simpler.
+// analyse FIEs, use fie.NewAnalysis, which is simpler. Conditions on addresses are rewritten as in [Query].
 //
 // Under [Append], a derivation whose result the destination already holds is skipped. If an input has changed since
 // that result was stored, the append is refused, unless the derivation is Incremental.

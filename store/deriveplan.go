@@ -11,6 +11,7 @@ import (
 
 	"github.com/mpat-go/mpat/internal/catalog"
 	"github.com/mpat-go/mpat/internal/server"
+	"github.com/mpat-go/mpat/internal/sqlscript"
 	"github.com/mpat-go/mpat/schema"
 )
 
@@ -68,7 +69,7 @@ func (d *deriving) plan(ctx context.Context) error {
 		d.portions = []portion{{where: "true"}}
 	}
 	if d.job.Where != "" {
-		d.portions[0].where = "(" + d.job.Where + ")"
+		d.portions[0].where = "(" + sqlscript.UnmapAddresses(d.job.Where, nil) + ")"
 	}
 	hooks := cmp.Or(d.job.Incremental, &Incremental{})
 	if hooks.CheckUnidentified != nil && slices.ContainsFunc(lacking, func(p catalog.Piece) bool { return p.Measurement == "" }) {
@@ -170,7 +171,7 @@ func addCounts(ctx context.Context, n server.Node, counts map[string]int64, expr
 		values []int64
 	)
 	for _, what := range descriptions {
-		terms = append(terms, "toInt64("+expressions[what]+")")
+		terms = append(terms, "toInt64("+sqlscript.UnmapAddresses(expressions[what], nil)+")")
 	}
 	err := n.Row(ctx, "SELECT ["+strings.Join(terms, ", ")+"] FROM "+from, &values)
 	for i, value := range values {

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/mpat-go/mpat/internal/server"
+	"github.com/mpat-go/mpat/internal/sqlscript"
 	"github.com/mpat-go/mpat/internal/sqltext"
 	"github.com/mpat-go/mpat/internal/staging"
 	"github.com/mpat-go/mpat/schema"
@@ -95,7 +96,7 @@ func (d *deriving) currentSession(ctx context.Context, nodes []server.Node) (*se
 	if err == nil && d.job.Set != "" {
 		s.set = d.finite.write.staging.NewName("set")
 		err = d.db.Head.Exec(ctx, "CREATE TABLE %s ENGINE = Set AS SELECT * FROM (\n%s\n) SETTINGS max_threads = %d, %s",
-			s.set, d.job.Set, d.workers, boundedMemory)
+			s.set, sqlscript.UnmapAddresses(d.job.Set, nil), d.workers, boundedMemory)
 	}
 	if err == nil {
 		d.session = s
@@ -189,6 +190,7 @@ func (d *deriving) insert(ctx context.Context, n server.Node, into string, slice
 	if slice.Where != "true" && !strings.Contains(cmp.Or(interim, query), slice.Where) {
 		return nil, errors.New("the query leaves out Slice.Where, so every chunk would read all of the input; put it in the WHERE clause")
 	}
+	interim, query = sqlscript.UnmapAddresses(interim, nil), sqlscript.UnmapAddresses(query, nil)
 	if interim != "" {
 		engine := "Memory"
 		if rows > 4*defaultChunkRows { // a key that could not be split, whose rows may not fit in memory

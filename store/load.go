@@ -8,6 +8,7 @@ import (
 
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/internal/catalog"
+	"github.com/mpat-go/mpat/internal/sqlscript"
 	"github.com/mpat-go/mpat/internal/staging"
 	"github.com/mpat-go/mpat/schema"
 )
@@ -141,7 +142,7 @@ func (l *load[T]) read(ctx context.Context, input Input[T]) error {
 		return context.Cause(ctx)
 	}
 	if input.Where != nil && input.ID != "" {
-		l.scopes = append(l.scopes, scope{catalog.Piece{ID: input.ID, Rows: rows}, "(" + input.Where() + ")"})
+		l.scopes = append(l.scopes, scope{catalog.Piece{ID: input.ID, Rows: rows}, "(" + sqlscript.UnmapAddresses(input.Where(), nil) + ")"})
 	}
 	if input.key() == "" {
 		return nil

@@ -3,24 +3,24 @@ package store
 import (
 	"context"
 	"fmt"
-	"math/big"
 	"net/netip"
 	"reflect"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/ClickHouse/clickhouse-go/v2"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/sqlscript"
 )
 
 // Params holds the values of a query's parameters, which are written {name:Type} in the query. The values are sent
 // separately from the query's text, so they need no quoting and cannot inject SQL. A value is a number, bool, string,
 // [netip.Addr], [netip.Prefix], [time.Time], nil for NULL, or a slice for an Array. A time that is given for a Date
-// stands for its day in UTC. An integer that does not fit its parameter's type is an error.
+// stands for its day in UTC, and one for a DateTime loses its fraction of a second. An integer or a time that does not
+// fit its parameter's type is an error, and so is nil for a type that is not Nullable.
 type Params map[string]any
 
 // Query is a source of the rows of any SELECT, in the query's order. Params may be nil.
@@ -31,6 +31,9 @@ type Params map[string]any
 //	}
 //	links, err := mpat.Collect(ctx, store.Query[Link](db,
 //		"SELECT near_address, fie_count FROM links WHERE far_address = {far:IPv6}", store.Params{"far": addr}))
+//
+// Tables store 192.0.2.1 as ::ffff:192.0.2.1. Conditions that use the plain form, such as
+// isIPAddressInRange(addr, '192.0.2.0/24') and addr LIKE '192.0.%', are rewritten so that they match, as in package export.
 //
 // If T is a struct, each column must have an exported field, and each exported field must have a column. A field takes
 // the column that its ch tag names. Without a tag, it takes the column with the field's name, ignoring letter case and
@@ -52,6 +55,7 @@ type Params map[string]any
 // for a uint8 or NULL for an int, is an error that names the column.
 func Query[T any](db *Store, query string, params Params) mpat.Source[T] {
 	return mpat.SourceFunc[T](func(ctx context.Context, emit func([]T) error) error {
+		query := sqlscript.UnmapAddresses(query, params.texts())
 		arguments, err := params.arguments(query)
 		if err != nil {
 			return err
@@ -62,15 +66,26 @@ func Query[T any](db *Store, query string, params Params) mpat.Source[T] {
 
 var (
 	parameterPattern = regexp.MustCompile(`\{\s*(\w+)\s*:\s*([^{}]*)\}`)
-	dateKind         = regexp.MustCompile(`\bDate(32)?\b`)
-	integerKind      = regexp.MustCompile(`^(?:\w+\()*(U?)Int(\d+)[) ]*$`) // also within Array, Nullable and the like
+	nullableKind     = regexp.MustCompile(`^(?:LowCardinality\(\s*)?(?:Nullable|Variant|Dynamic)\b`)
 )
+
+// texts returns the values that are sent as text, such as strings, addresses and prefixes.
+func (p Params) texts() map[string]string {
+	texts := map[string]string{}
+	for name, value := range p {
+		spelled, _ := spellParameter(value, "String") // arguments reports any error
+		if text, ok := spelled.(string); ok {
+			texts[name] = text
+		}
+	}
+	return texts
+}
 
 // arguments converts the parameters that the query declares to the driver's query arguments.
 func (p Params) arguments(query string) (arguments []any, err error) {
 	texts := map[string]string{}
 	for _, match := range parameterPattern.FindAllStringSubmatch(query, -1) {
-		name, kind := match[1], match[2]
+		name, kind := match[1], strings.TrimSpace(match[2])
 		value, given := p[name]
 		if !given {
 			continue
@@ -91,6 +106,11 @@ func (p Params) arguments(query string) (arguments []any, err error) {
 // would format in a way that the server misreads, and returns the others unchanged.
 func spellParameter(value any, kind string) (any, error) {
 	switch v := value.(type) {
+	case nil:
+		if !nullableKind.MatchString(kind) { // the server would read NULL as the empty String
+			return nil, fmt.Errorf("nil does not fit the type %s; give a value, or use a Nullable type", kind)
+		}
+		return nil, nil
 	case netip.Addr:
 		if !v.IsValid() {
 			return "::", nil
@@ -99,55 +119,38 @@ func spellParameter(value any, kind string) (any, error) {
 	case netip.Prefix:
 		return v.String(), nil
 	case time.Time:
-		return spellTime(v, dateKind.MatchString(kind)), nil
-	case fmt.Stringer:
-		return v, nil
+		if v.IsZero() {
+			v = time.Unix(0, 0)
+		}
+		if !sqlscript.IsTime(kind) {
+			return v, sqlscript.CheckIntegers(fmt.Sprint(v.Unix()), kind) // the driver sends Unix seconds
+		}
+		return sqlscript.Time(v, kind)
 	}
+	_, isStringer := value.(fmt.Stringer)
+	elementKind, isArray := strings.CutPrefix(kind, "Array(")
 	switch v := reflect.ValueOf(value); {
+	case v.Kind() == reflect.Pointer && v.IsNil():
+		return spellParameter(nil, kind)
+	case v.Kind() == reflect.Pointer && (!isStringer || v.Type().Elem().Implements(reflect.TypeFor[fmt.Stringer]())):
+		return spellParameter(v.Elem().Interface(), kind) // not for a *big.Int, which only the pointer can format
+	case isStringer:
 	case v.Kind() == reflect.String: // the driver would put quotes around a named string type
-		return v.String(), nil
-	case v.CanInt() || v.CanUint():
-		return value, checkInteger(bigInteger(v), kind)
-	case v.Kind() == reflect.Slice && strings.HasPrefix(kind, "Array"):
+		value = v.String()
+	case v.Kind() == reflect.Slice && isArray:
+		elementKind = strings.TrimSpace(strings.TrimSuffix(elementKind, ")"))
 		elements := make([]any, v.Len())
 		for i := range elements {
 			var err error
-			if elements[i], err = spellParameter(v.Index(i).Interface(), kind); err != nil {
+			if elements[i], err = spellParameter(v.Index(i).Interface(), elementKind); err != nil {
 				return nil, err
 			}
 		}
 		return elements, nil
+	case v.Kind() == reflect.Slice: // a []byte, which is text and not a list of integers
+		return value, nil
 	}
-	return value, nil
-}
-
-func spellTime(t time.Time, isDate bool) any {
-	switch {
-	case t.IsZero() && isDate:
-		return "1970-01-01"
-	case t.IsZero():
-		return "0000000000" // the server does not accept a shorter number as a Unix time
-	case isDate:
-		return t.UTC().Format(time.DateOnly)
-	}
-	return t
-}
-
-// checkInteger fails if kind is an integer type that cannot hold n. The server would read 300 as the UInt8 44.
-func checkInteger(n *big.Int, kind string) error {
-	match := integerKind.FindStringSubmatch(kind)
-	if match == nil {
-		return nil
-	}
-	bits, _ := strconv.Atoi(match[2])
-	fits := n.Sign() >= 0 && n.BitLen() <= bits
-	if signed := match[1] == ""; signed {
-		fits = n.BitLen() < bits || n.Sign() < 0 && new(big.Int).Not(n).BitLen() < bits
-	}
-	if !fits {
-		return fmt.Errorf("%v does not fit the type %s", n, kind)
-	}
-	return nil
+	return value, sqlscript.CheckIntegers(fmt.Sprint(value), kind)
 }
 
 // fieldReaders matches a result's columns with the fields of T, or its only column with T itself.

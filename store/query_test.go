@@ -132,6 +132,22 @@ func TestParamsStayValues(t *testing.T) {
 		assertQuery(t, db, "SELECT {v:Array(DateTime('Asia/Tokyo'))}", store.Params{"v": []time.Time{when.Truncate(time.Hour)}}, []time.Time{when.Truncate(time.Hour)})
 		assertQuery(t, db, "SELECT {v:Date}", store.Params{"v": when}, when.Truncate(24*time.Hour))
 		assertQuery(t, db, "SELECT {v:DateTime}", store.Params{"v": time.Time{}}, time.Time{})
+		assertQuery(t, db, "SELECT {v:DateTime}", store.Params{"v": &when}, when.Truncate(time.Second))
+		for kind, times := range map[string][]time.Time{
+			"DateTime":      {time.Unix(1, 0).UTC(), time.Unix(math.MaxUint32, 0).UTC()},
+			"Date":          {time.Date(2149, 6, 6, 0, 0, 0, 0, time.UTC)},
+			"Date32":        {time.Date(1900, 1, 1, 0, 0, 0, 0, time.UTC)},
+			"DateTime64(3)": {time.UnixMilli(-86_400_250).UTC(), time.UnixMilli(250).UTC(), when.AddDate(-120, 0, 0), when.AddDate(200, 0, 0)},
+		} {
+			assertQuery(t, db, "SELECT {v:Array("+kind+")}", store.Params{"v": times}, times)
+			for _, at := range times {
+				assertQuery(t, db, "SELECT {v:"+kind+"}", store.Params{"v": at}, at)
+			}
+		}
+		assertQuery(t, db, "SELECT [isIPAddressInRange({a:IPv6}, {p:String}), toString({a:IPv6}) = {a:String}, {a:IPv6} LIKE '192.0.%']",
+			store.Params{"a": v4, "p": netip.PrefixFrom(v4, 24)}, []bool{true, true, true})
+		assertQuery(t, db, "SELECT isIPAddressInRange(toIPv6('192.0.2.1'), {p:String})", store.Params{"p": netip.PrefixFrom(v4, 24)}, true)
+		assertQuery(t, db, "SELECT {v:Array(Nullable(UInt8))}", store.Params{"v": []*int{nil, new(7)}}, []*int{nil, new(7)})
 		type name string
 		assertQuery(t, db, "SELECT {v:String}", store.Params{"v": name("it's")}, "it's")
 		assertQuery(t, db, "SELECT {v:Array(UInt8)}", store.Params{"v": []uint8{0, 255}}, []int{0, 255})
@@ -139,6 +155,9 @@ func TestParamsStayValues(t *testing.T) {
 		for query, value := range map[string]any{
 			"SELECT {v:UInt8}": 256, "SELECT {v:Int8}": 128, "SELECT {v:Nullable(Int8)}": -129, "SELECT {v:Array(UInt16)}[2]": []int{1, 65536},
 			"SELECT {v:Date} < {v:DateTime}": when.Truncate(time.Hour),
+			"SELECT {v:DateTime}":            when.AddDate(100, 0, 0), "SELECT {v:Date}": when.AddDate(-100, 0, 0), "SELECT {v:DateTime64(9)}": when.AddDate(250, 0, 0),
+			"SELECT {v:String}": nil, "SELECT {v:Array(String)}": []*string{nil}, "SELECT {v:UInt16}": "65536", "SELECT {v:Int16}": big.NewInt(1 << 15),
+			"SELECT {v:DateTime64(3)}": time.UnixMilli(-250),
 		} {
 			_, err := mpat.Collect(t.Context(), store.Query[int](db, query, store.Params{"v": value}))
 			assert.ErrorContains(t, err, "parameter v", query)

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/mpat-go/mpat"
+	"github.com/mpat-go/mpat/internal/sqlscript"
 	"github.com/mpat-go/mpat/internal/sqltext"
 	"github.com/mpat-go/mpat/schema"
 )
@@ -21,7 +22,7 @@ func (c Codec[T]) Source(db *Store, table string) mpat.Source[T] {
 // SelectOptions says which rows of a table are read, and in what order. The zero
 // value reads all of them, in no particular order.
 type SelectOptions struct {
-	Where   string   // an SQL condition on the table's columns; it is not escaped
+	Where   string   // an SQL condition on the table's columns, with addresses as in [Query]; it is not escaped
 	OrderBy []string // names of columns, each ascending
 }
 
@@ -49,7 +50,7 @@ func (c Codec[T]) Select(db *Store, table string, options SelectOptions) mpat.So
 		from := " FROM " + schema.Quote(table)
 		count := "SELECT coalesce(total_rows, 0) FROM system.tables WHERE database = currentDatabase() AND name = " + sqltext.String(table)
 		if options.Where != "" {
-			from += " WHERE (" + options.Where + "\n)" // the condition may end in a comment
+			from += " WHERE (" + sqlscript.UnmapAddresses(options.Where, nil) + "\n)" // the condition may end in a comment
 			count = "SELECT count()" + from
 		}
 		var total uint64

@@ -18,6 +18,7 @@ import (
 	"github.com/mpat-go/mpat"
 	"github.com/mpat-go/mpat/fie"
 	"github.com/mpat-go/mpat/internal/batches"
+	"github.com/mpat-go/mpat/internal/sqlscript"
 	"github.com/mpat-go/mpat/internal/sqltext"
 	"github.com/mpat-go/mpat/internal/unidentified"
 	"github.com/mpat-go/mpat/ripe/atlas"
@@ -31,8 +32,8 @@ const maxFlowReplies = 30_000
 
 // ExportOptions configures [Export] and [ToAtlas]. The zero value works.
 type ExportOptions struct {
-	// Where is an SQL condition that selects the replies; default all. It is put into the query as it
-	// is, without escaping.
+	// Where is an SQL condition that selects the replies; default all. It is not escaped. Conditions on
+	// addresses are rewritten as in [store.Query].
 	Where string
 	// PublicAddrs maps source addresses, such as Iris's 10.0.4.2, to the agents' public addresses. It
 	// is for rows without an agent_address, such as those written by mp.
@@ -113,6 +114,7 @@ func readResults(ctx context.Context, db *store.Store, table string, options Exp
 	if err != nil {
 		return mpat.Pipeline[atlas.Result]{}, err
 	}
+	options.Where = sqlscript.UnmapAddresses(options.Where, nil)
 	lacks := func(column string) bool {
 		_, present := t.Column(column)
 		return !present

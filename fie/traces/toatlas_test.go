@@ -341,6 +341,13 @@ func TestARerunLeavesTheFolderRight(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, first, binned())
 
+	mapped, err := export("probe_dst_addr BETWEEN '0.0.0.0' AND '255.255.255.255'")
+	require.NoError(t, err)
+	require.NotZero(t, mapped)
+	plain, err := export("isIPAddressInRange(toString(probe_dst_addr), '0.0.0.0/0')")
+	require.NoError(t, err)
+	assert.Equal(t, mapped, plain)
+
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "."+file+".KILLED2345.tmp"), nil, 0o600))
 	both, err := export("")
 	require.NoError(t, err)

@@ -35,6 +35,13 @@ func (s Statement) UnmapAddresses(params map[string]string) string {
 	return r.apply()
 }
 
+// UnmapAddresses is [Statement.UnmapAddresses] for a query or an expression that is not part of a script.
+// Call it wherever mpat runs a user's SQL, so that a condition means the same everywhere. Rewriting the
+// same SQL twice does not change its meaning.
+func UnmapAddresses(sql string, params map[string]string) string {
+	return Statement{Text: sql, tokens: tokenize(sql)}.UnmapAddresses(params)
+}
+
 func (r *rewriter) unmapAddresses() {
 	aliases := r.textAliases()
 	for i, t := range r.tokens {

@@ -114,27 +114,3 @@ func (r *rewriter) oneLine(s span) string {
 	}
 	return out.String()
 }
-
-// valueEscaper escapes a parameter's value, which the server parses like a TSV field.
-var valueEscaper = strings.NewReplacer(`\`, `\\`, "\t", `\t`, "\n", `\n`, "\r", `\r`, "\x00", `\0`)
-
-// Parameters returns params with the values escaped, so that the server receives each value unchanged.
-func (s Statement) Parameters(params map[string]string) map[string]string {
-	spelled := map[string]string{}
-	for name, value := range params {
-		spelled[name] = valueEscaper.Replace(value)
-	}
-	for _, t := range s.tokens {
-		if t.kind != parameter {
-			continue
-		}
-		// These types are not escaped. The server takes an Identifier literally, and the user writes
-		// an Array, Tuple or Map in SQL syntax, which has its own escapes.
-		name, kind := t.declaration()
-		base, _, _ := strings.Cut(kind, "(")
-		if value, given := params[name]; given && slices.Contains([]string{"Identifier", "Array", "Tuple", "Map"}, base) {
-			spelled[name] = value
-		}
-	}
-	return spelled
-}

@@ -1,6 +1,7 @@
 // Package sqlscript prepares SQL that a user has typed. It splits a script into statements, and
 // rewrites two things that the server would misread: IPv4 addresses, which tables store mapped into
-// IPv6, and paths that are relative to the user's folder.
+// IPv6, and paths that are relative to the user's folder. It also checks and converts the values
+// of query parameters.
 //
 // The package works on tokens and parses little grammar, so a statement that it does not understand
 // goes to the server unchanged.
@@ -63,6 +64,21 @@ func (s *scanner) next() (token, error) {
 		}
 	}
 	return token{}, nil
+}
+
+// tokenize returns the tokens of sql that are not blank. It returns nil if a quote or a comment is never
+// closed, which the server will report.
+func tokenize(sql string) (tokens []token) {
+	for s := (scanner{script: sql}); ; {
+		switch t, err := s.next(); {
+		case err != nil:
+			return nil
+		case t.kind == blank:
+			return tokens
+		default:
+			tokens = append(tokens, t)
+		}
+	}
 }
 
 func (t token) endsStatement() bool { return t.kind == blank || t.is(";", `\G`) }

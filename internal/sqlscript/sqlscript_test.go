@@ -75,6 +75,7 @@ func TestOtherStatementsStayAsTheyAre(t *testing.T) {
 		resolved, err := only(t, text).ResolveFiles(nil, "/home")
 		require.NoError(t, err)
 		assert.Equal(t, text, resolved.UnmapAddresses(nil))
+		assert.Equal(t, " "+text+"; -- end", sqlscript.UnmapAddresses(" "+text+"; -- end", nil))
 	}
 }
 
@@ -86,10 +87,12 @@ func FuzzScript(f *testing.F) {
 	f.Fuzz(func(t *testing.T, script string) {
 		statements, _ := sqlscript.Split(script)
 		params := map[string]string{"p": "10.0.0.0/8"}
+		_ = sqlscript.UnmapAddresses(script, params)
 		for _, s := range statements {
 			require.Contains(t, script, s.Text+s.Data)
 			_, _ = s.Settings()
-			_, _, _ = s.FormatClause(), s.IsQuery(), s.Parameters(params)
+			_, _ = s.FormatClause(), s.IsQuery()
+			_, _ = s.Parameters(params)
 			resolved, err := s.ResolveFiles(params, "/it's;")
 			if err == nil {
 				only(t, resolved.UnmapAddresses(params)) // rewriting neither cuts a statement nor leaves a quote open

@@ -22,8 +22,9 @@ type step struct {
 	sql      string // what the server gets
 	asTyped  string // the query before its addresses were rewritten, if they were
 	settings clickhouse.Settings
-	params   map[string]string
-	silent   bool // its result is not wanted
+	params   map[string]string // as the user gave them
+	spelled  map[string]string // params as the server gets them
+	silent   bool              // its result is not wanted
 }
 
 // plan turns the script into steps, and so reports as many mistakes as it can before any statement runs. With
@@ -70,6 +71,9 @@ func (s *step) prepare(dir string) error {
 	}
 	resolved, err := s.ResolveFiles(s.params, dir)
 	if err != nil {
+		return err
+	}
+	if s.spelled, err = s.Parameters(s.params); err != nil {
 		return err
 	}
 	unmapped := resolved.UnmapAddresses(s.params)

@@ -32,7 +32,7 @@ func (r *runner) run(ctx context.Context, s step) error {
 	withOptions := func(ctx context.Context) context.Context {
 		settings := clickhouse.Settings{}
 		maps.Copy(settings, s.settings)
-		return clickhouse.Context(ctx, clickhouse.WithSettings(settings), clickhouse.WithParameters(s.Parameters(s.params)))
+		return clickhouse.Context(ctx, clickhouse.WithSettings(settings), clickhouse.WithParameters(s.spelled))
 	}
 	// DESCRIBE is a separate query, so it uses ctx, which does not carry the statement's query id.
 	describe := func(query string) (columns []field) {

@@ -26,6 +26,7 @@ type Script struct {
 	SQL string
 
 	// Params has the value of each {name:Type} in SQL. The server reads a value as that type, and never as SQL.
+	// A time may be in RFC 3339. An integer or a time that does not fit its type is an error.
 	Params map[string]string
 
 	// Dir is the folder against which relative paths in file() are resolved, such as "." for the working directory. Set

@@ -87,6 +87,23 @@ func TestParametersStayText(t *testing.T) {
 			SQL:    "SELECT {list:Array(String)} AS list, {addr:IPv6} AS addr, * FROM system.{table:Identifier}",
 			Params: map[string]string{"list": `['a\'b','c']`, "addr": "192.0.2.1", "table": "one"},
 		}, export.JSONLines))
+		const at = "2026-06-03T02:01:00Z"
+		for _, c := range []struct{ kind, value, want string }{
+			{"DateTime", at, at}, {"Nullable(DateTime('Asia/Tokyo'))", "2026-06-03T04:01:00.5+02:00", at},
+			{"DateTime('Asia/Tokyo')", "2026-06-03 11:01:00", at}, {"DateTime", "1780452060", at},
+			{"DateTime64(3)", "2026-06-03T02:01:00.125Z", "2026-06-03T02:01:00.125Z"}, {"Date", at, "2026-06-03"},
+			{"Array(DateTime)", "['" + at + "']", `"[""` + at + `""]"`}, {"Int8", "-128", "-128"},
+		} {
+			script := export.Script{SQL: "SELECT {v:" + c.kind + "} AS v", Params: map[string]string{"v": c.value}}
+			assert.Equal(t, "v\n"+c.want+"\n", output(t, db, script, export.CSV), c)
+		}
+		for sql, value := range map[string]string{
+			"SELECT {v:UInt8}": "300", "SELECT {v:Array(Int8)}": "[1, -129]", "INSERT INTO t VALUES ({v:UInt8})": "256",
+			"SELECT {v:DateTime}": "2200-01-01 00:00:00", "SELECT {v:Nullable(DateTime)}": "17804520600", "SELECT {v:Date}": "1969-12-31",
+		} {
+			_, err := export.Script{SQL: sql, Params: map[string]string{"v": value}}.Write(t.Context(), db, io.Discard, export.CSV)
+			assert.ErrorContains(t, err, "does not fit the type", sql)
+		}
 		empty := export.Script{SQL: "SELECT {n:UInt8} AS n WHERE 0", Params: map[string]string{"n": "1"}}
 		assert.Equal(t, "n\n", output(t, db, empty, export.CSV))
 	})
@@ -176,6 +193,10 @@ func TestPathsAreRelativeToTheScriptsFolder(t *testing.T) {
 	}
 	assert.Equal(t, "n\n1\n", run(mine, "CREATE TABLE file (n UInt8) ENGINE = File(CSVWithNames, 'x.csv'); SELECT * FROM file"))
 	run(mine, "DROP TABLE file; CREATE TABLE file (n UInt8) ENGINE = Memory; INSERT INTO file (n) VALUES (1)")
+
+	require.NoError(t, os.WriteFile(filepath.Join(mine, "text.txt"), []byte("ip\n4.69.0.1\n"), 0o600))
+	assert.Equal(t, "c1\nip\n4.69.0.1\n", run(mine, "SELECT * FROM file('text.txt', CSV)"), "the server finds no header above text")
+	assert.Equal(t, "ip\n4.69.0.1\n", run(mine, "SELECT * FROM file('text.txt', CSVWithNames)"))
 
 	const count = "SELECT count() AS n FROM file('x.csv')"
 	assert.Equal(t, "n\n1\n", run(mine, count))

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mpat-go/mpat/internal/sqlscript"
 	"github.com/mpat-go/mpat/schema"
 	"github.com/mpat-go/mpat/store"
 )
@@ -45,7 +46,8 @@ func (s Study) measurements(ctx context.Context, db *store.Store) (found []measu
 		return "''"
 	}
 	err = db.Conn().Select(ctx, &found, fmt.Sprintf(measurementsSQL, fullNameSQL("_platform", "_id"),
-		orEmpty(schema.Platform), orEmpty(schema.MeasurementID), cmp.Or(s.Time, "capture_timestamp"), schema.Quote(s.Table), cmp.Or(s.Where, "true")))
+		orEmpty(schema.Platform), orEmpty(schema.MeasurementID), cmp.Or(s.Time, "capture_timestamp"), schema.Quote(s.Table),
+		sqlscript.UnmapAddresses(cmp.Or(s.Where, "true"), nil)))
 	if err != nil {
 		return nil, fmt.Errorf("listing the measurements of %s: %w", schema.Quote(s.Table), err)
 	}
