@@ -113,7 +113,9 @@ func download(b *testing.B, dsn, query string) {
 	address, err := url.Parse(dsn)
 	require.NoError(b, err)
 	address.Path, address.RawQuery = "/", ""
-	response, err := http.Post(address.String(), "text/plain", strings.NewReader(query))
+	plain := http.Client{Transport: &http.Transport{DisableCompression: true}} // or gzip would be all that is timed
+	defer plain.CloseIdleConnections()
+	response, err := plain.Post(address.String(), "text/plain", strings.NewReader(query))
 	require.NoError(b, err)
 	_, err = io.Copy(io.Discard, response.Body)
 	require.NoError(b, errors.Join(err, response.Body.Close()))
