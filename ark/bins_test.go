@@ -95,7 +95,7 @@ func sortedLines(lists ...[]string) []string {
 	return slices.Sorted(slices.Values(slices.Concat(lists...)))
 }
 
-func TestTrap37BinsAreSortedOnDisk(t *testing.T) {
+func TestBinsAreSortedOnDisk(t *testing.T) {
 	ark.SortOnDisk(t)
 	a, b, c := randomLines(1, 1500, 3), randomLines(2, 700, 3), randomLines(3, 900, 3)
 	out := t.TempDir()
@@ -107,7 +107,7 @@ func TestTrap37BinsAreSortedOnDisk(t *testing.T) {
 	assert.Equal(t, []string{".lock", "1780272000.json.gz", "1780275600.json.gz", "1780279200.json.gz"}, namesIn(t, out))
 }
 
-func TestTrap29FolderIsCreatedAndErrorsFail(t *testing.T) {
+func TestFolderIsCreatedAndErrorsFail(t *testing.T) {
 	lines := []string{lineAt(3599, "a"), lineAt(3600, "b")}
 	in, out := folderOf(t, lines), filepath.Join(t.TempDir(), "new", "bins")
 	mustBin(t, in, out, 0)
@@ -126,7 +126,7 @@ func TestTrap29FolderIsCreatedAndErrorsFail(t *testing.T) {
 	}
 }
 
-func TestTrap30BinsAlignToTheEpoch(t *testing.T) {
+func TestBinsAlignToTheEpoch(t *testing.T) {
 	out := t.TempDir() // midnight is a multiple of five hours
 	mustBin(t, folderOf(t, []string{lineAt(24*3600, "a")}), out, 5*time.Hour)
 	mustBin(t, folderOf(t, []string{lineAt(20*3600, "b"), lineAt(25*3600, "c")}), out, 5*time.Hour)
@@ -149,7 +149,7 @@ func TestTrap30BinsAlignToTheEpoch(t *testing.T) {
 	}
 }
 
-func TestTrap31NothingIsDoubled(t *testing.T) {
+func TestNothingIsDoubled(t *testing.T) {
 	lines := []string{lineAt(1, "twice in the file"), lineAt(1, "twice in the file"), lineAt(2, "once")}
 	in, out := folderOf(t, lines, lines, lines[:1]), t.TempDir()
 	mustBin(t, in, out, 0)
@@ -164,7 +164,7 @@ func TestTrap31NothingIsDoubled(t *testing.T) {
 	assert.True(t, os.SameFile(before, after), "a bin that gains nothing is left alone")
 }
 
-func TestTrap32EveryLineEnds(t *testing.T) {
+func TestEveryLineEnds(t *testing.T) {
 	a, b, c := lineAt(1, "a"), lineAt(2, "b"), lineAt(3, "c")
 	out := t.TempDir()
 	mustBin(t, folderOf(t, []string{strings.TrimSpace(a)}, []string{"\uFEFF", strings.TrimSpace(b), "\r\n\r\n", c}), out, 0)

@@ -95,7 +95,7 @@ func TestAPrefixFileIsNotTakenForTheOutput(t *testing.T) {
 	assert.NoFileExists(t, path)
 }
 
-func TestTrap27ShortRowsAreReported(t *testing.T) {
+func TestShortRowsAreReported(t *testing.T) {
 	monitors, stats, err := ark.ReadMonitors(t.Context(), textFile(t, `<table id="list-monitors"><tr><td>cut-zz<td>2020`+monitorRows))
 	require.NoError(t, err)
 	assert.Len(t, monitors, 2)

@@ -31,7 +31,7 @@ func stablyByTime(lists ...[]string) []string {
 	return slices.SortedStableFunc(slices.Values(slices.Concat(lists...)), func(a, b string) int { return strings.Compare(a[:digits], b[:digits]) })
 }
 
-func TestTrap33RangeCutsInsideBins(t *testing.T) {
+func TestRangeCutsInsideBins(t *testing.T) {
 	lines := []string{lineAt(0, "a"), lineAt(1799, "b"), lineAt(1800, "c"), lineAt(3600, "d"), lineAt(20*3600, "e"), lineAt(20*3600+1, "f")}
 	hourly, daily, scripts := t.TempDir(), t.TempDir(), t.TempDir()
 	mustBin(t, folderOf(t, lines), hourly, 0)
@@ -50,7 +50,7 @@ func TestTrap33RangeCutsInsideBins(t *testing.T) {
 	assert.Equal(t, []string{lineAt(7200, "late"), lines[4], lines[5]}, textsOf(t, ark.ReadBins(hourly, at(7000), time.Time{})))
 }
 
-func TestTrap37UnsortedOverlappingBinsAreSortedOnDisk(t *testing.T) {
+func TestUnsortedOverlappingBinsAreSortedOnDisk(t *testing.T) {
 	ark.SortOnDisk(t)
 	temporary, dir := t.TempDir(), t.TempDir()
 	t.Setenv("TMPDIR", temporary)

@@ -96,7 +96,7 @@ func (r *rig) requestsFor(suffix string) []at.Request {
 	return slices.DeleteFunc(r.Requests(), func(request at.Request) bool { return !strings.HasSuffix(request.Path, suffix) })
 }
 
-func TestTrap1TheNearestPrefixes(t *testing.T) {
+func TestTheNearestPrefixes(t *testing.T) {
 	hour := func(n int) time.Time { return newYear.Add(time.Duration(n) * time.Hour) }
 	for want, snapshots := range map[string][]time.Time{
 		"20200101-0200.pfx2as.gz, 10 hours": {hour(-4), hour(2), hour(26)},
@@ -133,7 +133,7 @@ func TestEachDayGetsItsPrefixesOnce(t *testing.T) {
 	assert.Len(t, r.requestsFor("prefix2as/2020/01/"), 1)
 }
 
-func TestTrap3FilesAreChosenByTheirOwnDate(t *testing.T) {
+func TestFilesAreChosenByTheirOwnDate(t *testing.T) {
 	early, late, other, secondCycle, old := team("ams-nl", 0), team("ams-nl", 1), team("san-us", 0), team("ams-nl", 0), team("nrt-jp", 0)
 	early.Date, late.Date, other.Team = day(-3), day(0), 3
 	secondCycle.Name = "ams-nl.team-probing.c000001.20200101.warts.gz"
@@ -147,7 +147,7 @@ func TestTrap3FilesAreChosenByTheirOwnDate(t *testing.T) {
 	assert.Empty(t, r.requestsFor("cycle-20200103/"))
 }
 
-func TestTrap4TracesAreExactlyThoseOfTheRange(t *testing.T) {
+func TestTracesAreExactlyThoseOfTheRange(t *testing.T) {
 	for _, kind := range []archive.Kind{archive.Team, archive.Prefix} {
 		r := newRig(t, at.Options{})
 		t.Setenv("TMPDIR", t.TempDir())
@@ -190,7 +190,7 @@ func TestStoppingTracesEndsAStalledDownload(t *testing.T) {
 	assert.EqualValues(t, 20, stats.Written)
 }
 
-func TestTrap5EveryLayout(t *testing.T) {
+func TestEveryLayout(t *testing.T) {
 	for _, layout := range []at.Layout{at.Public, at.Restricted, at.Former} {
 		for _, kind := range []archive.Kind{archive.Team, archive.Prefix, archive.IPv6} {
 			files := []at.File{at.Generate(kind, "ams-nl", day(-1), 2), at.Generate(kind, "ams-nl", day(0), 2)}
@@ -207,7 +207,7 @@ func TestTrap5EveryLayout(t *testing.T) {
 	assert.ErrorContains(t, err, "none of the archive's folders")
 }
 
-func TestTrap6TheEmbargo(t *testing.T) {
+func TestTheEmbargo(t *testing.T) {
 	today := time.Now().UTC().Truncate(24 * time.Hour)
 	public, recent := today.AddDate(-1, 0, -5), today.AddDate(0, 0, -9)
 	for _, forbid := range []bool{false, true} {
@@ -240,7 +240,7 @@ func TestTrap6TheEmbargo(t *testing.T) {
 	}
 }
 
-func TestTrap6ARefusedLoginIsFinal(t *testing.T) {
+func TestARefusedLoginIsFinal(t *testing.T) {
 	r := newRig(t, at.Options{Username: "me", Password: "right"}, team("ams-nl", 0), team("san-us", 0))
 	r.options = archive.Options{Endpoint: strings.Replace(r.URL, "//", "//me:secret@", 1)}
 	_, err := r.fetch(firstDays(1))
@@ -256,7 +256,7 @@ func TestTrap6ARefusedLoginIsFinal(t *testing.T) {
 	assert.Len(t, r.requestsFor(".gz"), 1)
 }
 
-func TestTrap6ThePasswordStaysWithItsHost(t *testing.T) {
+func TestThePasswordStaysWithItsHost(t *testing.T) {
 	f := team("ams-nl", 0)
 	r, other := newRig(t, at.Options{Username: "me", Password: "secret"}, f), newRig(t, at.Options{}, f)
 	other.AddPrefixes(archive.Team, newYear)
@@ -270,7 +270,7 @@ func TestTrap6ThePasswordStaysWithItsHost(t *testing.T) {
 	assert.False(t, slices.ContainsFunc(other.Requests(), func(request at.Request) bool { return request.HasLogin }))
 }
 
-func TestTrap7ARerunAddsWhatACycleGained(t *testing.T) {
+func TestARerunAddsWhatACycleGained(t *testing.T) {
 	first, late := team("ams-nl", 0), team("san-us", 0)
 	r := newRig(t, at.Options{}, first)
 	r.mustFetch(firstDays(1), first)
@@ -282,7 +282,7 @@ func TestTrap7ARerunAddsWhatACycleGained(t *testing.T) {
 	assert.Len(t, r.requestsFor(first.Name), 1)
 }
 
-func TestTrap8OnlyWholeFilesAreKept(t *testing.T) {
+func TestOnlyWholeFilesAreKept(t *testing.T) {
 	f := team("ams-nl", 0)
 	for _, options := range []at.Options{{}, {NoRanges: true, GzipEncoding: true}, {Checksums: at.NameFirst}} {
 		for name, fault := range map[string]at.Fault{
@@ -310,7 +310,7 @@ func TestAStalledDownloadResumes(t *testing.T) {
 	assert.Equal(t, "bytes=40-", r.requestsFor(f.Name)[1].Range)
 }
 
-func TestTrap8ChecksumsInEitherOrder(t *testing.T) {
+func TestChecksumsInEitherOrder(t *testing.T) {
 	f, g := team("ams-nl", 0), team("san-us", 0)
 	for _, form := range []at.Checksums{at.NameFirst, at.HashFirst} {
 		r := newRig(t, at.Options{Checksums: form}, f, g)
@@ -322,7 +322,7 @@ func TestTrap8ChecksumsInEitherOrder(t *testing.T) {
 	}
 }
 
-func TestTrap9OnlyTheWantedFilesOfAMonthAreDownloaded(t *testing.T) {
+func TestOnlyTheWantedFilesOfAMonthAreDownloaded(t *testing.T) {
 	r := newRig(t, at.Options{})
 	for n := range 5 {
 		r.Add(at.Generate(archive.Prefix, "ams-nl", day(n), 1), at.Generate(archive.Prefix, "ams2-nl", day(n), 1))

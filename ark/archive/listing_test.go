@@ -20,7 +20,7 @@ const oddListing = `<html><body><table><tr><th><a href="?C=M&amp;O=A">Last modif
 <A HREF=b.gz><img></A> <a href="b.gz">b..&gt;</a> <a href='./a.gz'>a</a> <a href="/ark/2020/01/">01/</a> <a href="c%2D1.gz">c</a>
 </table></body></html>`
 
-func TestTrap2OnlyPlainNamesInTheFolderAreTaken(t *testing.T) {
+func TestOnlyPlainNamesInTheFolderAreTaken(t *testing.T) {
 	names, err := parseListing([]byte(oddListing), listed)
 	require.NoError(t, err)
 	assert.Equal(t, []string{"01/", "a.gz", "b.gz", "c-1.gz"}, names)

@@ -134,7 +134,7 @@ func TestTopicCreation(t *testing.T) {
 	assert.Equal(t, "4x1 for 3600000", describeTopic(t, o))
 }
 
-func TestTrap35TopicThatCannotBeCreated(t *testing.T) {
+func TestTopicThatCannotBeCreated(t *testing.T) {
 	_, o := startCluster(t, kfake.NumBrokers(1))
 	_, _, err := push(t, series(t, time.Now(), 1), o)
 	require.ErrorIs(t, err, kerr.InvalidReplicationFactor)
@@ -145,7 +145,7 @@ func TestTrap35TopicThatCannotBeCreated(t *testing.T) {
 	assert.NoError(t, err)
 }
 
-func TestTrap36ResultsOlderThanTheRetention(t *testing.T) {
+func TestResultsOlderThanTheRetention(t *testing.T) {
 	old := time.Now().AddDate(-1, 0, 0)
 	_, o := startCluster(t)
 	stats, notes, err := push(t, series(t, old, 3), o)
@@ -184,7 +184,7 @@ func refuse(cluster *kfake.Cluster, cause func() *kerr.Error) {
 	})
 }
 
-func TestTrap34UndeliveredMessagesFailTheRun(t *testing.T) {
+func TestUndeliveredMessagesFailTheRun(t *testing.T) {
 	testenv.Slow(t)
 	for want, fault := range map[string]func(*kfake.Cluster){
 		"TOPIC_AUTHORIZATION_FAILED": func(c *kfake.Cluster) { refuse(c, func() *kerr.Error { return kerr.TopicAuthorizationFailed }) },

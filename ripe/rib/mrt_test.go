@@ -214,7 +214,7 @@ var everyRecord = []string{
 	ribRecord("2001:db8::/33", entry(0, path(1, 7)), entry(1, path(8))), addPathRecord(2, path(9)), record(typeTableDumpV2, 6, "skipped"),
 }
 
-func TestTrap10CutMRTIsAnError(t *testing.T) {
+func TestCutMRTIsAnError(t *testing.T) {
 	var whole string
 	for _, r := range everyRecord {
 		for cut := 1; cut < len(r); cut++ {

@@ -57,7 +57,7 @@ func TestPickles(t *testing.T) {
 	}
 }
 
-func TestTrap26PickleIsNeverExecuted(t *testing.T) {
+func TestPickleIsNeverExecuted(t *testing.T) {
 	marker := filepath.Join(t.TempDir(), "made")
 	for _, class := range []string{"cos\nmkdir\n", "\x8c\x02os\x8c\x05mkdir\x93"} {
 		_, err := parse("\x80\x02" + class + "U" + string([]byte{byte(len(marker))}) + marker + "\x85R.")
