@@ -114,7 +114,7 @@ func summary(t *testing.T, content string) string {
 	return strings.Join(lines, "; ")
 }
 
-func TestMRTTraps(t *testing.T) {
+func TestMRTEdgeCases(t *testing.T) {
 	const net = "1.0.0.0/8"
 	peers := peerTable(1, 2, 3)
 	segments := func(segments ...string) string { return attribute(attrASPath, strings.Join(segments, "")) }
