@@ -1,7 +1,10 @@
 package bench
 
 import (
+	"net"
+	"net/url"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -29,6 +32,25 @@ func startEngine(b *testing.B) engine {
 	b.Cleanup(func() { require.NoError(b, running.Close()) })
 	useDataDir(b, dir)
 	return engine{url: running.DSN(), db: storetest.Connect(b, running.DSN(), store.Options{})}
+}
+
+// startNativeEngine starts an engine that speaks the native protocol, and returns its DSN. The DSN
+// names the engine's own port, because the relay that tests put in front of it would be timed too.
+func startNativeEngine(b *testing.B) string {
+	dir := b.TempDir()
+	dsn, err := url.Parse(storetest.StartIn(b, dir)[0].DSN())
+	require.NoError(b, err)
+	nativePort, _ := engineAddress(b, dir)
+	dsn.Host = net.JoinHostPort(dsn.Hostname(), nativePort)
+	return dsn.String()
+}
+
+// engineAddress reads where the engine of a data directory is.
+func engineAddress(b *testing.B, dir string) (nativePort, pid string) {
+	line, err := os.ReadFile(filepath.Join(dir, "run", "address"))
+	require.NoError(b, err)
+	fields := strings.Fields(string(line))
+	return fields[0], fields[2]
 }
 
 // useDataDir points the programs at the embedded engine of a directory.

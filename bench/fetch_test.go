@@ -76,23 +76,28 @@ func BenchmarkFetch(b *testing.B) {
 	program, e := testenv.Build(b, "fetch-iris-results"), startEngine(b)
 	e.makeSource(b, "source")
 	r := newIrisRig(b, e, iristest.Link{}, []iristest.Agent{{Data: iristest.Existing(e.db.Database(), "source")}})
-	native := r // a second engine, behind the relay that its native port needs
-	native.db = storetest.Connect(b, storetest.Start(b).DSN(), store.Options{})
+	native, nativeDSN := r, startNativeEngine(b)
+	native.db = storetest.Connect(b, nativeDSN, store.Options{})
 	for b.Loop() {
 		base := e.baseline(b, "fetch", e.qualified("source"), e.qualified("paged"))
 		require.NoError(b, e.db.Drop(b.Context(), "paged"))
 		b.ReportMetric(base, "baseline-seconds")
 		for layout, full := range map[string]bool{"lite": false, "full": true} {
-			var peakMB float64
-			b.ReportMetric(base/middleOfThree(func() float64 {
-				result := r.runProgram(b, program, fmt.Sprint("--lite=", !full))
-				peakMB = max(peakMB, result.peakMB)
-				return result.elapsed.Seconds()
-			}), layout+"-program-x")
-			b.ReportMetric(peakMB, layout+"-peak-MB")
 			options := iris.FetchOptions{Full: full}
-			b.ReportMetric(base/middleOfThree(func() float64 { return r.callFetch(b, options) }), layout+"-Fetch-x")
-			b.ReportMetric(base/middleOfThree(func() float64 { return native.callFetch(b, options) }), layout+"-native-Fetch-x")
+			for _, way := range []struct {
+				name, dsn string
+				rig       irisRig
+			}{{layout, "", r}, {layout + "-native", nativeDSN, native}} {
+				b.Setenv("MPAT_CLICKHOUSE", way.dsn)
+				var peakMB float64
+				b.ReportMetric(base/middleOfThree(func() float64 {
+					result := way.rig.runProgram(b, program, fmt.Sprint("--lite=", !full))
+					peakMB = max(peakMB, result.peakMB)
+					return result.elapsed.Seconds()
+				}), way.name+"-program-x")
+				b.ReportMetric(peakMB, way.name+"-peak-MB")
+				b.ReportMetric(base/middleOfThree(func() float64 { return way.rig.callFetch(b, options) }), way.name+"-Fetch-x")
+			}
 			start := time.Now()
 			drainSource(b, r.client.Results(iris.ByMeasurement(r.id), options))
 			b.ReportMetric(base/time.Since(start).Seconds(), layout+"-Results-x")

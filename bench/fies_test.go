@@ -3,7 +3,6 @@ package bench
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -158,9 +157,8 @@ func (e engine) awaitMerges(b *testing.B) (merging time.Duration) {
 
 // enginePeakMB is the most memory that the engine holds during a job. It needs Linux.
 func enginePeakMB(b *testing.B, job func()) float64 {
-	address, err := os.ReadFile(filepath.Join(os.Getenv("MPAT_DATA_DIR"), "run", "address"))
-	require.NoError(b, err)
-	process := "/proc/" + strings.Fields(string(address))[2]
+	_, pid := engineAddress(b, os.Getenv("MPAT_DATA_DIR"))
+	process := "/proc/" + pid
 	require.NoError(b, os.WriteFile(process+"/clear_refs", []byte("5"), 0))
 	job()
 	status, err := os.ReadFile(process + "/status")

@@ -12,7 +12,6 @@ import (
 )
 
 func main() {
-	debug.SetMemoryLimit(200 << 20) // the heap is mostly a few large buffers, so frequent garbage collection costs little
 	var options iris.FetchOptions
 	program := cli.New("fetch-iris-results", "DEST", "Copy replies from Iris into the table DEST, as the account in IRIS_USERNAME and IRIS_PASSWORD.\n"+
 		"Select them in one way: --table; --measurement; --from and --to (default now); or --date, --kind and --index.")
@@ -31,6 +30,8 @@ func main() {
 		if options.ChunkRows <= 0 || options.Workers <= 0 {
 			return cli.Usagef("--chunk-size and --workers must be positive")
 		}
+		// Each worker holds up to 55 MB of buffers. Without a limit, the heap would grow to twice their size.
+		debug.SetMemoryLimit(int64(max(options.Workers, iris.DefaultWorkers)) * 60 << 20)
 		options.Full = !*lite
 		client, err := iris.NewClient(iris.OptionsFromEnv())
 		if err != nil {

@@ -87,6 +87,8 @@ func Open(ctx context.Context, config Config) (_ *Database, err error) {
 	options.ReadTimeout = cmp.Or(options.ReadTimeout, time.Hour)
 	options.MaxIdleConns = cmp.Or(options.MaxIdleConns, 16)
 	options.MaxOpenConns = cmp.Or(options.MaxOpenConns, max(128, options.MaxIdleConns))
+	// The native driver sends its buffer after each column that fills it, and every connection keeps that buffer.
+	options.MaxCompressionBuffer = cmp.Or(options.MaxCompressionBuffer, 256<<10)
 	options.TransportFunc = newDiscreetTransport
 	direct := options
 	if config.Dial != nil {
