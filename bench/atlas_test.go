@@ -83,7 +83,7 @@ func BenchmarkFetchAtlasLatency(b *testing.B) {
 	}
 }
 
-// BenchmarkTracesToAtlas times the export of Iris results: 900 replies, and 4.6 million
+// BenchmarkTracesToAtlas times the export of Iris results: 900 replies, and about 5 million
 // in each layout, in a table whose sorting key is of no use, and as 100 measurements.
 func BenchmarkTracesToAtlas(b *testing.B) {
 	program, e := testenv.Build(b, "traces-to-atlas"), startEngine(b)
