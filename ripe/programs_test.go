@@ -50,7 +50,7 @@ func TestPrograms(t *testing.T) {
 		for _, flags := range []string{
 			"--tier1", "--date 2026-06-01", "--tier1 --asns 1 --date 2026-06-01", "--asns Lumen --date 2026-06-01", "--tier1 --date 01/06/2026",
 			"--tier1 --date 2026-06-01 --timestamp 2026-06-01", "--tier1 --timestamp 2026-06-01 --snapshot day", "--tier1 --date 2026-06-01 --snapshot noon",
-			"--tier1 --timestamp 20260601", "--tier1 --date 2026-06-01 --max-retries -1", "--tier1 --date 2026-06-01 --workers 9",
+			"--tier1 --timestamp 2026060112", "--tier1 --date 2026-06-01 --max-retries -1", "--tier1 --date 2026-06-01 --workers 9",
 		} {
 			run(t, 2, fetch, strings.Fields("prefixes "+flags)...)
 		}
