@@ -17,12 +17,10 @@ import (
 // writePeeringDB writes PeeringDB's four tables in one file, as CAIDA's copy has them. Each exchange has 50 members.
 func writePeeringDB(b *testing.B, path string, exchanges int) {
 	type row = map[string]any
-	tables := map[string]row{}
 	rows := map[string][]row{}
 	add := func(table string, r row) {
 		r["id"], r["status"] = len(rows[table])+1, "ok"
 		rows[table] = append(rows[table], r)
-		tables[table] = row{"meta": row{"generated": 1780300000}, "data": rows[table]}
 	}
 	for id := 1; id <= exchanges; id++ {
 		lan := fmt.Sprintf("80.%d.%d.", id>>8, id&255)
@@ -32,6 +30,10 @@ func writePeeringDB(b *testing.B, path string, exchanges int) {
 		for member := 1; member <= 50; member++ {
 			add("netixlan", row{"ix_id": id, "ixlan_id": id, "asn": id*member%60000 + 1, "ipaddr4": fmt.Sprint(lan, member), "operational": true})
 		}
+	}
+	tables := map[string]row{}
+	for name, data := range rows {
+		tables[name] = row{"meta": row{"generated": 1780300000}, "data": data}
 	}
 	text, err := json.Marshal(tables)
 	require.NoError(b, errors.Join(err, os.WriteFile(path, text, 0o600)))
